@@ -1,0 +1,118 @@
+"""The one way in which a kernel is compiled. Numba is imported at the first compilation."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+import types as python_types
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+# A callee inherits whichever of these it does not state, so each is stated.
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False}
+
+lock = threading.RLock()
+"""Held while a kernel is built, and across a fork, so that no child inherits half a build."""
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+    )
+
+
+@dataclass(frozen=True)
+class Array:
+    """A C-contiguous array parameter. One that is only read also accepts read-only arrays."""
+
+    dtype: Any
+    written: bool = False
+    ndim: int = 1
+
+
+Parameter = Array | type[int]
+
+
+def clean(array: Any) -> np.ndarray:
+    """Flat, contiguous and aligned: the only form in which an array reaches a kernel."""
+    flat = array.ravel()
+    return flat if flat.flags.aligned else flat.copy()
+
+
+@functools.cache
+def _features() -> frozenset[str]:
+    from llvmlite import binding
+
+    features = os.environ.get("NUMBA_CPU_FEATURES")
+    if features is None:
+        generic = os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic"
+        features = "" if generic else binding.get_host_cpu_features().flatten()
+    return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
+
+
+def vector_bytes() -> int:
+    """The size of a SIMD register on the processor that Numba compiles for."""
+    return 64 if "avx512f" in _features() else 32 if "avx" in _features() else 16
+
+
+def has_feature(name: str) -> bool:
+    """Whether that processor has a feature, under LLVM's name for it, such as "fma"."""
+    return name in _features()
+
+
+def _numba_type(parameter: Parameter) -> Any:
+    import numba
+
+    if not isinstance(parameter, Array):
+        return numba.int64
+    element = numba.from_dtype(np.dtype(parameter.dtype))
+    return numba.types.Array(element, parameter.ndim, "C", readonly=not parameter.written)
+
+
+def compile_function(function: Callable[..., Any], parameters: Sequence[Parameter]) -> Any:
+    """`function` as an `@njit` dispatcher with exactly one signature."""
+    import numba
+
+    with lock:
+        dispatcher = numba.njit(**_OPTIONS, no_cfunc_wrapper=True)(function)
+        dispatcher.compile(tuple(map(_numba_type, parameters)))
+        dispatcher.disable_compile()
+    return dispatcher
+
+
+def compile_emitted(
+    name: str,
+    parameters: Sequence[Parameter],
+    emit: Callable[[ir.IRBuilder, list[ir.Value]], ir.Value],
+) -> Any:
+    """An `@njit` function whose body `emit` writes as LLVM instructions.
+
+    `emit` gets a pointer for each array and an int64 for each integer, and returns an int64.
+    `name` must identify the body, since equal names can share one symbol.
+    """
+    import numba
+    from numba.extending import intrinsic
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> ir.Value:
+        values = []
+        for position, kind in enumerate(signature.args[0]):
+            value = builder.extract_value(packed[0], position)
+            if isinstance(kind, numba.types.Array):
+                value = context.make_array(kind)(context, builder, value).data
+            values.append(value)
+        return emit(builder, values)
+
+    def body(typing_context: Any, arguments: Any) -> Any:
+        return numba.int64(arguments), generate
+
+    names = "".join(f"a{position}, " for position in range(len(parameters)))
+    module = python_types.ModuleType(f"kernels_numba.generated_{name}")
+    module.__dict__["body"] = intrinsic(body)
+    sys.modules[module.__name__] = module
+    exec(f"def {name}({names}):\n    return body(({names}))", module.__dict__)
+    return compile_function(getattr(module, name), parameters)
