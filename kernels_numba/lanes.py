@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import llvmlite
 import numpy as np
 from llvmlite import ir
 
@@ -98,10 +97,7 @@ class Lanes:
         dtype = np.dtype(dtype)
         element = element_type(dtype)
         entry = element(float(dtype.type(number)) if dtype.kind == "f" else int(number))
-        vector = ir.FormattedConstant(ir.VectorType(element, width), f"splat ({entry})")
-        if not _HAS_SPLAT:
-            vector = ir.Constant(vector.type, [entry] * width)
-        return Lanes(builder, vector, dtype)
+        return Lanes(builder, ir.VectorType(element, width)([entry] * width), dtype)
 
     @staticmethod
     def splat(builder: ir.IRBuilder, scalar: ir.Value, dtype: Any, width: int) -> Lanes:
@@ -226,7 +222,3 @@ class Lanes:
     __xor__, __lshift__ = _arithmetic("", "xor"), _arithmetic("", "shl")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     __eq__, __ne__ = map(_comparison, ("==", "!="))  # type: ignore[assignment]
-
-
-# The short form of a constant vector, which halves the text to parse, came with LLVM 18.
-_HAS_SPLAT = tuple(map(int, llvmlite.__version__.split(".")[:2])) >= (0, 45)
