@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+
+.PHONY: run test lint
+
+run: $(VENV)/installed-bench
+	$(BIN)/autodiff-perf $(ARGS)
+
+test: $(VENV)/installed-dev
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# pip comes last, so an environment that was left half made is made again.
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+# JAX has no build for some platforms, and the benchmark runs without it.
+$(VENV)/installed-bench: setup.cfg pyproject.toml | $(BIN)/pip
+	@echo "Installing into $(VENV); the first time takes a minute or two."
+	$(INSTALL) '.[bench]' || { echo "Trying again without JAX."; $(INSTALL) .; }
+	@touch $@
+
+$(VENV)/installed-dev: setup.cfg pyproject.toml | $(BIN)/pip
+	@echo "Installing into $(VENV); the first time takes a minute or two."
+	$(INSTALL) '.[dev]'
+	@touch $@

@@ -1,0 +1,92 @@
+"""Imports point one way. Those inside functions count too."""
+
+import ast
+import graphlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+FOLDERS = {"kernels_numba": "kernels_numba", "autodiff": "autodiff", "autodiff_perf": "perf"}
+LAYERS = [
+    "kernels_numba",
+    "autodiff.core",
+    "autodiff.primitives",
+    "autodiff.transforms",
+    "autodiff.compiler",
+    "autodiff.numpy_api",
+    "autodiff.tensor",
+    "autodiff",  # the public modules: whatever no layer above claims
+    "autodiff_perf",
+]
+
+
+def layer(module):
+    return next(index for index, name in enumerate(LAYERS) if f"{module}.".startswith(f"{name}."))
+
+
+def imported_modules(source, package, modules):
+    """Those of `modules` that are named by the imports in `source`, a file in `package`."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            parents = package.rsplit(".", node.level - 1)[:1] if node.level else []
+            base = ".".join(filter(None, [*parents, node.module]))
+            members = [f"{base}.{alias.name}" for alias in node.names]
+            names += [member if member in modules else base for member in members]
+    return set(names) & set(modules)
+
+
+@pytest.fixture(scope="module")
+def imports():
+    files = {}
+    for top, folder in FOLDERS.items():
+        for path in (ROOT / folder).rglob("*.py"):
+            package = ".".join([top, *path.parent.relative_to(ROOT / folder).parts])
+            files[package if path.stem == "__init__" else f"{package}.{path.stem}"] = path, package
+    assert set(FOLDERS) <= set(files)
+    return {
+        module: imported_modules(path.read_text(encoding="utf-8"), package, files) - {module}
+        for module, (path, package) in files.items()
+    }
+
+
+def test_a_module_imports_only_from_its_own_layer_and_earlier_ones(imports):
+    backward = [
+        f"{module} imports {target}"
+        for module, targets in imports.items()
+        for target in targets
+        if layer(target) > layer(module)
+    ]
+    assert not backward
+
+
+def test_no_modules_import_each_other_in_a_cycle(imports):
+    graphlib.TopologicalSorter(imports).prepare()
+
+
+def test_importing_autodiff_loads_neither_numba_nor_scipy():
+    program = "import sys, autodiff; print(*{'numba', 'scipy'} & set(sys.modules))"
+    loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
+    assert loaded.split() == []
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("import top.high", {"top.high"}),
+        ("from top import high, name", {"top.high", "top"}),
+        ("from . import leaf", {"top.low.leaf"}),
+        ("from .leaf import name", {"top.low.leaf"}),
+        ("from ..high import name", {"top.high"}),
+        ("def late():\n    from .. import high", {"top.high"}),
+        ("import numpy", set()),
+    ],
+)
+def test_every_form_of_import_is_seen(source, expected):
+    modules = {"top", "top.high", "top.low", "top.low.leaf"}
+    assert imported_modules(source, "top.low", modules) == expected
