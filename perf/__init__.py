@@ -1,0 +1,1 @@
+"""The benchmark behind `autodiff-perf`. The command is its only public interface."""

@@ -1,0 +1,51 @@
+"""Peak resident memory of one case, in a process that has run nothing else."""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import machine
+from .case import OURS, Case
+from .checks import WrongResultError
+
+DEFAULT_BATCH = 1_000_000
+
+# Enough to start the threads, and too few to leave freed memory that the large call could reuse.
+_WARM_UP_BATCH = 2_000
+
+
+@dataclass(frozen=True)
+class Memory:
+    case: Case
+    batch: int
+    data_bytes: int = 0
+    """Input plus output."""
+    peak_bytes: int = 0
+    """Over the baseline: what was resident once the kernel had been compiled and run."""
+    failure: str | None = None
+
+
+def measure_memory(case: Case, batch: int, threads: int) -> Memory:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        try:
+            return process.submit(_measure_here, case, batch, threads).result()
+        except (BrokenProcessPool, MemoryError):
+            return Memory(case, batch, failure="crashed or out of memory; try a smaller --batch")
+
+
+def _measure_here(case: Case, batch: int, threads: int) -> Memory:
+    machine.limit_threads(threads)
+    (contender,) = case.contenders(OURS)
+    contender.bind(case.inputs(min(batch, _WARM_UP_BATCH)))()
+    baseline, _ = machine.resident_bytes()
+    inputs = case.inputs(batch)
+    result = np.asarray(contender.bind(inputs)())
+    _, peak = machine.resident_bytes()
+    try:
+        case.check(inputs, result)
+    except WrongResultError as error:
+        return Memory(case, batch, failure=f"wrong result: {error}")
+    return Memory(case, batch, sum(array.nbytes for array in (*inputs, result)), peak - baseline)
