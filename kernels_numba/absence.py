@@ -1,0 +1,67 @@
+"""Structural zeros.
+
+A tangent's entry that is structurally absent (an unselected branch, an unread element) is stored as
+-0.0, the true additive identity, so sums keep track of absence for free. A numeric zero is +0.0.
+Each function takes either `Lanes`, or NumPy arrays and scalars.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kernels_numba.lanes import Lanes
+
+ABSENT = -0.0
+
+# -0.0 has the bits of the least integer. A 0-d array is the cheapest operand for a ufunc.
+_ABSENT_BITS = {
+    np.dtype(f"f{size}"): np.array(ABSENT, f"f{size}").view(f"i{size}") for size in (4, 8)
+}
+_ABSENT_BYTES = {dtype: bits.tobytes() for dtype, bits in _ABSENT_BITS.items()}
+_TINY = 256
+
+
+def is_absent(x: Any) -> Any:
+    """Where x is -0.0."""
+    if isinstance(x, Lanes):
+        return x.bits() == int(_ABSENT_BITS[x.dtype])
+    x = np.asarray(x)
+    bits = _ABSENT_BITS.get(x.dtype)
+    return (x == 0) & np.signbit(x) if bits is None else x.view(bits.dtype) == bits
+
+
+def scale(tangent: Any, partial: Any) -> Any:
+    """tangent * partial, absent where the tangent is, even if the partial is not finite."""
+    if isinstance(tangent, Lanes):
+        return is_absent(tangent).select(ABSENT, tangent * partial + 0.0)
+    return _product(tangent, partial, (tangent,))
+
+
+def scale_both(a: Any, b: Any) -> Any:
+    """a * b, absent where either is."""
+    if isinstance(a, Lanes):
+        return (is_absent(a) | is_absent(a.like(b))).select(ABSENT, a * b + 0.0)
+    return _product(a, b, (a, b))
+
+
+def _product(a: Any, b: Any, tangents: tuple[Any, ...]) -> Any:
+    product = a * b
+    if not isinstance(product, np.ndarray):
+        if product and product == product:  # an absent factor gives zero or NaN
+            return product
+        return type(product)(ABSENT) if any(map(is_absent, tangents)) else product + 0
+    if product.dtype.kind == "f":
+        product += 0.0
+        for tangent in tangents:
+            if _may_be_absent(tangent):
+                np.copyto(product, ABSENT, where=is_absent(tangent))
+    return product
+
+
+def _may_be_absent(x: Any) -> bool:
+    """Searching the bytes of a tiny array costs less than one ufunc. A false alarm is harmless."""
+    if isinstance(x, np.ndarray | np.generic) and x.size <= _TINY:
+        return _ABSENT_BYTES.get(x.dtype, b"") in x.tobytes()
+    return True
