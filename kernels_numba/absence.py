@@ -55,13 +55,13 @@ def _product(a: Any, b: Any, tangents: tuple[Any, ...]) -> Any:
     if product.dtype.kind == "f":
         product += 0.0
         for tangent in tangents:
-            if _may_be_absent(tangent):
+            if may_be_absent(tangent):
                 np.copyto(product, ABSENT, where=is_absent(tangent))
     return product
 
 
-def _may_be_absent(x: Any) -> bool:
-    """Searching the bytes of a tiny array costs less than one ufunc. A false alarm is harmless."""
+def may_be_absent(x: Any) -> bool:
+    """False only if nothing is absent. Searching a tiny array's bytes costs less than a ufunc."""
     if isinstance(x, np.ndarray | np.generic) and x.size <= _TINY:
         return _ABSENT_BYTES.get(x.dtype, b"") in x.tobytes()
     return True

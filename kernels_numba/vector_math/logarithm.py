@@ -40,6 +40,6 @@ def log(x: Lanes) -> Lanes:
 
 def log1p(x: Lanes) -> Lanes:
     mantissa, k = binary.split(x + 1)
-    # Outside this range the result exceeds 1/3, and rounding 1 + x costs it under 1.5 ulp.
+    # Where k is not 0 the result exceeds 1/3 in size, so rounding 1 + x costs under 1.5 ulp.
     f = ((k == 0) & (mantissa > 0)).select(x, mantissa - 1)
     return (x == 0).select(x, combine(f, k, _CUBIC[x.dtype.itemsize]))

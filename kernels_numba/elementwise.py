@@ -1,0 +1,208 @@
+"""A formula applied to every entry: by NumPy for small arrays, by a SIMD kernel for large ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+
+from kernels_numba import jit, parallel, pool
+from kernels_numba.lanes import BOOL, INT64, Lanes, count
+
+LARGE = 16_384
+"""From this many entries on, a kernel beats NumPy even on formulas of two or three operations."""
+
+_TINY = 128
+"""Below this many entries, the call costs more than a loop without SIMD does."""
+
+_BLOCK = 2048
+_NANOSECONDS_PER_ARRAY = 0.25 * _BLOCK
+
+Shape = tuple[int, ...]
+_Layout = tuple[tuple[np.dtype, bool], ...]
+"""For each operand, its dtype and whether it is one repeated value."""
+
+
+class Elementwise:
+    """One function in two forms: `formula` on `Lanes`, and `fallback` on NumPy values.
+
+    Both get their operands in the dtype of the result if that is a float, and otherwise in the
+    operands' common dtype; a boolean operand can still `select`. If `results` is given, they and
+    the call return a tuple of that length. No two formulas may have the same name.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        formula: Callable[..., Any],
+        fallback: Callable[..., Any],
+        results: int | None = None,
+    ) -> None:
+        self.name, self.formula, self.fallback, self.results = name, formula, fallback, results
+        self._outputs = range(results or 1)
+        self._kernels: dict[Any, Any] = {}
+
+    def __call__(self, operands: Sequence[Any], shape: Shape, dtype: Any) -> Any:
+        """Fresh arrays of the broadcast `shape`, by whichever form is faster."""
+        size = math.prod(shape)
+        if size >= LARGE and all(_suits_kernel(operand, size) for operand in operands):
+            return self._run_blocks(operands, shape, np.dtype(dtype))
+        for operand in operands:
+            if operand.dtype != dtype:
+                common = _common_dtype([operand.dtype for operand in operands], np.dtype(dtype))
+                operands = [operand.astype(common, copy=False) for operand in operands]
+                break
+        found = self.fallback(*operands)
+        if self.results is None:
+            return _fresh(found, shape, dtype, operands)
+        fresh: tuple[np.ndarray, ...] = ()
+        for result in found:
+            fresh += (_fresh(result, shape, dtype, (*operands, *fresh)),)
+        return fresh
+
+    def compiled(self, operands: Sequence[Any], shape: Shape, dtype: Any) -> Any:
+        """The same, always by a kernel. It is quickest if all shapes and dtypes are equal."""
+        size, flat = math.prod(shape), len(shape) == 1
+        if size >= _TINY:
+            return self._run_blocks(operands, shape, np.dtype(dtype))
+        arguments = [size]
+        for operand in operands:
+            if operand.dtype != dtype:
+                return self._run_blocks(operands, shape, np.dtype(dtype))
+            arguments.append((operand if operand.shape == shape else _fill(operand, shape)).ravel())
+        key = (dtype, len(operands))
+        kernel = self._kernels.get(key) or self._compile_tiny(*key)
+        outputs = []
+        for _ in self._outputs:
+            output = np.empty(shape, dtype)
+            outputs.append(output)
+            arguments.append(output if flat else output.ravel())  # type: ignore[arg-type]
+        kernel(*arguments)
+        return outputs[0] if self.results is None else tuple(outputs)
+
+    def _run_blocks(self, operands: Sequence[Any], shape: Shape, dtype: np.dtype) -> Any:
+        size, arguments, layout = math.prod(shape), [], []
+        outputs = [np.empty(shape, dtype) for _ in self._outputs]
+        if size:
+            for operand in operands:
+                repeated = _is_repeated(operand)
+                if repeated:
+                    operand = operand.flat[0]
+                elif operand.size != size:
+                    operand = _fill(operand, shape)
+                arguments.append(jit.clean(operand))
+                layout.append((operand.dtype, repeated))
+            key = (dtype, tuple(layout), size >= _TINY)
+            kernel = self._kernels.get(key) or self._compile_blocks(*key)
+            arguments += [output.ravel() for output in outputs]
+            guess = _NANOSECONDS_PER_ARRAY * len(arguments)
+            pool.run(kernel, (size, *arguments), -(-size // _BLOCK), guess)
+        return outputs[0] if self.results is None else tuple(outputs)
+
+    def _compile_tiny(self, dtype: Any, arity: int) -> Any:
+        layout = ((np.dtype(dtype), False),) * arity
+
+        def emit(builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:
+            with count(builder, values[0]) as position:
+                self._emit_step(builder, values[1:], position, np.dtype(dtype), layout, 1)
+            return INT64(0)
+
+        kernel = jit.compile_emitted(*self._signature("tiny", np.dtype(dtype), layout), emit)
+        return self._kernels.setdefault((dtype, arity), kernel)
+
+    def _compile_blocks(self, dtype: np.dtype, layout: _Layout, wide: bool) -> Any:
+        common = _common_dtype([source for source, _ in layout], dtype)
+        width = jit.vector_bytes() // common.itemsize if wide else 1
+
+        def emit(job: parallel.Job) -> None:
+            builder, (size, *pointers) = job.builder, job.arguments
+            last = builder.sub(size, INT64(width))
+            with job.blocks() as block:
+                start = builder.mul(block, INT64(_BLOCK))
+                stop = least(builder, builder.add(start, INT64(_BLOCK)), size)
+                with count(builder, stop, start, width) as position:
+                    # The tail steps back to stay in bounds, and writes some equal values again.
+                    position = least(builder, position, last)
+                    self._emit_step(builder, pointers, position, dtype, layout, width)
+
+        kernel = parallel.compile_parallel(*self._signature(f"by{width}", dtype, layout), emit)
+        return self._kernels.setdefault((dtype, layout, wide), kernel)
+
+    def _signature(self, form: str, dtype: np.dtype, layout: _Layout) -> tuple[str, list[Any]]:
+        kinds = [f"{source.name}{'scalar' * repeated}" for source, repeated in layout]
+        inputs = [jit.Array(source) for source, _ in layout]
+        outputs = [jit.Array(dtype, written=True) for _ in self._outputs]
+        return "_".join([self.name, form, *kinds, "to", dtype.name]), [int, *inputs, *outputs]
+
+    def _emit_step(
+        self,
+        builder: ir.IRBuilder,
+        pointers: Sequence[ir.Value],
+        position: ir.Value,
+        dtype: np.dtype,
+        layout: _Layout,
+        width: int,
+    ) -> None:
+        common, operands = _common_dtype([source for source, _ in layout], dtype), []
+        for pointer, (source, repeated) in zip(pointers, layout, strict=False):
+            if repeated:
+                lanes = Lanes.load(builder, pointer, source, 1).shuffle([0] * width)
+            else:
+                lanes = Lanes.load(builder, builder.gep(pointer, [position]), source, width)
+            operands.append(_Truth(lanes, common) if source == BOOL else lanes.astype(common))
+        found = self.formula(*operands)
+        results = (found,) if self.results is None else found
+        for pointer, result in zip(pointers[len(layout) :], results, strict=True):
+            result.astype(dtype).store(builder.gep(pointer, [position]))
+
+
+class _Truth(Lanes):
+    """A boolean operand: 0 or 1 in arithmetic, and still a condition."""
+
+    def __init__(self, condition: Lanes, dtype: np.dtype) -> None:
+        super().__init__(condition.builder, condition.astype(dtype).value, dtype)
+        self._condition = condition
+
+    def select(self, chosen: Any, otherwise: Any) -> Lanes:
+        return self._condition.select(chosen, otherwise)
+
+
+def _common_dtype(sources: Sequence[np.dtype], result: np.dtype) -> np.dtype:
+    return result if result.kind == "f" else np.result_type(*sources)
+
+
+def _is_repeated(operand: Any) -> bool:
+    strides = operand.strides
+    return operand.size == 1 or (
+        0 in strides and all(n == 1 or not s for n, s in zip(operand.shape, strides, strict=True))
+    )
+
+
+def _suits_kernel(operand: Any, size: int) -> bool:
+    return (operand.size == size and operand.flags.c_contiguous) or _is_repeated(operand)
+
+
+def _fill(value: Any, shape: Shape, dtype: Any = None) -> np.ndarray:
+    filled = np.empty(shape, value.dtype if dtype is None else dtype)
+    filled[...] = value
+    return filled
+
+
+def _fresh(result: Any, shape: Shape, dtype: Any, taken: Sequence[Any]) -> np.ndarray:
+    """A fallback may return a scalar, a smaller array, a view, or one of its operands."""
+    if type(result) is not np.ndarray:
+        return _fill(result, shape, dtype)
+    for other in taken:
+        if result is other:
+            return _fill(result, shape, dtype)
+    if result.base is None and result.shape == shape and result.dtype == dtype:
+        return result
+    return _fill(result, shape, dtype)
+
+
+def least(builder: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
+    """The smaller of two int64 values."""
+    return builder.select(builder.icmp_signed("<", first, second), first, second)
