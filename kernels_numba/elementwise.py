@@ -13,7 +13,7 @@ from kernels_numba import jit, parallel, pool
 from kernels_numba.lanes import BOOL, INT64, Lanes, count
 
 LARGE = 16_384
-"""From this many entries on, a kernel beats NumPy even on formulas of two or three operations."""
+"""From this many entries on, a kernel beats NumPy, unless the formula is a single cheap ufunc."""
 
 _TINY = 128
 """Below this many entries, the call costs more than a loop without SIMD does."""
@@ -68,9 +68,9 @@ class Elementwise:
         size, flat = math.prod(shape), len(shape) == 1
         if size >= _TINY:
             return self._run_blocks(operands, shape, np.dtype(dtype))
-        arguments = [size]
+        arguments: list[Any] = [size]
         for operand in operands:
-            if operand.dtype != dtype:
+            if operand.dtype is not dtype and operand.dtype != dtype:
                 return self._run_blocks(operands, shape, np.dtype(dtype))
             arguments.append((operand if operand.shape == shape else _fill(operand, shape)).ravel())
         key = (dtype, len(operands))
@@ -79,7 +79,7 @@ class Elementwise:
         for _ in self._outputs:
             output = np.empty(shape, dtype)
             outputs.append(output)
-            arguments.append(output if flat else output.ravel())  # type: ignore[arg-type]
+            arguments.append(output if flat else output.ravel())
         kernel(*arguments)
         return outputs[0] if self.results is None else tuple(outputs)
 
@@ -111,7 +111,8 @@ class Elementwise:
             return INT64(0)
 
         kernel = jit.compile_emitted(*self._signature("tiny", np.dtype(dtype), layout), emit)
-        return self._kernels.setdefault((dtype, arity), kernel)
+        # The caller has checked the types, so it can skip the dispatcher, which would do so again.
+        return self._kernels.setdefault((dtype, arity), kernel.get_overload(kernel.signatures[0]))
 
     def _compile_blocks(self, dtype: np.dtype, layout: _Layout, wide: bool) -> Any:
         common = _common_dtype([source for source, _ in layout], dtype)
