@@ -143,7 +143,9 @@ def _emit_worker(builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:
                 builder.store(ticket, served)
                 # Sign in first and look again: the caller leaves only when nobody is signed in.
                 _update(builder, board, VISITORS, "add", 1)
-                with builder.if_then(builder.icmp_signed("==", _read(builder, board, TICKET), ticket)):
+                with builder.if_then(
+                    builder.icmp_signed("==", _read(builder, board, TICKET), ticket)
+                ):
                     frame = builder.inttoptr(_read(builder, board, FRAME), _WORDS)
                     body = builder.load(_entry(builder, frame, _BODY))
                     builder.call(builder.inttoptr(body, _BODY_TYPE.as_pointer()), [frame])

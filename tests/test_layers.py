@@ -27,10 +27,18 @@ def layer(module):
     return next(index for index, name in enumerate(LAYERS) if f"{module}.".startswith(f"{name}."))
 
 
-def imported_modules(source, package, modules):
+class WithoutTypeChecking(ast.NodeTransformer):
+    def visit_If(self, node):
+        return (
+            node.orelse if ast.unparse(node.test) == "TYPE_CHECKING" else self.generic_visit(node)
+        )
+
+
+def imported_modules(source, package, modules, at_run_time=False):
     """Those of `modules` that are named by the imports in `source`, a file in `package`."""
     names = []
-    for node in ast.walk(ast.parse(source)):
+    tree = ast.parse(source)
+    for node in ast.walk(WithoutTypeChecking().visit(tree) if at_run_time else tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -41,8 +49,7 @@ def imported_modules(source, package, modules):
     return set(names) & set(modules)
 
 
-@pytest.fixture(scope="module")
-def imports():
+def imports(at_run_time):
     files = {}
     for top, folder in FOLDERS.items():
         for path in (ROOT / folder).rglob("*.py"):
@@ -50,23 +57,24 @@ def imports():
             files[package if path.stem == "__init__" else f"{package}.{path.stem}"] = path, package
     assert set(FOLDERS) <= set(files)
     return {
-        module: imported_modules(path.read_text(encoding="utf-8"), package, files) - {module}
+        module: imported_modules(path.read_text(encoding="utf-8"), package, files, at_run_time)
+        - {module}
         for module, (path, package) in files.items()
     }
 
 
-def test_a_module_imports_only_from_its_own_layer_and_earlier_ones(imports):
+def test_a_module_imports_only_from_its_own_layer_and_earlier_ones():
     backward = [
         f"{module} imports {target}"
-        for module, targets in imports.items()
+        for module, targets in imports(at_run_time=False).items()
         for target in targets
         if layer(target) > layer(module)
     ]
     assert not backward
 
 
-def test_no_modules_import_each_other_in_a_cycle(imports):
-    graphlib.TopologicalSorter(imports).prepare()
+def test_no_modules_import_each_other_in_a_cycle():
+    graphlib.TopologicalSorter(imports(at_run_time=True)).prepare()
 
 
 def test_importing_autodiff_loads_neither_numba_nor_scipy():
@@ -90,3 +98,9 @@ def test_importing_autodiff_loads_neither_numba_nor_scipy():
 def test_every_form_of_import_is_seen(source, expected):
     modules = {"top", "top.high", "top.low", "top.low.leaf"}
     assert imported_modules(source, "top.low", modules) == expected
+
+
+def test_an_import_for_annotations_counts_for_layers_but_not_for_cycles():
+    source, modules = "if TYPE_CHECKING:\n    import top.high", {"top.high"}
+    assert imported_modules(source, "top", modules) == modules
+    assert imported_modules(source, "top", modules, at_run_time=True) == set()

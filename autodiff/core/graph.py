@@ -1,0 +1,90 @@
+"""Searching a graph, and replaying a recorded one on new operands."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.node import Node, Scope, Spec
+
+by_serial = attrgetter("serial")
+
+
+def history(outputs: Iterable[Node], follow: Callable[[Node], bool]) -> list[Node]:
+    """The nodes reached from `outputs` through nodes that `follow` accepts, oldest first."""
+    found: dict[int, Node] = {}
+    stack = list(outputs)
+    while stack:
+        node = stack.pop()
+        if node.serial not in found and follow(node):
+            found[node.serial] = node
+            stack += node.operands
+    return sorted(found.values(), key=by_serial)
+
+
+def reapply(node: Node, operands: Sequence[Any]) -> Any:
+    if node.primitive.name == "pick":
+        return operands[0][node.params["index"]]
+    return node.primitive(*operands, **node.params)
+
+
+class Graph:
+    """A function as data: the nodes that lead from `inputs`, which have no values, to `outputs`.
+
+    Whatever else they use is `captured`.
+    """
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
+        self.inputs, self.outputs = list(inputs), list(outputs)
+        inside = set(inputs)
+        oldest = min(map(by_serial, inputs), default=np.inf)
+        self.nodes: list[Node] = []
+        for node in history(
+            outputs,
+            lambda node: node.scope is not None and node.serial > oldest and node not in inside,
+        ):
+            if not inside.isdisjoint(node.operands):
+                inside.add(node)
+                self.nodes.append(node)
+        used = [operand for node in self.nodes for operand in node.operands] + self.outputs
+        self.captured = list(dict.fromkeys(node for node in used if node not in inside))
+
+    def last_uses(self) -> dict[Node, Node | None]:
+        last: dict[Node, Node | None] = {
+            operand: node for node in self.nodes for operand in node.operands
+        }
+        last.update(dict.fromkeys(self.outputs))
+        return last
+
+    def interpret(
+        self,
+        arguments: Sequence[Any],
+        step: Callable[[Node, list[Any]], Any],
+        lift: Callable[[Node], Any],
+    ) -> list[Any]:
+        """Give each node a meaning: `arguments` for inputs, `lift` for captures, else `step`."""
+        meanings = {node: lift(node) for node in self.captured}
+        meanings.update(zip(self.inputs, arguments, strict=True))
+        last = self.last_uses()
+        with np.errstate(all="ignore"):
+            for node in self.nodes:
+                meanings[node] = step(node, [meanings[operand] for operand in node.operands])
+                for operand in node.operands:
+                    if last[operand] is node:
+                        meanings.pop(operand, None)
+        return [meanings[node] for node in self.outputs]
+
+    def __call__(self, *arguments: Node) -> list[Node]:
+        return self.interpret(arguments, reapply, lambda node: node)
+
+
+def trace(
+    function: Callable[..., Sequence[Node]], specs: Iterable[Spec], live: bool = False
+) -> Graph:
+    """The graph of a function of nodes."""
+    with Scope("a traced function") as scope:
+        inputs = [scope.input(shape, dtype, live and dtype.kind == "f") for shape, dtype in specs]
+        return Graph(inputs, function(*inputs))

@@ -1,0 +1,212 @@
+"""The node: one application of a primitive, with or without a value."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.errors import TraceError, user_line
+
+if TYPE_CHECKING:
+    from autodiff.core.primitive import Primitive
+
+Shape = tuple[int, ...]
+
+PRIMITIVES: dict[str, Primitive] = {}
+"""Every declared primitive, by name."""
+
+BULKY = 256
+"""A value with more entries than this is dropped from the graph unless a rule reads it."""
+
+next_serial = itertools.count().__next__
+_NO_PARAMS: dict[str, Any] = {}
+
+
+class Spec(NamedTuple):
+    shape: Shape
+    dtype: np.dtype
+
+
+class Scope:
+    """Where nodes without values come from: one trace of `vmap`, `jit` or `scan`, or a program."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.serial = next_serial()
+        self.closed = False
+
+    def __enter__(self) -> Scope:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.closed = True
+
+    def input(self, shape: Shape, dtype: np.dtype, live: bool = False) -> Node:
+        return Node(None, (), _NO_PARAMS, shape, dtype, None, live, self)
+
+    def join(self, older: Scope) -> None:
+        """Raise if nodes of this scope may not be combined with those of an `older` one."""
+
+    def supply(self, node: Node, purpose: str, remedy: str) -> Any:
+        """The value of one of this scope's nodes, if there is a way to get it."""
+        self.check_open()
+        raise TraceError(
+            f"{user_line()}: {purpose} needs a tensor's value, which is unknown inside "
+            f"{self.name}. {remedy}"
+        )
+
+    def check_open(self) -> None:
+        if self.closed:
+            raise TraceError(
+                f"{user_line()}: this tensor escaped from {self.name}, and has no value outside "
+                "it. Return it from the function instead of storing it."
+            )
+
+
+class Notes:
+    """What can change about a node. Its outlines share the one object."""
+
+    __slots__ = ("grad", "hooks", "released", "retains")
+
+    def __init__(self, released: bool = False) -> None:
+        self.released = released
+        self.hooks: dict[int, Callable[[Node], Node | None]] = {}
+        self.retains = False
+        self.grad: Any = None
+
+
+RELEASED = Notes(released=True)
+
+
+def _operator(name: str, reflected: bool = False) -> Callable[[Node, Any], Node]:
+    def method(self: Node, other: Any) -> Node:
+        other = other if isinstance(other, Node) else constant(self.dtype.type(other))
+        return PRIMITIVES[name](other, self) if reflected else PRIMITIVES[name](self, other)
+
+    return method
+
+
+class Node:
+    """The result of a primitive, or with `primitive` None, a constant or an input.
+
+    Serials grow with time, so sorting by them orders any graph. A node with several results has
+    no dtype; its `shape` lists a `Spec` for each, and its `value` is a tuple.
+
+    The operators are for writing rules. They do not promote: a number takes the node's dtype.
+    """
+
+    __slots__ = (
+        "bulky", "dtype", "live", "notes", "operands", "params", "primitive", "scope", "serial",
+        "shape", "value",
+    )  # fmt: skip
+    __array_ufunc__ = None
+
+    def __init__(
+        self,
+        primitive: Primitive | None,
+        operands: Sequence[Node],
+        params: dict[str, Any],
+        shape: Any,
+        dtype: Any,
+        value: Any,
+        live: bool,
+        scope: Scope | None = None,
+    ) -> None:
+        self.primitive: Any = primitive
+        self.operands = operands
+        self.params = params
+        self.shape = shape
+        self.dtype = dtype
+        self.value = value
+        self.live = live
+        self.scope = scope
+        self.serial = next_serial()
+        self.notes: Notes | None = None
+        self.bulky: bool = value is not None and (dtype is None or value.size > BULKY)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def spec(self) -> Spec:
+        return Spec(self.shape, self.dtype)
+
+    def require_value(self, purpose: str, remedy: str) -> Any:
+        return self.value if self.scope is None else self.scope.supply(self, purpose, remedy)
+
+    def own_notes(self) -> Notes:
+        if self.notes is None or self.notes is RELEASED:
+            self.notes = Notes(released=self.notes is RELEASED)
+        return self.notes
+
+    def outline(self, value: Any = None) -> Node:
+        """This node as derivative walks know it, by its serial, but holding `value` or nothing."""
+        if self.operands and not isinstance(self.operands, list):
+            # One list for both, so that releasing either releases the other.
+            self.operands = list(self.operands)
+        twin = Node(
+            self.primitive, self.operands, self.params, self.shape, self.dtype, value, self.live
+        )
+        twin.serial = self.serial
+        twin.notes = self.own_notes() if self.live else None
+        return twin
+
+    def release(self) -> None:
+        """Let go of the values saved for this node's rule. The edges stay, to be searched."""
+        if self.notes is None:
+            self.notes = RELEASED
+        else:
+            self.notes.released = True
+        for operand in self.operands:
+            if operand.bulky:
+                outlines = [each.outline() if each.bulky else each for each in self.operands]
+                if isinstance(self.operands, list):
+                    self.operands[:] = outlines
+                else:
+                    self.operands = outlines
+                break
+
+    def __repr__(self) -> str:
+        name = self.primitive.name if self.primitive else "input" if self.scope else "constant"
+        return f"<{name} {self.dtype}{list(self.shape)}>"
+
+    def __bool__(self) -> bool:
+        raise TypeError("A node has no truth value; compare it with None, or use where.")
+
+    def __neg__(self) -> Node:
+        return PRIMITIVES["neg"](self)
+
+    def __abs__(self) -> Node:
+        return PRIMITIVES["abs"](self)
+
+    def __invert__(self) -> Node:
+        return PRIMITIVES["not"](self)
+
+    __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
+    __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
+    __mul__, __rmul__ = _operator("mul"), _operator("mul", reflected=True)
+    __truediv__, __rtruediv__ = _operator("div"), _operator("div", reflected=True)
+    __and__, __or__ = _operator("and"), _operator("or")
+    __lt__, __gt__ = _operator("less"), _operator("less", reflected=True)
+    __le__, __ge__ = _operator("less_equal"), _operator("less_equal", reflected=True)
+    # Nodes are dictionary keys, so == keeps its usual meaning.
+    equals, differs = _operator("equal"), _operator("not_equal")
+
+
+def constant(value: Any, live: bool = False) -> Node:
+    """A node for an array or NumPy scalar that nobody will write to again."""
+    return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, live)
+
+
+def full(shape: Shape, number: Any, dtype: np.dtype) -> Node:
+    scalar = dtype.type(number)
+    return constant(np.broadcast_to(scalar, shape) if shape else scalar)

@@ -1,0 +1,157 @@
+"""The declaration of an operation, and what applying one does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from autodiff.core.node import PRIMITIVES, Node, Scope, Shape, constant
+from autodiff.core.state import state
+
+RESULT = -1
+"""Stands for a node's own value among the positions that a rule reads."""
+
+Axes = Sequence[Sequence[int | None]]
+"""For each axis of each operand, the result's axis whose entry i depends on its entry i alone.
+
+A negative number names an axis that is summed away, and None one that is mixed in another way.
+"""
+
+
+class Piece(NamedTuple):
+    """A cotangent for part of an array, left as it is so that n of them cost O(n) together."""
+
+    assemble: Callable[[list[Piece], Shape], Node]
+    node: Node
+    place: Any
+
+
+def _reads_everything(operands: Sequence[Node]) -> Collection[int]:
+    return range(RESULT, len(operands))
+
+
+def reads_nothing(operands: Sequence[Node]) -> Collection[int]:
+    return ()
+
+
+@dataclass(eq=False, kw_only=True, slots=True, repr=False)
+class Primitive:
+    """An operation and all of its rules. docs/architecture.md shows how to add one."""
+
+    name: str
+    infer: Callable[..., tuple[Any, Any]]
+    """(*operands, **params) -> (shape, dtype), or ValueError if the operands do not fit."""
+    kernel: Callable[..., Any]
+    """(*values, **params) -> value. It may return a view, and never writes to an operand."""
+    batch: Callable[..., Any]
+    """(node, operands, batched) -> node, where a leading axis was added to each batched operand."""
+    tangent: Callable[..., Any] | None
+    """(node, tangents) -> tangent, with None for zero. None if the result has no derivative."""
+    cotangent: Callable[..., Sequence[Any]] | None = None
+    """(node, cotangent, wanted) -> one for each operand. By default, `tangent` is transposed."""
+    reads: Callable[[Sequence[Node]], Collection[int]] = _reads_everything
+    """The positions whose values those two rules need, given which operands are live."""
+    linear: Callable[[Sequence[bool]], bool] | None = None
+    """Whether the result is linear in the flagged operands."""
+    axes: Callable[[Node], Axes] | None = None
+    lower: Callable[..., Any] | None = None
+    """(machine, node, *arrays) -> array: the operation on one sample, in a fused kernel."""
+    decompose: Callable[..., Any] | None = None
+    """(*operands, **params) -> the same result from simpler primitives, or None if too large."""
+    fusable: Callable[[Node], bool] | None = None
+    """Whether `lower` suits this node. By default it suits all."""
+    lanes: Callable[..., Any] | None = None
+    """For an elementwise primitive: (*lanes, **params) -> lanes."""
+    view: bool = False
+    """Whether the kernel returns a view, and so costs nothing."""
+
+    def __post_init__(self) -> None:
+        if self.name in PRIMITIVES:
+            raise ValueError(f"A primitive named {self.name} is declared already.")
+        if self.lower is None and self.decompose is None and self.fusable is None:
+            raise ValueError(f"Primitive {self.name} needs lower, decompose or fusable=never.")
+        PRIMITIVES[self.name] = self
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __call__(self, *operands: Node, **params: Any) -> Any:
+        """The node for this operation; for a primitive with several results, a list of nodes."""
+        values = []
+        live = bulky = False
+        for operand in operands:
+            if operand.scope is not None:
+                return self._apply_without_values(operands, params)
+            values.append(operand.value)
+            live = live or operand.live
+            bulky = bulky or operand.bulky
+        try:
+            value = self.kernel(*values, **params)
+        except ValueError:
+            self.infer(*operands, **params)  # its message says more than NumPy's
+            raise
+        if not (live and self.tangent and state.recording):
+            return list(map(constant, value)) if type(value) is tuple else constant(value)
+        kept = self._keep(operands) if bulky else operands
+        if type(value) is not tuple:
+            return Node(self, kept, params, value.shape, value.dtype, value, True)
+        specs = [constant(each).spec for each in value]
+        return _pick_all(Node(self, kept, params, specs, None, value, True))
+
+    def _keep(self, operands: Sequence[Node]) -> list[Node]:
+        """The operands, without the bulky values that no rule reads."""
+        needed = self.reads(operands)
+        kept = list(operands)
+        for position, operand in enumerate(operands):
+            if operand.bulky and position not in needed:
+                source = operand.primitive
+                if source is None or RESULT not in source.reads(operand.operands):
+                    kept[position] = operand.outline()
+        return kept
+
+    def _apply_without_values(self, operands: Sequence[Node], params: dict[str, Any]) -> Any:
+        shape, dtype = self.infer(*operands, **params)
+        live = self.tangent is not None and any(operand.live for operand in operands)
+        if live and not state.recording:
+            # A replay may happen while recording, and must not find a path here.
+            live, operands = False, [stop(operand) for operand in operands]
+        node = Node(self, operands, params, shape, dtype, None, live, innermost_scope(operands))
+        return node if dtype is not None else _pick_all(node)
+
+
+def never(node: Node) -> bool:
+    return False
+
+
+def innermost_scope(nodes: Sequence[Node]) -> Scope | None:
+    innermost = None
+    for node in nodes:
+        scope = node.scope
+        if scope is not None and scope is not innermost:
+            scope.check_open()
+            if innermost is not None:
+                older, scope = sorted((scope, innermost), key=lambda each: each.serial)
+                scope.join(older)
+            innermost = scope
+    return innermost
+
+
+def stop(node: Node) -> Node:
+    """The same value, with no derivative."""
+    return PRIMITIVES["stop"](node) if node.live else node
+
+
+def _pick_all(node: Node) -> list[Node]:
+    picked = []
+    source = node
+    if node.bulky and RESULT not in node.primitive.reads(node.operands):
+        source = node.outline()
+    for index, (shape, dtype) in enumerate(node.shape):
+        value = None if node.value is None else node.value[index]
+        live = node.live and dtype.kind == "f"
+        arguments = ((source,), {"index": index}, shape, dtype, value, live, node.scope)
+        picked.append(
+            Node(PRIMITIVES["pick"], *arguments) if live or node.scope else constant(value)
+        )
+    return picked

@@ -1,0 +1,30 @@
+"""What each thread is doing: whether it records, and which transforms it is inside."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class _State(threading.local):
+    recording = True
+    depth = 0
+    """How many transforms are running a user's function."""
+    compiling = False
+    """Whether what is being traced is bound for the compiler."""
+
+
+state = _State()
+
+
+@contextmanager
+def setting(**values: Any) -> Iterator[None]:
+    """Change this thread's state for the length of a `with`."""
+    before = {name: getattr(state, name) for name in values}
+    try:
+        state.__dict__.update(values)
+        yield
+    finally:
+        state.__dict__.update(before)

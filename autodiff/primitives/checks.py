@@ -1,0 +1,26 @@
+"""A condition that is tested when its value becomes known."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.machine import Machine
+from autodiff.core.node import Node
+from autodiff.primitives.elementwise import elementwise, unchanged
+
+
+def _check(condition: Any, x: Any, error: type[Exception], message: str) -> Any:
+    if not condition.all():
+        raise error(message)
+    return np.broadcast_to(x, np.broadcast_shapes(condition.shape, x.shape))
+
+
+def _lower(machine: Machine, node: Node, condition: Any, x: Any) -> Any:
+    machine.require(condition, **node.params)
+    return machine.move(lambda cells: np.broadcast_to(cells, node.shape), x)
+
+
+check = elementwise("check", _check, partials=[None, unchanged], lower=_lower)
+"""(condition, x, error=, message=): x, but raises `error(message)` unless the condition holds."""

@@ -1,0 +1,148 @@
+"""The product of two arrays, summed over shared axes. Every matrix product is one.
+
+`labels` names the axes of the left operand, the right operand and the result, as einsum does.
+Each label is in at least two of the three, and at most once in each. `absent` says which operands
+are tangents, whose absent entries contribute nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.machine import Machine
+from autodiff.core.node import Node, Shape
+from autodiff.core.primitive import Axes, Primitive
+from autodiff.primitives.arithmetic import mul
+from autodiff.primitives.elementwise import add, one_at_a_time, scale, scale_both
+from kernels_numba.absence import ABSENT
+from kernels_numba.matrices import matmul
+
+Labels = tuple[tuple[int, ...], ...]
+
+_LONGEST_FUSED = 512
+"""A longer sum than this, or a matrix larger than its square over 4, is better left to BLAS."""
+
+
+def contract(
+    a: Node, b: Node, labels: Sequence[Sequence[Hashable]], absent: Sequence[bool] = (False, False)
+) -> Node:
+    numbers: dict[Hashable, int] = {}
+    numbered = tuple(tuple(numbers.setdefault(key, len(numbers)) for key in row) for row in labels)
+    return contract_p(a, b, labels=numbered, absent=tuple(absent))
+
+
+def _lengths(a: Any, b: Any, labels: Labels) -> dict[int, int]:
+    lengths = dict(zip(labels[0], a.shape, strict=True))
+    for label, length in zip(labels[1], b.shape, strict=True):
+        if lengths.setdefault(label, length) != length:
+            raise ValueError(
+                f"Cannot multiply shapes {a.shape} and {b.shape}: an axis of length "
+                f"{lengths[label]} meets one of length {length}. Transpose or reshape an operand."
+            )
+    return lengths
+
+
+def _infer(a: Node, b: Node, labels: Labels, absent: Any) -> tuple[Shape, np.dtype]:
+    lengths = _lengths(a, b, labels)
+    return tuple(lengths[label] for label in labels[2]), a.dtype
+
+
+@functools.lru_cache(maxsize=1024)
+def _groups(labels: Labels) -> tuple[list[int], ...]:
+    """The labels of a stack of matrix products: stacked, rows, summed, columns."""
+    left, right, result = labels
+    return (
+        [label for label in result if label in left and label in right],
+        [label for label in result if label not in right],
+        [label for label in left if label not in result],
+        [label for label in result if label not in left],
+    )
+
+
+def _kernel(a: Any, b: Any, labels: Labels, absent: tuple[bool, bool]) -> Any:
+    lengths = _lengths(a, b, labels)
+    stacked, rows, summed, columns = _groups(labels)
+
+    def as_matrices(array: Any, own: Sequence[int], *groups: list[int]) -> Any:
+        ordered = array.transpose([own.index(label) for group in groups for label in group])
+        return ordered.reshape([math.prod([lengths[label] for label in group]) for group in groups])
+
+    left = as_matrices(a, labels[0], stacked, rows, summed)
+    right = as_matrices(b, labels[1], stacked, summed, columns)
+    order = stacked + rows + columns
+    product = matmul(left, right, absent).reshape([lengths[label] for label in order])
+    return product.transpose([order.index(label) for label in labels[2]])
+
+
+def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
+    (a, b), labels, absent = node.operands, node.params["labels"], node.params["absent"]
+    terms = []
+    if tangents[0] is not None:
+        terms.append(contract_p(tangents[0], b, labels=labels, absent=(True, absent[1])))
+    if tangents[1] is not None:
+        terms.append(contract_p(a, tangents[1], labels=labels, absent=(absent[0], True)))
+    return functools.reduce(add, terms)
+
+
+def _cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+    (a, b), absent = node.operands, node.params["absent"]
+    left, right, result = node.params["labels"]
+    return [
+        contract(cotangent, b, (result, right, left), (True, absent[1])) if wanted[0] else None,
+        contract(a, cotangent, (left, result, right), (absent[0], True)) if wanted[1] else None,
+    ]
+
+
+def _batch(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
+    rows = zip(node.params["labels"], (*batched, True), strict=True)
+    labels = [("batch", *row) if flag else row for row, flag in rows]
+    return contract(operands[0], operands[1], labels, node.params["absent"])
+
+
+def _axes(node: Node) -> Axes:
+    *operands, result = node.params["labels"]
+    return [[result.index(at) if at in result else -1 - at for at in row] for row in operands]
+
+
+def _fusable(node: Node) -> bool:
+    lengths = _lengths(node.operands[0], node.operands[1], node.params["labels"])
+    summed = math.prod(lengths[label] for label in _groups(node.params["labels"])[2])
+    largest = max(each.size for each in (*node.operands, node))
+    return summed <= _LONGEST_FUSED and largest <= _LONGEST_FUSED**2 // 4
+
+
+def _lower(machine: Machine, node: Node, *arrays: Any) -> Any:
+    labels, absent = node.params["labels"], node.params["absent"]
+    order = [*labels[2], *_groups(labels)[2]]
+
+    def align(cells: Any, own: Sequence[int]) -> Any:
+        ordered = cells.transpose([own.index(label) for label in order if label in own])
+        return ordered[(*(slice(None) if label in own else None for label in order), ...)]
+
+    factors = [
+        machine.move(functools.partial(align, own=own), array)
+        for array, own in zip(arrays, labels, strict=False)
+    ]
+    multiply = (mul, scale, scale_both)[sum(absent)]
+    terms = machine.elementwise(multiply, factors[:: -1 if absent[1] else 1], node.dtype, {})
+    return machine.reduce(add, terms, range(node.ndim, len(order)), ABSENT)
+
+
+contract_p = Primitive(
+    name="contract",
+    infer=_infer,
+    kernel=_kernel,
+    batch=_batch,
+    tangent=_tangent,
+    cotangent=_cotangent,
+    reads=lambda operands: [1 - position for position in (0, 1) if operands[position].live],
+    linear=one_at_a_time,
+    axes=_axes,
+    fusable=_fusable,
+    lower=_lower,
+)

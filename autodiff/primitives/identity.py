@@ -1,0 +1,49 @@
+"""Primitives that compute nothing, but shape the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from autodiff.core.node import Node, constant
+from autodiff.core.primitive import Primitive, reads_nothing
+from autodiff.core.state import state
+from autodiff.primitives.elementwise import always, elementwise, unchanged
+
+
+def _same(x: Any) -> Any:
+    return x
+
+
+identity = elementwise("identity", _same, formula=_same, partials=[unchanged], linear=always)
+stop_p = elementwise("stop", _same, formula=_same)
+
+
+def stand_in(node: Node, connected: bool = True) -> Node:
+    """A fresh live node with `node`'s value, through which derivatives still reach `node`."""
+    if node.live and not (connected and state.recording):
+        node = stop_p(node)
+    if node.scope is None and not node.live:
+        return constant(node.value, live=True)
+    fresh = identity(node)
+    fresh.live = True
+    return fresh
+
+
+def _place_cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[dict[int, Node]]:
+    return [{node.params["index"]: cotangent}]
+
+
+pick = Primitive(
+    name="pick",
+    infer=lambda source, index: source.shape[index],
+    kernel=lambda values, index: values[index],
+    batch=lambda node, operands, batched: operands[0][node.params["index"]],
+    tangent=lambda node, tangents: tangents[0][node.params["index"]],
+    cotangent=_place_cotangent,
+    reads=reads_nothing,
+    linear=always,
+    lower=lambda machine, node, arrays: arrays[node.params["index"]],
+    view=True,
+)
+"""One of a node's several results. Applying such a primitive makes the picks."""

@@ -1,0 +1,177 @@
+"""Gather and scatter-add along one axis, and the check that guards an index.
+
+The index has the array's rank, and along the other axes the two broadcast.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.machine import Machine
+from autodiff.core.node import Node, Shape, constant
+from autodiff.core.primitive import Axes, Piece, Primitive
+from autodiff.primitives.checks import check
+from autodiff.primitives.elementwise import common_shape
+from autodiff.primitives.logic import cast, where
+from autodiff.primitives.slicing import concat
+from autodiff.primitives.structure import (
+    batch_all,
+    broadcast,
+    linear,
+    reshape,
+    sum_over,
+    sum_to,
+    with_ones,
+)
+from kernels_numba import indexing
+from kernels_numba.absence import ABSENT
+
+_LONGEST_ONE_HOT = 128
+"""In a fused kernel, an index that varies is compared with every position, up to this many."""
+
+
+def _replaced(shape: Shape, axis: int, length: int) -> Shape:
+    return (*shape[:axis], length, *shape[axis + 1 :])
+
+
+def _inserted(x: Node, axis: int) -> Node:
+    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def positions_along(ndim: int, axis: int, length: int) -> Node:
+    return constant(np.arange(length).reshape(_replaced((1,) * ndim, axis, length)))
+
+
+def _reads_index(operands: Sequence[Node]) -> tuple[int]:
+    return (1,)
+
+
+def _has_fixed_index(node: Node) -> bool:
+    return node.operands[1].value is not None
+
+
+def _index_axes(node: Node, mixed: Sequence[bool]) -> Axes:
+    axis = node.params["axis"]
+    return [[None if flag and at == axis else at for at in range(node.ndim)] for flag in mixed]
+
+
+def _assemble(pieces: list[Piece], shape: Shape) -> Node:
+    """One scatter for all the gathers that have the same axis and agree along the others."""
+    groups: dict[Any, list[Piece]] = {}
+    for piece in pieces:
+        index, axis = piece.place
+        key = axis, with_ones(index.shape, [axis]), with_ones(piece.node.shape, [axis])
+        groups.setdefault(key, []).append(piece)
+    sums = [
+        scatter_add(
+            concat([piece.node for piece in group], axis),
+            concat([piece.place[0] for piece in group], axis),
+            axis=axis,
+            shape=shape,
+        )
+        for (axis, *_), group in groups.items()
+    ]
+    return sum(sums[1:], sums[0])
+
+
+def _gather_one_hot(x: Node, index: Node, axis: int) -> Node | None:
+    if index.value is not None or x.shape[axis] > _LONGEST_ONE_HOT:
+        return None
+    hit = _inserted(index, axis).equals(positions_along(x.ndim + 1, axis, x.shape[axis]))
+    entries = _inserted(cast(x, np.int64) if x.dtype == bool else x, axis + 1)
+    return cast(sum_over(where(hit, entries, ABSENT), [axis]), x.dtype)
+
+
+def _lower_gather(machine: Machine, node: Node, x: Any, index: Any) -> Any:
+    fixed = node.operands[1].value
+    return machine.move(lambda cells: np.take_along_axis(cells, fixed, node.params["axis"]), x)
+
+
+def _with_batch_axis(operands: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
+    return [x if flag else _inserted(x, 0) for x, flag in zip(operands, batched, strict=True)]
+
+
+gather: Primitive = linear(
+    "gather",
+    lambda x, index, axis: indexing.gather(x, index, axis),
+    shape=lambda x, index, axis: common_shape(with_ones(x.shape, [axis]), index.shape),
+    transpose=lambda node, cotangent, wanted: [
+        Piece(_assemble, cotangent, (node.operands[1], node.params["axis"])),
+        None,
+    ],
+    batch=lambda node, operands, batched: gather(
+        *_with_batch_axis(operands, batched), axis=node.params["axis"] + 1
+    ),
+    reads=_reads_index,
+    axes=lambda node: _index_axes(node, [True, _has_fixed_index(node)]),
+    decompose=_gather_one_hot,
+    fusable=_has_fixed_index,
+    lower=_lower_gather,
+)
+
+
+def _batch_scatter(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
+    updates, index = batch_all(operands, batched)[0], _with_batch_axis(operands, batched)[1]
+    shape = updates.shape[:1] + node.shape
+    return scatter_add(updates, index, axis=node.params["axis"] + 1, shape=shape)
+
+
+def _scatter_axes(node: Node) -> Axes:
+    """An axis that the result lacks is summed, but through an index, so it counts as mixed."""
+    lengths = zip(node.shape, node.operands[0].shape, strict=True)
+    kept = [at if new == old else None for at, (new, old) in enumerate(lengths)]
+    kept[node.params["axis"]] = None
+    return [kept, kept]
+
+
+def _scatter_one_hot(updates: Node, index: Node, axis: int, shape: Shape) -> Node | None:
+    if index.value is not None or shape[axis] > _LONGEST_ONE_HOT:
+        return None
+    hit = _inserted(index, axis).equals(positions_along(index.ndim + 1, axis, shape[axis]))
+    return sum_to(sum_over(where(hit, _inserted(updates, axis), ABSENT), [axis + 1]), shape)
+
+
+def _lower_scatter(machine: Machine, node: Node, updates: Any, index: Any) -> Any:
+    everywhere = np.arange(node.size).reshape(node.shape)
+    positions = np.take_along_axis(everywhere, node.operands[1].value, node.params["axis"])
+    return machine.scatter(updates, np.broadcast_to(positions, updates.shape), node.shape)
+
+
+scatter_add = linear(
+    "scatter_add",
+    lambda updates, index, axis, shape: indexing.scatter_add(updates, index, axis, shape),
+    shape=lambda updates, index, axis, shape: shape,
+    transpose=lambda node, cotangent, wanted: [
+        broadcast(
+            gather(cotangent, node.operands[1], axis=node.params["axis"]), node.operands[0].shape
+        ),
+        None,
+    ],
+    batch=_batch_scatter,
+    reads=_reads_index,
+    axes=_scatter_axes,
+    decompose=_scatter_one_hot,
+    fusable=_has_fixed_index,
+    lower=_lower_scatter,
+)
+"""The transpose of `gather`: sums `updates` into an array of `shape` that starts absent."""
+
+
+def take(x: Node, index: Node, axis: int) -> Node:
+    """np.take, for an index that is known to be in range."""
+    flat = reshape(index, _replaced((1,) * x.ndim, axis, index.size))
+    return reshape(gather(x, flat, axis=axis), x.shape[:axis] + index.shape + x.shape[axis + 1 :])
+
+
+def checked_index(index: Node, length: int) -> Node:
+    """The index counted from 0, or an IndexError as soon as it is known to be out of range."""
+    valid = f"an axis of length {length}; use indices from {-length} to {length - 1}."
+    inside = (index >= -length) & (index < length)
+    if index.value is not None and not inside.value.all():
+        found = np.asarray(index.value)[~inside.value][0]
+        raise IndexError(f"Index {found} is out of range for {valid}")
+    index = check(inside, index, error=IndexError, message=f"An index is out of range for {valid}")
+    return where(index < 0, index + length, index)

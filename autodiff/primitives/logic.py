@@ -1,0 +1,67 @@
+"""Comparisons, boolean operations, selection and conversion."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.node import Node, constant
+from autodiff.core.primitive import reads_nothing
+from autodiff.primitives.elementwise import always, elementwise, unchanged
+from kernels_numba.absence import ABSENT
+
+less = elementwise("less", np.less, operator.lt, dtype=bool, prebuilt=False)
+less_equal = elementwise("less_equal", np.less_equal, operator.le, dtype=bool, prebuilt=False)
+equal = elementwise("equal", np.equal, operator.eq, dtype=bool, prebuilt=False)
+not_equal = elementwise("not_equal", np.not_equal, operator.ne, dtype=bool, prebuilt=False)
+both = elementwise("and", np.bitwise_and, operator.and_, prebuilt=False)
+either = elementwise("or", np.bitwise_or, operator.or_, prebuilt=False)
+invert = elementwise("not", np.invert, operator.invert, prebuilt=False)
+
+where_p = elementwise(
+    "where",
+    np.where,
+    lambda condition, x, y: condition.select(x, y),
+    partials=[
+        None,
+        lambda tangent, x: where(x, tangent, ABSENT),
+        lambda tangent, x: where(x, ABSENT, tangent),
+    ],
+    linear=always,
+)
+
+
+def where(condition: Node, chosen: Any, otherwise: Any) -> Node:
+    """Either branch may be a number, which takes the other's dtype."""
+    if not isinstance(chosen, Node):
+        chosen = constant(otherwise.dtype.type(chosen))
+    if not isinstance(otherwise, Node):
+        otherwise = constant(chosen.dtype.type(otherwise))
+    return where_p(condition, chosen, otherwise)
+
+
+def _convert(x: Any, dtype: np.dtype) -> Any:
+    return x.astype(dtype)
+
+
+cast_p = elementwise(
+    "cast",
+    _convert,
+    _convert,
+    partials=[unchanged],
+    tangent=lambda node, tangents: cast(tangents[0], node.dtype),
+    cotangent=lambda node, cotangent, wanted: [cast(cotangent, node.operands[0].dtype)],
+    reads=reads_nothing,
+    linear=always,
+    prebuilt=False,
+)
+truncate_p = elementwise("truncate", _convert, _convert, prebuilt=False)
+
+
+def cast(x: Node, dtype: Any) -> Node:
+    dtype = np.dtype(dtype)
+    if x.dtype == dtype:
+        return x
+    return (cast_p if dtype.kind == "f" else truncate_p)(x, dtype=dtype)

@@ -1,0 +1,40 @@
+"""Forward mode: walk a path forwards, turning the operands' tangents into each node's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.node import Node
+from autodiff.primitives.elementwise import add
+from autodiff.transforms.path import Path, check_unreleased
+
+
+def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
+    """The tangent of each of the path's outputs, or None where nothing arrives."""
+    given: dict[int, Node] = {}
+    for node, seed in zip(path.inputs, seeds, strict=True):
+        if seed is not None:
+            given[node.serial] = add(given[node.serial], seed) if node.serial in given else seed
+    last_use: dict[int, Node | None] = {
+        operand.serial: node for node in path.nodes for operand in node.operands
+    }
+    last_use.update((output.serial, None) for output in path.outputs)
+    tangents: dict[int, Any] = {}
+    with np.errstate(all="ignore"):
+        for node in path.nodes:
+            incoming = [tangents.get(operand.serial) for operand in node.operands]
+            tangent = None
+            if any(each is not None for each in incoming):
+                check_unreleased(node)
+                tangent = node.primitive.tangent(node, incoming)
+            seed = given.get(node.serial)
+            if seed is not None:
+                tangent = seed if tangent is None else add(tangent, seed)
+            tangents[node.serial] = tangent
+            for operand in node.operands:
+                if last_use[operand.serial] is node:
+                    tangents.pop(operand.serial, None)
+    return [tangents.get(output.serial) for output in path.outputs]

@@ -1,0 +1,96 @@
+"""Whole Jacobians: one walk with a symbolic seed, then batched over the rows of an identity."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from autodiff.core.graph import Graph
+from autodiff.core.node import Node, Scope, constant, full
+from autodiff.core.state import setting
+from autodiff.primitives.elementwise import fill_absent
+from autodiff.primitives.logic import where
+from autodiff.primitives.slicing import take_range
+from autodiff.primitives.structure import move_axis, reshape, transpose
+from autodiff.transforms.batching import map_graph
+from autodiff.transforms.forward import push_forward
+from autodiff.transforms.path import Path
+from autodiff.transforms.reverse import pull_back
+from kernels_numba.absence import ABSENT
+
+Blocks = list[list[Node]]
+"""[output][input], each of shape output.shape + input.shape."""
+
+Walk = Callable[[Path, Sequence[Node | None]], list[Node | None]]
+
+
+def settle(derivative: Node | None, like: Node) -> Node:
+    """A derivative as the user sees it: plain zeros for whatever is absent."""
+    if derivative is None:
+        return full(like.shape, 0, like.dtype if like.dtype.kind == "f" else np.dtype(float))
+    return fill_absent(derivative)
+
+
+def _sweep(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Node]) -> Blocks:
+    """[source][target], each of shape (source.size, *target.shape)."""
+    count = sum(source.size for source in sources)
+    with Scope("a Jacobian") as scope, setting(recording=True):
+        seeds = [scope.input(source.shape, source.dtype) for source in sources]
+        results = walk(path, seeds)
+        graph = Graph(seeds, list(map(settle, results, targets)))
+    identities, starts = [], [0]
+    for source in sources:
+        rows = np.full((count, source.size), ABSENT, source.dtype)
+        np.fill_diagonal(rows[starts[-1] : starts[-1] + source.size], 1)
+        identities.append(constant(rows.reshape(count, *source.shape)))
+        starts.append(starts[-1] + source.size)
+    stacks = map_graph(graph, identities, count)
+    return [
+        [take_range(stack, 0, start, start + source.size) for stack in stacks]
+        for source, start in zip(sources, starts, strict=False)
+    ]
+
+
+def reverse_jacobian(outputs: Sequence[Node], inputs: Sequence[Node]) -> Blocks:
+    if [output.size for output in outputs] == [1]:
+        results = pull_back(Path(outputs, inputs), [full(outputs[0].shape, 1, outputs[0].dtype)])
+        rows = [list(map(settle, results, inputs))]
+    else:
+        rows = _sweep(pull_back, Path(outputs, inputs), outputs, inputs)
+    return [
+        [reshape(block, y.shape + x.shape) for block, x in zip(row, inputs, strict=True)]
+        for row, y in zip(rows, outputs, strict=True)
+    ]
+
+
+def forward_jacobian(outputs: Sequence[Node], inputs: Sequence[Node]) -> Blocks:
+    columns = _sweep(push_forward, Path(outputs, inputs), inputs, outputs)
+    return [
+        [
+            reshape(move_axis(column[index], 0, -1), y.shape + x.shape)
+            for column, x in zip(columns, inputs, strict=True)
+        ]
+        for index, y in enumerate(outputs)
+    ]
+
+
+def mirror(blocks: Blocks, inputs: Sequence[Node], upper: bool) -> Blocks:
+    """One output's second derivatives, [input][input], all taken from one triangle."""
+
+    def entry(i: int, j: int) -> Node:
+        if i != j and (i < j) == upper:
+            return blocks[i][j]
+        rows, columns = inputs[i].size, inputs[j].size
+        leading = blocks[i][j].shape[: blocks[i][j].ndim - inputs[i].ndim - inputs[j].ndim]
+        rank = len(leading)
+        other = reshape(blocks[j][i], (*leading, columns, rows))
+        flipped = transpose(other, (*range(rank), rank + 1, rank))
+        if flipped.dtype != blocks[i][j].dtype:
+            return blocks[i][j]
+        if i == j and rows > 1:
+            lower = np.tri(rows, dtype=bool)
+            flipped = where(constant(lower.T if upper else lower), other, flipped)
+        return reshape(flipped, blocks[i][j].shape)
+
+    return [[entry(i, j) for j in range(len(inputs))] for i in range(len(inputs))]

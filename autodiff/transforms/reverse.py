@@ -1,0 +1,91 @@
+"""Reverse mode: walk a path backwards, turning each node's cotangent into its operands'."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.node import Node, Scope
+from autodiff.core.primitive import Piece
+from autodiff.core.state import setting, state
+from autodiff.primitives.elementwise import add
+from autodiff.transforms.path import Path, check_unreleased
+
+
+def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -> list[Node | None]:
+    """The cotangent of each of the path's inputs, or None where nothing arrives.
+
+    Seeds and results keep their absent entries. With `release`, saved values are freed on the way.
+    """
+    on_path = path.serials
+    sums: dict[int, Any] = {}
+    pieces: dict[int, list[Piece]] = {}
+
+    def accumulate(serial: int, term: Any) -> None:
+        if type(term) is Piece:
+            pieces.setdefault(serial, []).append(term)
+        elif serial not in sums:
+            sums[serial] = term
+        elif type(term) is dict:  # the results of one node arrive each from its own pick
+            sums[serial].update(term)
+        else:
+            sums[serial] = add(sums[serial], term)
+
+    arrived: dict[int, Node | None] = {node.serial: None for node in path.inputs}
+    with np.errstate(all="ignore"):
+        for output, seed in zip(path.outputs, seeds, strict=True):
+            if seed is not None and output.serial in on_path:
+                accumulate(output.serial, seed)
+        for node in reversed(path.nodes):
+            serial = node.serial
+            if serial in pieces:
+                for assembled in _assemble(pieces.pop(serial), node):
+                    accumulate(serial, assembled)
+            cotangent = sums.pop(serial, None)
+            if cotangent is None:
+                continue
+            if serial in arrived:
+                arrived[serial] = cotangent
+            operands = node.operands
+            wanted = [operand.serial in on_path for operand in operands]
+            if True not in wanted:
+                continue
+            if node.notes is not None:
+                check_unreleased(node)
+            terms = (node.primitive.cotangent or _transpose_tangent)(node, cotangent, wanted)
+            for operand, term in zip(operands, terms, strict=True):
+                if term is not None:
+                    accumulate(operand.serial, term)
+            if release and node.scope is None:
+                node.release()
+    return [arrived[node.serial] for node in path.inputs]
+
+
+def _assemble(pieces: list[Piece], node: Node) -> list[Node]:
+    kinds: dict[Any, list[Piece]] = {}
+    for piece in pieces:
+        kinds.setdefault(piece.assemble, []).append(piece)
+    return [assemble(group, node.shape) for assemble, group in kinds.items()]
+
+
+def _transpose_tangent(node: Node, cotangent: Any, wanted: Sequence[bool]) -> list[Node | None]:
+    """The reverse rule of a primitive that declares only its tangent."""
+    recording = state.recording
+    with Scope("a derivative rule") as scope, setting(recording=True):
+        tangents = [
+            scope.input(operand.shape, operand.dtype, live=True) if flag else None
+            for operand, flag in zip(node.operands, wanted, strict=True)
+        ]
+        result = node.primitive.tangent(node, tangents)
+        pairs = (
+            [(result[index], seed) for index, seed in cotangent.items()]
+            if node.dtype is None
+            else [(result, cotangent)]
+        )
+        pairs = [pair for pair in pairs if pair[0] is not None]
+        path = Path([pair[0] for pair in pairs], [each for each in tangents if each is not None])
+        with setting(recording=recording):
+            terms = iter(pull_back(path, [pair[1] for pair in pairs]))
+    return [next(terms) if flag else None for flag in wanted]
