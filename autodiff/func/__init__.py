@@ -1,0 +1,21 @@
+"""Transforms of plain NumPy functions, with JAX's signatures. They nest in any order."""
+
+from autodiff.func.compilation import jit
+from autodiff.func.jacobians import hessian, jacfwd, jacobian, jacrev
+from autodiff.func.mapping import vmap
+from autodiff.func.products import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
+
+__all__ = [
+    "grad",
+    "hessian",
+    "hvp",
+    "jacfwd",
+    "jacobian",
+    "jacrev",
+    "jit",
+    "jvp",
+    "stop_gradient",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]

@@ -1,0 +1,89 @@
+"""Where a transform meets the user: calling their function, and handing results back."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.errors import TraceError
+from autodiff.core.node import Node
+from autodiff.core.state import setting, state
+from autodiff.numpy_api.convert import as_node
+from autodiff.tensor import Tensor, wrap
+
+Function = Callable[..., Any]
+Wrapper = TypeVar("Wrapper")
+
+
+def accept(function: Any, transform: str) -> Function:
+    """The function that a transform will call."""
+    if not callable(function):
+        raise TypeError(
+            f"{transform} takes a function, but got {type(function).__name__}. "
+            f"Write {transform}(f), not {transform}(f(x))."
+        )
+    return function
+
+
+def named_after(function: Function, wrapper: Wrapper) -> Wrapper:
+    return functools.update_wrapper(wrapper, function, updated=())  # type: ignore
+
+
+def call(function: Function, *args: Any, **kwargs: Any) -> Any:
+    """Run the user's function inside a transform."""
+    with setting(recording=True, depth=state.depth + 1):
+        try:
+            return function(*args, **kwargs)
+        except ValueError as error:
+            # NumPy reports a failed `plain[i] = tensor` as "setting an element with a sequence".
+            if isinstance(error.__cause__, TraceError):
+                raise error.__cause__.with_traceback(error.__traceback__) from None
+            raise
+
+
+def positions(numbers: Any, what: str) -> tuple[int, ...]:
+    try:
+        listed = numbers if isinstance(numbers, Iterable) else [numbers]
+        return tuple(map(operator.index, listed))
+    except TypeError:
+        raise TypeError(f"{what} must be an int or a tuple of ints, not {numbers!r}.") from None
+
+
+def resolve(numbers: Sequence[int], count: int, what: str) -> list[int]:
+    """Positions among `count` arguments, counted from 0."""
+    if any(not -count <= number < count for number in numbers):
+        raise TypeError(
+            f"{what}={tuple(numbers)} names an argument that is missing: the call has {count} "
+            f"positional arguments. Pass it by position, or change {what}."
+        )
+    resolved = [number % count for number in numbers]
+    if len(set(resolved)) < len(resolved):
+        raise ValueError(f"{what}={tuple(numbers)} names an argument twice; list each once.")
+    return resolved
+
+
+def result_nodes(result: Any, transform: str) -> tuple[list[Node], trees.Structure]:
+    leaves, structure = trees.flatten(result)
+    for leaf in leaves:
+        if not isinstance(leaf, Tensor | np.ndarray | np.generic | int | float):
+            raise TypeError(
+                f"The function given to {transform} returned a {type(leaf).__name__}. Return "
+                "arrays or numbers, or tuples, lists and dicts of them."
+            )
+    return list(map(as_node, leaves)), structure
+
+
+def holds_tensor(tree: Any) -> bool:
+    return any(isinstance(leaf, Tensor) for leaf in trees.flatten(tree)[0])
+
+
+def deliver(nodes: Sequence[Node], tensors: bool) -> list[Any]:
+    """Fresh arrays, unless `tensors` are asked for or arrays would lose something."""
+    if tensors or state.depth or any(node.live or node.scope for node in nodes):
+        return [wrap(node) for node in nodes]
+    return [node.value.copy() if node.shape else node.value[()] for node in nodes]

@@ -1,0 +1,106 @@
+"""One recorded call of a function, on which every derivative transform builds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.node import Node
+from autodiff.core.primitive import stop
+from autodiff.core.state import setting, state
+from autodiff.func.boundary import Function, call, deliver, holds_tensor, resolve, result_nodes
+from autodiff.numpy_api.convert import as_node
+from autodiff.primitives.elementwise import fill_absent
+from autodiff.primitives.identity import stand_in
+from autodiff.primitives.logic import cast
+from autodiff.tensor import Tensor, is_weak, wrap
+from autodiff.transforms.path import Path
+
+
+def floating(node: Node) -> Node:
+    return node if node.dtype.kind == "f" else cast(node, np.float64)
+
+
+class Evaluation:
+    """`function` run once, with stand-ins for the arguments at `argnums`."""
+
+    def __init__(
+        self,
+        transform: str,
+        function: Function,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        argnums: Sequence[int],
+        has_aux: bool,
+    ) -> None:
+        self.transform = transform
+        self._tensors = holds_tensor((args, kwargs))
+        chosen = resolve(argnums, len(args), "argnums")
+        leaves, self.input_structure = trees.flatten(tuple(args[number] for number in chosen))
+        # All are converted first, so that nothing of the caller's is newer than a stand-in.
+        originals = [floating(as_node(leaf)) for leaf in leaves]
+        self.inputs = [stand_in(node) for node in originals]
+        handles = map(wrap, self.inputs, map(is_weak, leaves))
+        replaced = dict(zip(chosen, trees.unflatten(self.input_structure, handles), strict=True))
+        result = call(function, *(replaced.get(at, arg) for at, arg in enumerate(args)), **kwargs)
+        aux = None
+        if has_aux:
+            if not (isinstance(result, tuple | list) and len(result) == 2):
+                raise TypeError(
+                    f"With has_aux=True, the function given to {transform} must return a pair, "
+                    f"(output, aux), but it returned {trees.describe(trees.flatten(result)[1])}."
+                )
+            result, aux = result
+        with setting(recording=True):
+            self.outputs, self.output_structure = result_nodes(result, transform)
+            self._aux, self._aux_structure = trees.flatten(aux)
+            self._aux_nodes = [leaf.node for leaf in self._aux if isinstance(leaf, Tensor)]
+        self.path = Path(self.outputs, self.inputs)
+        self._connected = state.recording and (
+            self.path.leaves_off or Path(self._aux_nodes, self.inputs).leaves_off
+        )
+
+    def seeds(self, tree: Any, for_inputs: bool, what: str) -> list[Node]:
+        """The user's tangents or cotangents, checked against what they belong to."""
+        structure = self.input_structure if for_inputs else self.output_structure
+        owners = self.inputs if for_inputs else self.outputs
+        seeds = []
+        for leaf, owner in zip(trees.match(structure, tree, what), owners, strict=True):
+            seed = as_node(leaf)
+            if seed.shape != owner.shape:
+                raise ValueError(
+                    f"{what} has an entry of shape {seed.shape} for an array of shape "
+                    f"{owner.shape}. Give each the shape of the array that it belongs to."
+                )
+            seeds.append(fill_absent(cast(seed, floating(owner).dtype)))
+        return seeds
+
+    @contextmanager
+    def walking(self, seeds: Sequence[Node] = ()) -> Iterator[None]:
+        """Record a walk only if its result can be differentiated again, or replayed."""
+        valueless = any(node.scope for node in (*self.outputs, *seeds))
+        with setting(recording=valueless or self._stays_connected(seeds)):
+            yield
+
+    def _stays_connected(self, seeds: Sequence[Node]) -> bool:
+        return state.recording and (self._connected or any(seed.live for seed in seeds))
+
+    def deliver(
+        self, nodes: Sequence[Node], seeds: Sequence[Node] = (), given: Any = None
+    ) -> list[Any]:
+        """Results for the user, who has `given` more arguments that became `seeds`."""
+        connected = self._stays_connected(seeds)
+        tensors = self._tensors or connected or holds_tensor(given)
+        return deliver(nodes if connected else list(map(stop, nodes)), tensors)
+
+    def value(self, given: Any = None) -> Any:
+        return trees.unflatten(self.output_structure, self.deliver(self.outputs, given=given))
+
+    def aux(self) -> Any:
+        delivered = iter(self.deliver(self._aux_nodes))
+        leaves = [next(delivered) if isinstance(leaf, Tensor) else leaf for leaf in self._aux]
+        return trees.unflatten(self._aux_structure, leaves)

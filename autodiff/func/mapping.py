@@ -1,0 +1,134 @@
+"""`vmap`: a function of one sample becomes a function of a batch."""
+
+from __future__ import annotations
+
+import operator
+import types
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.graph import Graph
+from autodiff.core.node import Node, Scope, Shape
+from autodiff.core.primitive import stop
+from autodiff.core.state import setting, state
+from autodiff.func.boundary import Function, accept, call, deliver, named_after, result_nodes
+from autodiff.numpy_api.convert import as_node
+from autodiff.primitives.structure import broadcast, move_axis, without
+from autodiff.tensor import Tensor, wrap
+from autodiff.transforms.batching import run_batched
+
+
+def _axis(axis: Any, rank: int, what: str, shape: Shape) -> int:
+    if not hasattr(axis, "__index__"):
+        raise TypeError(f"{what} holds {axis!r}; write an int or None for each array.")
+    if not -rank <= axis < rank:
+        raise ValueError(
+            f"{what} names axis {axis} for an array of shape {shape}, which has no such axis. "
+            f"Write None in {what} for what is the same in every sample."
+        )
+    return operator.index(axis) % rank
+
+
+class Mapped:
+    """What `vmap` returns. `jit` looks inside, to compile the function of one sample."""
+
+    def __init__(self, function: Function, in_axes: Any, out_axes: Any, size: int | None) -> None:
+        self.function, self.out_axes, self.size = function, out_axes, size
+        self.in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def given_axes(self, structure: trees.Structure) -> list[Any]:
+        """The entry of `in_axes` for each leaf of (args, kwargs). Keywords map along axis 0."""
+        args, kwargs = structure[2]
+        positional = trees.match(args, self.in_axes, "in_axes", prefix=True)
+        return positional + [0] * trees.count_leaves(kwargs)
+
+    def input_axes(self, given: Sequence[Any], shapes: Sequence[Shape]) -> tuple[list[Any], int]:
+        """The mapped axis of each array or None, and the batch's size."""
+        pairs = list(zip(given, shapes, strict=True))
+        axes = [at if at is None else _axis(at, len(s), "in_axes", s) for at, s in pairs]
+        sizes = [shape[at] for at, shape in zip(axes, shapes, strict=True) if at is not None]
+        sizes += [] if self.size is None else [self.size]
+        if not sizes:
+            raise ValueError("vmap has nothing to map over: give an axis in in_axes, or axis_size.")
+        if len(set(sizes)) > 1:
+            raise ValueError(
+                f"vmap got batches of different sizes, {sizes}. Make them equal, or write None "
+                "in in_axes for an argument that is the same in every sample."
+            )
+        return axes, sizes[0]
+
+    def output_axes(self, structure: trees.Structure, outputs: Sequence[Node]) -> list[Any]:
+        given = trees.match(structure, self.out_axes, "out_axes", prefix=True)
+        return [
+            at if at is None else _axis(at, node.ndim + 1, "out_axes", node.shape)
+            for at, node in zip(given, outputs, strict=True)
+        ]
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = trees.flatten((args, kwargs))
+        tensors = any(isinstance(leaf, Tensor) for leaf in leaves)
+        given = self.given_axes(structure)
+        batches = {at: as_node(leaves[at]) for at, axis in enumerate(given) if axis is not None}
+        axes, size = self.input_axes(
+            [given[at] for at in batches], [n.shape for n in batches.values()]
+        )
+        # A tensor can be indexed by a mapped integer, and a plain array cannot.
+        leaves = [
+            wrap(as_node(leaf)) if at not in batches and _is_numeric_array(leaf) else leaf
+            for at, leaf in enumerate(leaves)
+        ]
+        with Scope("vmap") as scope:
+            samples = []
+            for (at, node), axis in zip(batches.items(), axes, strict=True):
+                samples.append(scope.input(without(node.shape, [axis]), node.dtype, node.live))
+                leaves[at] = wrap(samples[-1])
+            args, kwargs = trees.unflatten(structure, leaves)
+            outputs, nesting = result_nodes(call(self.function, *args, **kwargs), "vmap")
+            graph = Graph(samples, outputs)
+        stacks = [move_axis(node, at, 0) for node, at in zip(batches.values(), axes, strict=True)]
+        connected = state.recording and (
+            any(node.live for node in stacks) or graph.captures_live(scope)
+        )
+        valueless = any(node.scope for node in (*stacks, *graph.captured))
+        with setting(recording=connected or valueless):
+            results = run_batched(graph, stacks, [True] * len(stacks))
+            placed = [
+                _place(node, batched, axis, size)
+                for (node, batched), axis in zip(
+                    results, self.output_axes(nesting, outputs), strict=True
+                )
+            ]
+        return trees.unflatten(
+            nesting, deliver(placed if connected else [*map(stop, placed)], tensors)
+        )
+
+
+def _is_numeric_array(leaf: Any) -> bool:
+    return isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fiub"
+
+
+def _place(node: Node, batched: bool, axis: int | None, size: int) -> Node:
+    if axis is not None:
+        return move_axis(node if batched else broadcast(node, (size, *node.shape)), 0, axis)
+    if batched:
+        raise ValueError(
+            "out_axes is None for a result that differs between samples. Give it an axis."
+        )
+    return node
+
+
+def vmap(
+    fun: Function, in_axes: Any = 0, out_axes: Any = 0, *, axis_size: int | None = None
+) -> Function:
+    """`fun` applied to every sample of a batch, in one vectorised pass.
+
+    `in_axes` and `out_axes` give each array's batch axis, or None for one that all samples share.
+    They nest like the arguments and the result, and one entry may stand for a whole container.
+    """
+    return named_after(fun, Mapped(accept(fun, "vmap"), in_axes, out_axes, axis_size))

@@ -1,0 +1,113 @@
+"""Gradients, and products of a Jacobian or Hessian with a vector."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from autodiff.core import trees
+from autodiff.core.node import full
+from autodiff.core.primitive import stop
+from autodiff.func.boundary import Function, accept, named_after, positions
+from autodiff.func.evaluation import Evaluation
+from autodiff.tensor import Tensor, is_weak, wrap
+from autodiff.transforms.forward import push_forward
+from autodiff.transforms.jacobians import settle
+from autodiff.transforms.reverse import pull_back
+
+Argnums = int | Sequence[int]
+
+
+def _gradient(run: Evaluation, argnums: Argnums) -> Any:
+    if run.output_structure != trees.LEAF or run.outputs[0].shape:
+        shapes = trees.unflatten(run.output_structure, [node.shape for node in run.outputs])
+        found = f"shape {shapes}" if run.output_structure == trees.LEAF else f"shapes {shapes}"
+        raise TypeError(
+            f"{run.transform} needs a function that returns one scalar, but it returned "
+            f"{found if run.outputs else shapes}. Sum the result, use jacobian, or pass "
+            "has_aux=True for (scalar, extras)."
+        )
+    with run.walking():
+        cotangents = pull_back(run.path, [full((), 1, run.outputs[0].dtype)])
+        gradients = list(map(settle, cotangents, run.inputs))
+    tree = trees.unflatten(run.input_structure, run.deliver(gradients))
+    return tree if isinstance(argnums, Sequence) else tree[0]
+
+
+def grad(fun: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """The gradient of a scalar function, nested like the arguments at `argnums`.
+
+    With `has_aux`, `fun` returns `(scalar, aux)` and the result is `(gradient, aux)`.
+    """
+    function, numbers = accept(fun, "grad"), positions(argnums, "argnums")
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        run = Evaluation("grad", function, args, kwargs, numbers, has_aux)
+        return (_gradient(run, argnums), run.aux()) if has_aux else _gradient(run, argnums)
+
+    return named_after(fun, gradient)
+
+
+def value_and_grad(fun: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+    """Like `grad`, but gives `(value, gradient)`, or `((value, aux), gradient)`."""
+    function, numbers = accept(fun, "value_and_grad"), positions(argnums, "argnums")
+
+    def both(*args: Any, **kwargs: Any) -> Any:
+        run = Evaluation("value_and_grad", function, args, kwargs, numbers, has_aux)
+        return (run.value(), run.aux()) if has_aux else run.value(), _gradient(run, argnums)
+
+    return named_after(fun, both)
+
+
+def jvp(
+    fun: Function, primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`(fun(*primals), Jacobian @ tangents)` by forward mode, and then `aux` with `has_aux`."""
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        raise TypeError(
+            f"jvp takes primals and tangents as tuples, but got {type(primals).__name__} and "
+            f"{type(tangents).__name__}. Write jvp(f, (x,), (v,))."
+        )
+    run = Evaluation("jvp", accept(fun, "jvp"), primals, {}, range(len(primals)), has_aux)
+    seeds = run.seeds(tangents, True, "tangents")
+    with run.walking(seeds):
+        pushed = list(map(settle, push_forward(run.path, seeds), run.outputs))
+    product = trees.unflatten(run.output_structure, run.deliver(pushed, seeds, tangents))
+    return (run.value(tangents), product, *([run.aux()] if has_aux else []))
+
+
+def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`(fun(*primals), pullback)`, and then `aux` with `has_aux`.
+
+    `pullback(cotangent)` gives `cotangent @ Jacobian`: a tuple with an entry for each primal.
+    """
+    run = Evaluation("vjp", accept(fun, "vjp"), primals, {}, range(len(primals)), has_aux)
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        seeds = run.seeds(cotangent, False, "The cotangent")
+        with run.walking(seeds):
+            pulled = list(map(settle, pull_back(run.path, seeds), run.inputs))
+        return trees.unflatten(run.input_structure, run.deliver(pulled, seeds, cotangent))
+
+    return (run.value(), pullback, *([run.aux()] if has_aux else []))
+
+
+def hvp(fun: Function) -> Function:
+    """`g(x, v, *args)`: the Hessian of `fun(x, *args)` times `v`, which is SciPy's `hessp`."""
+    gradient = grad(accept(fun, "hvp"))
+
+    def product(x: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
+        run = Evaluation("hvp", gradient, (x, *args), kwargs, [0], False)
+        seeds = run.seeds((v,), True, "v")
+        with run.walking(seeds):
+            pushed = list(map(settle, push_forward(run.path, seeds), run.outputs))
+        return trees.unflatten(run.output_structure, run.deliver(pushed, seeds, v))
+
+    return named_after(fun, product)
+
+
+def stop_gradient(x: Any) -> Any:
+    """The same values, in the same containers, as constants to every derivative."""
+    return trees.map_leaves(
+        lambda leaf: wrap(stop(leaf.node), is_weak(leaf)) if isinstance(leaf, Tensor) else leaf, x
+    )
