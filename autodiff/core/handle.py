@@ -1,0 +1,33 @@
+"""What the layers below `Tensor` may know of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from autodiff.core.node import Node
+
+
+class Handle:
+    """A user's reference to a node. Assignment may point it at another."""
+
+    __slots__ = ("weak",)
+
+    weak: bool
+    """Whether it stands for a Python number, and so promotes as one."""
+
+    @property
+    def node(self) -> Node:
+        raise NotImplementedError
+
+
+_make_handle: Callable[[Node], Any]
+
+
+def register_wrapper(make_handle: Callable[[Node], Handle]) -> None:
+    global _make_handle
+    _make_handle = make_handle
+
+
+def wrap(node: Node) -> Handle:
+    return _make_handle(node)

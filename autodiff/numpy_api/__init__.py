@@ -1,0 +1,11 @@
+"""NumPy's functions, composed from primitives. Importing a module here registers its functions."""
+
+from autodiff.numpy_api import (  # noqa: F401
+    arithmetic,
+    creation,
+    joining,
+    logic,
+    products,
+    reductions,
+    shapes,
+)

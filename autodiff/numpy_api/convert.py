@@ -1,0 +1,174 @@
+"""From what users pass to clean arrays and nodes, with NumPy's promotion."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.errors import UnsupportedError
+from autodiff.core.handle import Handle
+from autodiff.core.node import Node, constant
+from autodiff.core.state import state
+from autodiff.primitives.logic import cast
+from autodiff.primitives.slicing import concat
+from autodiff.primitives.structure import reshape
+
+FLOAT64, FLOAT32, INT64, BOOL = map(np.dtype, ("float64", "float32", "int64", "bool"))
+
+_SUPPORTED = {dtype: dtype for dtype in (FLOAT64, FLOAT32, INT64, BOOL)}
+_NUMBERS = (float, int, bool)
+_REMEDIES = {
+    "c": ("Complex", "Pass the real and imaginary parts as separate real arrays."),
+    "f": ("Floating-point", "Convert it with .astype(np.float32) or .astype(np.float64)."),
+    "O": ("Object", "Join tensors with np.stack, and convert numbers with .astype(float)."),
+    **dict.fromkeys("SUT", ("Text", "Parse it into numbers first, as .astype(float) does.")),
+}
+
+
+def clean_dtype(dtype: Any) -> np.dtype:
+    """The supported dtype that holds entries of `dtype`."""
+    dtype = np.dtype(dtype)
+    found = INT64 if dtype.kind in "iu" else _SUPPORTED.get(dtype)
+    if found is None and not dtype.isnative:
+        found = _SUPPORTED.get(dtype.newbyteorder("="))
+    if found is None:
+        cause, remedy = _REMEDIES.get(dtype.kind, ("Non-numeric", "Convert it to numbers first."))
+        name = "longdouble" if dtype.type is np.longdouble else dtype
+        raise UnsupportedError(
+            f"{cause} data of dtype {name} is not supported: only float64, float32, integers and "
+            f"bool are. {remedy}"
+        )
+    return found
+
+
+def _is_instance(x: Any, module: str, name: str) -> bool:
+    """isinstance, without importing a module that the user has not."""
+    return isinstance(x, getattr(sys.modules.get(module), name, ()))
+
+
+def clean_array(x: Any) -> np.ndarray:
+    """Plain data as an aligned array of a supported dtype. It may share memory with `x`."""
+    if type(x) is not np.ndarray:
+        entries = x if isinstance(x, list | tuple) and x and not np.isscalar(x[0]) else [x]
+        if any(_is_instance(each, "numpy.ma", "MaskedArray") for each in entries):
+            raise UnsupportedError(
+                "A masked array is not supported, as its mask would be lost. Pass "
+                "x.filled(value), and select with np.where(np.ma.getmaskarray(x), ...)."
+            )
+        if hasattr(x, "toarray"):
+            raise UnsupportedError("A sparse array is not supported here. Pass x.toarray().")
+        x = np.asarray(x)
+    dtype = _SUPPORTED.get(x.dtype) or clean_dtype(x.dtype)
+    if x.dtype is dtype and x.flags.aligned:
+        return x
+    if x.dtype.kind == "u" and x.itemsize == 8 and x.size and x.max() > np.iinfo(INT64).max:
+        raise UnsupportedError(f"{x.max()} does not fit int64. Convert with .astype(np.float64).")
+    return x.view(dtype) if x.dtype == dtype and x.flags.aligned else x.astype(dtype)
+
+
+def _is_immutable(memory: Any) -> bool:
+    while isinstance(memory, np.ndarray) and not memory.flags.writeable:
+        memory = memory.base
+    return memory is None or isinstance(memory, bytes)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """The array's present values, safe from later edits. A broadcast stays compact."""
+    if _is_immutable(array):
+        return array
+    if 0 not in array.strides or not array.size:
+        return array.copy("K")
+    compact = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    return np.broadcast_to(compact.copy("K"), array.shape)
+
+
+def holds_tensors(x: Any) -> bool:
+    if isinstance(x, list | tuple):
+        return any(holds_tensors(each) for each in x if type(each) not in _NUMBERS)
+    return isinstance(x, Handle | Node)
+
+
+def as_node(x: Any) -> Node:
+    """A node for a tensor, a node, plain data, or nested lists and tuples of those."""
+    if isinstance(x, Handle):
+        return x.node
+    if isinstance(x, Node):
+        return x
+    if type(x) is float:
+        return constant(np.float64(x))
+    if holds_tensors(x):
+        return stack_nodes(promote(*map(as_node, x)), 0)
+    array = clean_array(x)
+    return constant(array if isinstance(x, list | tuple | int | np.generic) else frozen(array))
+
+
+def stack_nodes(nodes: Sequence[Node], axis: int) -> Node:
+    shape = nodes[0].shape
+    for node in nodes:
+        if node.shape != shape:
+            raise ValueError(
+                f"Cannot stack shapes {shape} and {node.shape}: they must be the same. Use "
+                "np.broadcast_to on the smaller, or np.concatenate."
+            )
+    return concat([reshape(node, (*shape[:axis], 1, *shape[axis:])) for node in nodes], axis)
+
+
+def is_weak(x: Any) -> bool:
+    """Whether `x` takes the precision of what it meets, as a Python number does."""
+    return type(x) in _NUMBERS or (isinstance(x, Handle) and x.weak)
+
+
+def promote(*operands: Any, floating: bool = False, borrow: bool = False) -> list[Node]:
+    """The operands as nodes of NumPy's result dtype, which with `floating` is never an integer.
+
+    With `borrow` the caller vouches that its result shares no memory with them, so that plain
+    arrays need no copy unless the graph will keep them.
+    """
+    items: list[Any] = []
+    types: list[Any] = []
+    for x in operands:
+        if type(x) in _NUMBERS:
+            item = kind = x
+        elif isinstance(x, Handle | Node) or holds_tensors(x):
+            item = as_node(x)
+            kind = item.dtype.type(0).item() if is_weak(x) else item.dtype
+            borrow = borrow and item.scope is None and not (item.live and state.recording)
+        else:
+            item = clean_array(x)
+            kind = x.dtype if isinstance(x, np.ndarray | np.generic) else item.dtype
+        items.append(item)
+        types.append(kind)
+    dtype = np.result_type(*types)
+    dtype = FLOAT64 if floating and dtype.kind != "f" else clean_dtype(dtype)
+    return [_with_dtype(item, dtype, borrow) for item in items]
+
+
+def _with_dtype(item: Any, dtype: np.dtype, borrow: bool) -> Node:
+    if isinstance(item, Node):
+        return cast(item, dtype)
+    if not isinstance(item, np.ndarray):
+        return constant(dtype.type(item))
+    return cast(constant(item if borrow or item.dtype != dtype else frozen(item)), dtype)
+
+
+def as_floating(x: Any) -> Node:
+    node = as_node(x)
+    return node if node.dtype.kind == "f" else cast(node, FLOAT64)
+
+
+def as_boolean(x: Any) -> Node:
+    node = as_node(x)
+    return node if node.dtype == BOOL else node.differs(0)
+
+
+def astype(x: Any, dtype: Any, casting: Any = "unsafe") -> Node:
+    node, dtype = as_node(x), clean_dtype(dtype)
+    if casting != "unsafe" and not np.can_cast(node.dtype, dtype, casting):
+        raise TypeError(
+            f"Cannot cast {node.dtype} to {dtype} by the rule {casting!r}. Make the target a "
+            f"{node.dtype} tensor, or convert with .astype first."
+        )
+    return as_boolean(node) if dtype == BOOL else cast(node, dtype)

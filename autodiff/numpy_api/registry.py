@@ -1,0 +1,114 @@
+"""The table from NumPy's functions to ours.
+
+An implementation takes what the user passed and returns a node, a list or tuple of nodes, or a
+plain value. It has NumPy's parameter names and order, but lists only those that it supports:
+the ones after a gap are keyword-only. It never sees `out`.
+"""
+
+from __future__ import annotations
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from autodiff.core.errors import UnsupportedError
+from autodiff.core.primitive import Primitive
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+REMEDY = (
+    "Write it with supported operations, give it a derivative with autodiff.func.custom_jvp, or "
+    "call it on t.numpy() if no derivative is needed."
+)
+_UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "subok": True}
+
+
+class Implementation:
+    def __init__(
+        self, original: Any, function: Callable[..., Any], view: bool, direct: Primitive | None
+    ) -> None:
+        self.original, self.function, self.view, self.direct = original, function, view, direct
+        parameters = inspect.signature(function).parameters.values()
+        self.first = next(iter(parameters)).name
+        self.keywords = {each.name for each in parameters}
+        self.most_positional = sum(
+            sys.maxsize if each.kind is each.VAR_POSITIONAL else each.kind < each.KEYWORD_ONLY
+            for each in parameters
+        )
+
+    def fit(
+        self, arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> tuple[Sequence[Any], dict[str, Any], Any]:
+        """The arguments and keywords to call `function` with, and `out`."""
+        if len(arguments) <= self.most_positional and self.keywords.issuperset(keywords):
+            return arguments, keywords, None
+        defaults = _defaults(self.original)
+        surplus = arguments[self.most_positional :]
+        names = list(defaults)[self.most_positional :]
+        if len(surplus) > len(names):
+            raise UnsupportedError(
+                f"{name_of(self.original)} takes {self.most_positional} positional arguments on "
+                "tensors. Pass the others by keyword."
+            )
+        keywords = dict(zip(names, surplus, strict=False), **keywords)
+        out = keywords.pop("out", None)
+        if isinstance(self.original, np.ufunc):
+            defaults |= _UFUNC_DEFAULTS
+        for name in [name for name in keywords if name not in self.keywords]:
+            value, default = keywords.pop(name), defaults.get(name, inspect.Parameter.empty)
+            if value is not default and not (isinstance(value, str) and value == default):
+                raise UnsupportedError(
+                    f"{name_of(self.original)} does not support {name}= on tensors. "
+                    + ("Select with np.where instead." if name == "where" else "Leave it out.")
+                )
+        return arguments[: self.most_positional], keywords, out
+
+
+IMPLEMENTATIONS: dict[Any, Implementation] = {}
+
+
+def implements(
+    *originals: Any, view: bool = False, direct: Primitive | None = None
+) -> Callable[[Function], Function]:
+    """Register the decorated function for NumPy's functions, ufuncs or methods of ufuncs.
+
+    `view` says that NumPy may answer with views of the first argument. `direct` is a primitive
+    that does the whole job when all operands have one floating dtype.
+    """
+
+    def register(function: Function) -> Function:
+        for original in originals:
+            if original in IMPLEMENTATIONS:
+                raise ValueError(f"{name_of(original)} is implemented already.")
+            IMPLEMENTATIONS[original] = Implementation(original, function, view, direct)
+        return function
+
+    return register
+
+
+def find(original: Any) -> Implementation:
+    found = IMPLEMENTATIONS.get(original)
+    if found is None:
+        raise UnsupportedError(f"{name_of(original)} is not supported on tensors. {REMEDY}")
+    return found
+
+
+def name_of(original: Any) -> str:
+    owner = getattr(original, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"{name_of(owner)}.{original.__name__}"
+    module = "numpy" if getattr(np, original.__name__, None) is original else None
+    module = module or getattr(original, "__module__", None)
+    return (
+        f"{module.replace('numpy', 'np', 1)}.{original.__name__}" if module else original.__name__
+    )
+
+
+def _defaults(original: Any) -> dict[str, Any]:
+    try:
+        return {name: each.default for name, each in inspect.signature(original).parameters.items()}
+    except ValueError:  # older NumPy gives its C functions no signature
+        return {}

@@ -1,0 +1,151 @@
+"""A tensor's contents: its node, its flag, its entries, and its plain value."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.errors import TraceError, user_line
+from autodiff.core.handle import Handle
+from autodiff.core.node import Node, Shape
+from autodiff.core.state import state
+from autodiff.numpy_api.convert import as_boolean
+from autodiff.tensor.access import Link
+from autodiff.tensor.storage import Storage
+
+_KEEP_TENSORS = (
+    "Join tensors with np.stack instead of np.array, and use NumPy's functions instead of math's. "
+    "Wrap code that was written for plain arrays in autodiff.func.traceable."
+)
+_BRANCH = "Use np.where instead of branching, or wrap the function in autodiff.func.traceable."
+
+
+class Contents(Handle):
+    """A node, or once the tensor is viewed or edited, a link to where the node is kept."""
+
+    __slots__ = ("__weakref__", "_link", "_node")
+
+    _link: Link | None
+    _node: Any
+
+    @property
+    def node(self) -> Node:
+        return self._node if self._link is None else self._link.read()
+
+    def _linked(self) -> Link:
+        if self._link is None:
+            self._link, self._node = Storage(self._node), None
+        return self._link
+
+    @property
+    def shape(self) -> Shape:
+        return self._node.shape if self._link is None else self._link.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return (self._node if self._link is None else self._link.storage.node).dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def stop_gradient(self) -> bool:
+        """Whether derivatives ignore this tensor. Setting it affects later uses only."""
+        return not self.node.live
+
+    @stop_gradient.setter
+    def stop_gradient(self, stopped: bool) -> None:
+        if not isinstance(stopped, bool | np.bool_):
+            raise TypeError(f"stop_gradient must be True or False, not {stopped!r}.")
+        node = self.node
+        if node.live != stopped:
+            return
+        if node.dtype.kind != "f":
+            raise TypeError(
+                f"A tensor of dtype {node.dtype} has no gradient. Make it a float first, with "
+                "to_tensor(data, dtype=np.float64, stop_gradient=False)."
+            )
+        if not isinstance(self._link, Storage):
+            self._link, self._node = Storage(node), None
+        self._link.set_live(not stopped)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("A 0-d tensor has no len(). Use .size, or .reshape(-1) first.")
+        return self.shape[0]
+
+    def numpy(self) -> np.ndarray:
+        """A fresh, writable copy of the value, with no derivative."""
+        remedy = "Return the tensor from the function, and read the result."
+        return np.array(self.node.require_value(".numpy()", remedy), order="C")
+
+    def item(self, *index: Any) -> Any:
+        return self.node.require_value(".item()", _KEEP_TENSORS).item(*index)
+
+    def tolist(self) -> Any:
+        return self.node.require_value(".tolist()", "Use list(t), which gives tensors.").tolist()
+
+    def _plain(self, purpose: str) -> Any:
+        """The value, unless handing it out would lose a derivative."""
+        node = self.node
+        remedy = f"{_KEEP_TENSORS} Where a value is known, .numpy() gives it without a derivative."
+        value = node.require_value(purpose, remedy)
+        if node.live and state.recording:
+            raise TraceError(f"{user_line()}: {purpose} would drop a tensor's derivative. {remedy}")
+        return value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        value = self._plain("Converting to a plain array")
+        if copy is False:
+            raise ValueError("A tensor never shares memory with an array. Leave out copy=False.")
+        return np.array(value, dtype)
+
+    def __float__(self) -> float:
+        return float(self._plain("float()"))
+
+    def __int__(self) -> int:
+        # An integer is piecewise constant, so it has no derivative to lose.
+        return int(self.node.require_value("int()", "Use .astype(int), which gives a tensor."))
+
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind != "i":
+            raise TypeError(
+                f"Only a 0-d integer tensor is an index, not {self.dtype} of shape {self.shape}."
+            )
+        remedy = "Pass a length as a plain int, and make a plain array a tensor to index it."
+        return int(self.node.require_value("A plain index or length", remedy))
+
+    def __bool__(self) -> bool:
+        if self.size != 1:
+            raise ValueError(
+                f"The truth value of a tensor of shape {self.shape} is ambiguous. Use np.any or "
+                "np.all, or select entries with np.where."
+            )
+        return bool(as_boolean(self).require_value("An `if`, `while` or bool()", _BRANCH))
+
+    def __repr__(self) -> str:
+        node = self.node
+        details = f"dtype={node.dtype}, stop_gradient={not node.live}"
+        if node.value is None:
+            return f"Tensor(shape={node.shape}, {details})"
+        entries = np.array2string(np.asarray(node.value), separator=", ", prefix="Tensor(")
+        return f"Tensor({entries}, {details})"
+
+    def __format__(self, specification: str) -> str:
+        value = self.node.value if specification else None
+        return str(self) if value is None else format(value, specification)

@@ -1,0 +1,174 @@
+"""What a tensor shares with its views: the current node, and the writes that still wait."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.node import Node, Shape, constant
+from autodiff.core.primitive import stop
+from autodiff.core.state import setting, state
+from autodiff.numpy_api.assignment import flat
+from autodiff.primitives.identity import identity, stand_in
+from autodiff.primitives.indexing import take
+from autodiff.tensor.layout import find_block, offset_in
+from autodiff.tensor.queue import WriteQueue
+
+_BULK_SHARE = 16
+"""Touching at least one entry in this many pays for copying them all."""
+
+_SMALL_WRITES = 4
+"""This many small writes in a row copy the array; later ones are queued."""
+
+
+class Storage:
+    """The whole array. Like a `View`, it has a `storage`, a `layout`, and can be `read`."""
+
+    __slots__ = ("_layout", "_positions", "leaf", "node", "paused", "queue", "streak", "version")
+
+    def __init__(self, node: Node, leaf: bool = False) -> None:
+        self.node = node
+        """The contents, apart from what is in the queue."""
+        self.leaf = leaf
+        """Whether the user made the node live, and so expects it to keep its identity."""
+        self.paused: tuple[Node, bool] | None = None
+        """The node and `leaf` from before the gradient was stopped."""
+        self.queue: WriteQueue | None = None
+        self.version = self.streak = 0
+        self._layout: np.ndarray | None = None
+        self._positions: np.ndarray | None = None
+
+    @property
+    def storage(self) -> Storage:
+        return self
+
+    @property
+    def shape(self) -> Shape:
+        return self.node.shape
+
+    @property
+    def layout(self) -> np.ndarray:
+        if self._layout is None:
+            self._layout = np.empty(self.node.shape, np.bool_)
+        return self._layout
+
+    def positions(self, layout: np.ndarray) -> np.ndarray:
+        """The flat position of each entry of a layout."""
+        if self._positions is None:
+            self._positions = np.arange(self.node.size).reshape(self.node.shape)
+        if layout is self._layout:
+            return self._positions
+        width = self._positions.itemsize
+        offset = offset_in(self.layout, layout) * width if layout.size else 0
+        strides = [stride * width for stride in layout.strides]
+        return np.ndarray(layout.shape, np.int64, self._positions, offset, strides)
+
+    def read(self) -> Node:
+        if self.queue is not None:
+            self.node, self.queue = self.queue.flush(), None
+        self.streak = 0
+        return self.node
+
+    def _is_bulk(self, count: int) -> bool:
+        return count * _BULK_SHARE >= self.layout.size
+
+    def read_layout(self, layout: np.ndarray) -> Node:
+        if self.queue is None or self._is_bulk(layout.size):
+            block = find_block(self.layout, layout)
+            if block is not None:
+                return block.read(self.node if self.queue is None else self.read(), layout.shape)
+        return self.read_positions(self.positions(layout))
+
+    def read_positions(self, positions: Any) -> Node:
+        if self.queue is not None and not self._is_bulk(positions.size):
+            return self.queue.read(positions)
+        return take(flat(self.read()), constant(np.array(positions)), 0)
+
+    def replace(self, value: Node) -> None:
+        self.check_writable()
+        if self.leaf:
+            # The same serial and notes, so that .grad and hooks survive an update.
+            remedy = "Assign to a copy of it instead."
+            value = self.node.outline(value.require_value("Updating a live leaf", remedy))
+        self.node, self.queue = value, None
+        self._changed()
+
+    def write_layout(self, layout: np.ndarray, value: Node) -> None:
+        """Write a value of the layout's shape, which is not empty."""
+        self.check_writable()
+        few = self.queue is None and self.streak < _SMALL_WRITES
+        is_direct = few or self.leaf or self._is_bulk(layout.size)
+        block = find_block(self.layout, layout) if is_direct else None
+        if block is None:
+            self.write_positions(self.positions(layout), value)
+            return
+        streak, value = self.streak + 1, as_recorded(value)
+        with setting(recording=not self.leaf):
+            edited = block.write(self.read(), value)
+            edited = identity(edited) if edited is value and edited.live else edited
+        self.replace(edited)
+        self.streak = streak
+
+    def write_positions(self, positions: Any, value: Node) -> None:
+        self.check_writable()
+        queue = self.queue or WriteQueue(self.node)
+        queue.write(positions, as_recorded(value))
+        if self.leaf:
+            self.replace(queue.flush())
+        else:
+            self.queue = queue
+            self._changed()
+
+    def check_writable(self) -> None:
+        if self.leaf and state.recording:
+            raise ValueError(
+                "A leaf with stop_gradient=False cannot be edited in place while recording. "
+                "Edit t.copy() instead, or update it under `with autodiff.no_grad():`."
+            )
+
+    def _changed(self) -> None:
+        self.version += 1
+        self.paused = None
+
+    def set_live(self, live: bool) -> None:
+        """Cut later uses off from the node's history, or undo that, or make it a leaf."""
+        node = self.read()
+        if node.live == live:
+            return
+        if not live:
+            self.paused, self.node, self.leaf = (node, self.leaf), stop(node), False
+        elif self.paused is not None:
+            (self.node, self.leaf), self.paused = self.paused, None
+        else:
+            self.node, self.leaf = stand_in(node), node.scope is None
+
+
+def as_recorded(value: Node) -> Node:
+    """What is written while recording is off has no history, whenever it is read."""
+    return value if state.recording else stop(value)
+
+
+class View:
+    """Part of a storage. Its node is remade, as it was first made, after the storage changes."""
+
+    __slots__ = ("layout", "node", "recording", "storage", "version")
+
+    def __init__(self, parent: Storage | View, layout: np.ndarray, node: Node | None) -> None:
+        self.storage: Storage = parent.storage
+        self.layout, self.node = layout, node
+        self.version = self.storage.version
+        self.recording: bool = state.recording and (isinstance(parent, Storage) or parent.recording)
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout.shape
+
+    def read(self) -> Node:
+        storage = self.storage
+        if self.node is None or self.version != storage.version:
+            with setting(recording=self.recording):
+                node = storage.read_layout(self.layout)
+                self.node = identity(node) if node.live else node
+            self.version = storage.version
+        return self.node

@@ -1,0 +1,356 @@
+"""The tensor, and how NumPy's functions and Python's operators reach their implementations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.errors import TraceError, UnsupportedError, user_line
+from autodiff.core.handle import register_wrapper
+from autodiff.core.node import Node, constant, next_serial
+from autodiff.core.primitive import stop
+from autodiff.numpy_api.assignment import add_at
+from autodiff.numpy_api.convert import (
+    FLOAT32,
+    FLOAT64,
+    as_node,
+    astype,
+    clean_dtype,
+    is_weak,
+    promote,
+)
+from autodiff.numpy_api.indexing import read_key, select
+from autodiff.numpy_api.registry import IMPLEMENTATIONS, REMEDY, Implementation, find, name_of
+from autodiff.primitives.identity import identity
+from autodiff.primitives.structure import broadcast, reshape
+from autodiff.tensor import access
+from autodiff.tensor.contents import Contents
+from autodiff.tensor.storage import Storage, View, as_recorded
+
+_new = object.__new__
+
+
+def wrap(node: Node, weak: bool = False) -> Tensor:
+    tensor = _new(Tensor)
+    tensor._node = node
+    tensor._link = None
+    tensor.weak = weak
+    return tensor
+
+
+def _wrap_link(link: access.Link) -> Tensor:
+    tensor = _new(Tensor)
+    tensor._node, tensor._link, tensor.weak = None, link, False
+    return tensor
+
+
+def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tensor:
+    """A tensor with a copy of `data` and no history. Its derivatives start at itself."""
+    return Tensor(data, dtype, stop_gradient)
+
+
+def _own(node: Node, start: int) -> Node:
+    """A live node from before serial `start` is another tensor's, and must not be shared."""
+    return identity(node) if node.live and node.serial < start else node
+
+
+def _wrap_results(result: Any, start: int) -> Any:
+    if type(result) is Node:
+        return wrap(_own(result, start))
+    if isinstance(result, list | tuple):
+        results = [_wrap_results(each, start) for each in result]
+        kind: Any = type(result)
+        return kind(*results) if hasattr(kind, "_fields") else kind(results)
+    return result
+
+
+def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    """One of NumPy's functions on tensors."""
+    implementation = find(original)
+    fitted, keywords, out = implementation.fit(arguments, keywords)
+    # Reading a node may finish waiting writes, which must not count as part of this call.
+    for each in (*fitted, *keywords.values()):
+        _settle(each)
+    start = next_serial()
+    result = implementation.function(*fitted, **keywords)
+    if out is not None:
+        return _store(original, out, result, start)
+    result = _wrap_results(result, start)
+    if implementation.view:
+        _link_views(implementation, fitted, keywords, result)
+    return result
+
+
+def _settle(argument: Any) -> None:
+    for each in argument if isinstance(argument, list | tuple) else (argument,):
+        if isinstance(each, Tensor) and each._link is not None:
+            each._link.read()
+
+
+def _link_views(
+    implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any], result: Any
+) -> None:
+    if not arguments:
+        keywords = dict(keywords)
+        arguments = [keywords.pop(implementation.first)]
+    base, *rest = arguments
+    if not (isinstance(base, Tensor) and base._is_mutable()):
+        return
+    parent = base._linked()
+    rest = [_plain_option(each) for each in rest]
+    options = {name: _plain_option(each) for name, each in keywords.items()}
+    layouts = implementation.original(parent.layout, *rest, **options)
+    pairs = [(result, layouts)] if isinstance(result, Tensor) else zip(result, layouts, strict=True)
+    for tensor, layout in pairs:
+        view = access.view_of(parent, layout, tensor._node)
+        if view is not None:
+            tensor._node, tensor._link = None, view
+
+
+def _plain_option(option: Any) -> Any:
+    return option.tolist() if isinstance(option, Tensor) else option
+
+
+def _check_target(action: str, target: Any) -> None:
+    if not isinstance(target, Tensor):
+        raise TraceError(
+            f"{user_line()}: {action} would write a tensor into a plain array, and drop its "
+            "derivative. Write `a = a + t` instead of `a += t`, make the target with "
+            "np.zeros_like(t) or np.stack, or wrap the function in autodiff.func.traceable. "
+            "t.numpy() gives the value alone."
+        )
+    if not target._is_mutable():
+        raise TypeError(
+            "A 0-d result is an immutable scalar, as in NumPy. Bind a new name to the new value, "
+            "or make a 0-d array with to_tensor."
+        )
+
+
+def _store(original: Any, out: Any, result: Any, start: int) -> Any:
+    if isinstance(out, tuple):
+        if len(out) > 1:
+            pairs = zip(out, result, strict=True)
+            return tuple(
+                _wrap_results(part, start) if each is None else _store(original, each, part, start)
+                for each, part in pairs
+            )
+        out = out[0]
+    _check_target(f"{name_of(original)} with out=", out)
+    if result.shape != out.shape and not isinstance(original, np.ufunc):
+        raise ValueError(f"out has shape {out.shape}, but must have shape {result.shape}.")
+    value = broadcast(astype(result, out.dtype, "same_kind"), out.shape)
+    access.write_all(out._linked(), _own(value, start))
+    return out
+
+
+def _call_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    if method == "at":
+        return _call_at(ufunc, *inputs)
+    if method == "outer":
+        left, right = map(as_node, inputs)
+        inputs = [reshape(left, left.shape + (1,) * right.ndim), right]
+    elif method != "__call__":
+        return call(getattr(ufunc, method), *inputs, **keywords)
+    dtype = keywords.pop("dtype", None)
+    if dtype is None:
+        return call(ufunc, *inputs, **keywords)
+    if np.dtype(dtype) not in (FLOAT64, FLOAT32) or f"{'d' * ufunc.nin}->d" not in ufunc.types:
+        raise UnsupportedError(
+            f"{name_of(ufunc)} does not support dtype={np.dtype(dtype)} on tensors. Convert the "
+            "operands or the result with .astype."
+        )
+    return call(ufunc, *(astype(each, dtype) for each in inputs), **keywords)
+
+
+def _call_at(ufunc: np.ufunc, target: Any, key: Any, value: Any = None) -> None:
+    _check_target(f"{name_of(ufunc)}.at", target)
+    if ufunc not in (np.add, np.subtract):
+        raise UnsupportedError(f"{name_of(ufunc)}.at is not supported on tensors. {REMEDY}")
+    updates = promote(as_node(np.zeros((), target.dtype)), value)[1]
+    updates = as_recorded(updates if ufunc is np.add else -updates)
+    access.edit(target._linked(), lambda node: add_at(node, read_key(key), updates))
+
+
+def _is_foreign(other: Any) -> bool:
+    """Whether an operator should leave the job to `other`."""
+    return other is None or getattr(other, "__array_ufunc__", True) is None
+
+
+def _unary(ufunc: np.ufunc) -> Callable[[Tensor], Tensor]:
+    def method(self: Tensor) -> Tensor:
+        result = self.__array_ufunc__(ufunc, "__call__", self)
+        result.weak = self.weak
+        return result
+
+    return method
+
+
+def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
+    found = IMPLEMENTATIONS.get(ufunc)
+    direct = found.direct if found else None
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        if direct is not None:
+            x = self._node if self._link is None else self._link.read()
+            dtype, kind = x.dtype, type(other)
+            if dtype is FLOAT64 or dtype is FLOAT32:
+                if kind is Tensor:
+                    y = other._node if other._link is None else other._link.read()
+                    if y.dtype is dtype and not reflected:
+                        return wrap(direct(x, y), self.weak and other.weak)
+                elif kind is float or kind is int:
+                    y = constant(dtype.type(other))
+                    return wrap(direct(y, x) if reflected else direct(x, y), self.weak)
+        if _is_foreign(other):
+            return NotImplemented
+        result = call(ufunc, other, self) if reflected else call(ufunc, self, other)
+        if self.weak and is_weak(other) and isinstance(result, Tensor):
+            result.weak = True
+        return result
+
+    return method
+
+
+def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
+    """An operator, its reflection, and its form in place."""
+
+    def in_place(self: Tensor, other: Any) -> Tensor:
+        return call(ufunc, self, other, out=self) if self._is_mutable() else NotImplemented
+
+    return _binary(ufunc), _binary(ufunc, reflected=True), in_place
+
+
+def _method(original: Any) -> Callable[..., Any]:
+    def method(self: Tensor, *arguments: Any, **keywords: Any) -> Any:
+        return call(original, self, *arguments, **keywords)
+
+    method.__name__, method.__doc__ = original.__name__, f"{name_of(original)} of this tensor."
+    return method
+
+
+class Tensor(Contents):
+    """An array that NumPy's functions and operators work on, and that derivatives flow through."""
+
+    __slots__ = ()
+    __array_priority__ = 100.0
+    __pandas_priority__ = 5000
+    __hash__ = object.__hash__
+
+    def __init__(self, data: Any, dtype: Any = None, stop_gradient: bool = True) -> None:
+        if dtype is not None and isinstance(data, np.ndarray) and data.dtype.kind == "f":
+            data = data.astype(clean_dtype(dtype), copy=False)
+        node = stop(as_node(data))
+        self._node, self.weak = None, False
+        self._link = Storage(node if dtype is None else astype(node, dtype))
+        self.stop_gradient = stop_gradient
+
+    def _is_mutable(self) -> bool:
+        return self._link is not None or self._node.shape != ()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+        if len(inputs) == 1 and not keywords and method == "__call__":
+            direct = find(ufunc).direct
+            x = self._node if self._link is None else self._link.read()
+            if direct is not None and (x.dtype is FLOAT64 or x.dtype is FLOAT32):
+                return wrap(direct(x))
+        return _call_ufunc(ufunc, method, inputs, keywords)
+
+    def __array_function__(
+        self, function: Any, types: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+    ) -> Any:
+        return call(function, *arguments, **keywords)
+
+    def __getitem__(self, key: Any) -> Tensor:
+        if not self.shape:
+            start = next_serial()
+            return wrap(_own(select(self.node, read_key(key)), start))
+        found = access.read_item(self._linked(), read_key(key))
+        return _wrap_link(found) if isinstance(found, View) else wrap(found)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _check_target("Assignment", self)
+        link, key = self._linked(), read_key(key)
+        # `t[a:b] += v` has already written through the view that it now assigns.
+        if not (isinstance(value, Tensor) and access.is_same_view(link, key, value._link)):
+            access.write_item(link, key, astype(value, self.dtype))
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.sum(self == value))
+
+    __neg__, __pos__ = _unary(np.negative), _unary(np.positive)
+    __abs__, __invert__ = _unary(np.absolute), _unary(np.invert)
+    __add__, __radd__, __iadd__ = _arithmetic(np.add)
+    __sub__, __rsub__, __isub__ = _arithmetic(np.subtract)
+    __mul__, __rmul__, __imul__ = _arithmetic(np.multiply)
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic(np.divide)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic(np.floor_divide)
+    __mod__, __rmod__, __imod__ = _arithmetic(np.remainder)
+    __pow__, __rpow__, __ipow__ = _arithmetic(np.power)
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic(np.matmul)
+    __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
+    __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
+    __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, reflected=True)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __eq__: Any = _binary(np.equal)
+    __ne__: Any = _binary(np.not_equal)
+
+    all, any = _method(np.all), _method(np.any)
+    argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
+    clip, round, conj = _method(np.clip), _method(np.round), _method(np.conjugate)
+    cumprod, cumsum = _method(np.cumprod), _method(np.cumsum)
+    diagonal, dot, trace = _method(np.diagonal), _method(np.dot), _method(np.trace)
+    max, min, prod, sum = _method(np.max), _method(np.min), _method(np.prod), _method(np.sum)
+    mean, std, var = _method(np.mean), _method(np.std), _method(np.var)
+    nonzero, repeat, take = _method(np.nonzero), _method(np.repeat), _method(np.take)
+    ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
+    T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+
+    def reshape(self, *shape: Any, **keywords: Any) -> Tensor:
+        return call(np.reshape, self, shape[0] if len(shape) == 1 else shape, **keywords)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        return call(np.transpose, self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: str = "C") -> Tensor:
+        return self.ravel(order).copy()
+
+    def astype(self, dtype: Any, *, casting: str = "unsafe", copy: bool = True) -> Tensor:
+        if not copy and self.dtype == dtype and not self.weak:
+            return self
+        node = self.node
+        return wrap(_own(astype(node, dtype, casting), node.serial + 1))
+
+    def copy(self, order: str = "C") -> Tensor:
+        """A tensor of its own, which stays in the graph. Tensors always count as C-ordered."""
+        if order not in ("C", "K", "A"):
+            raise UnsupportedError(f"Tensor.copy does not support order={order!r}. Leave it out.")
+        return call(np.copy, self)
+
+    clone = __copy__ = copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        if self._link is not None and self._link is self._link.storage and self._link.storage.leaf:
+            return Tensor(self, stop_gradient=False)
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Tensor, (self.numpy(), None, self.stop_gradient)
+
+    def detach(self) -> Tensor:
+        """The same value, with no history."""
+        return wrap(stop(self.node), self.weak)
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+
+register_wrapper(wrap)
