@@ -29,8 +29,7 @@ def read_item(link: Link, key: Key) -> Node | View:
     storage = link.storage
     plain = None if storage.queue is None else plain_key(key)
     if plain is None:
-        # Reading part of a storage must not end its streak of small writes.
-        whole = storage.node if link is storage and storage.queue is None else link.read()
+        whole = link.read()
         node = select(whole, key)
         node = identity(node) if node is whole and node.live else node
         view = view_of(link, link.layout[key], node) if node.shape and is_basic(key) else None

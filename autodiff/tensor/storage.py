@@ -19,7 +19,7 @@ _BULK_SHARE = 16
 """Touching at least one entry in this many pays for copying them all."""
 
 _SMALL_WRITES = 4
-"""This many small writes in a row copy the array; later ones are queued."""
+"""This many small writes copy the array; later ones are queued."""
 
 
 class Storage:
@@ -66,8 +66,7 @@ class Storage:
 
     def read(self) -> Node:
         if self.queue is not None:
-            self.node, self.queue = self.queue.flush(), None
-        self.streak = 0
+            self.node, self.queue, self.streak = self.queue.flush(), None, 0
         return self.node
 
     def _is_bulk(self, count: int) -> bool:
@@ -103,12 +102,12 @@ class Storage:
         if block is None:
             self.write_positions(self.positions(layout), value)
             return
-        streak, value = self.streak + 1, as_recorded(value)
+        value = as_recorded(value)
         with setting(recording=not self.leaf):
             edited = block.write(self.read(), value)
             edited = identity(edited) if edited is value and edited.live else edited
         self.replace(edited)
-        self.streak = streak
+        self.streak += not self._is_bulk(layout.size)
 
     def write_positions(self, positions: Any, value: Node) -> None:
         self.check_writable()

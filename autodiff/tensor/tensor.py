@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.errors import TraceError, UnsupportedError, user_line
 from autodiff.core.handle import register_wrapper
-from autodiff.core.node import Node, constant, next_serial
+from autodiff.core.node import BULKY, Node, constant, next_serial
 from autodiff.core.primitive import stop
 from autodiff.numpy_api.assignment import add_at
 from autodiff.numpy_api.convert import (
@@ -51,16 +51,24 @@ def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tenso
     return Tensor(data, dtype, stop_gradient)
 
 
-def _own(node: Node, start: int) -> Node:
-    """A live node from before serial `start` is another tensor's, and must not be shared."""
-    return identity(node) if node.live and node.serial < start else node
+def _own(node: Node, start: int, arguments: Sequence[Any] = ()) -> Node:
+    """A live node is never shared: one from before serial `start`, or an argument's, is renewed."""
+    shared = node.live and (node.serial < start or _is_held(node, arguments))
+    return identity(node) if shared else node
 
 
-def _wrap_results(result: Any, start: int) -> Any:
+def _is_held(node: Node, holder: Any) -> bool:
+    """Reading a view, or a tensor whose writes were waiting, gives it a new node."""
+    if isinstance(holder, Tensor):
+        return holder._link is not None and holder._link.node is node
+    return isinstance(holder, list | tuple) and any(_is_held(node, each) for each in holder)
+
+
+def _wrap_results(result: Any, start: int, arguments: Sequence[Any]) -> Any:
     if type(result) is Node:
-        return wrap(_own(result, start))
+        return wrap(_own(result, start, arguments))
     if isinstance(result, list | tuple):
-        results = [_wrap_results(each, start) for each in result]
+        results = [_wrap_results(each, start, arguments) for each in result]
         kind: Any = type(result)
         return kind(*results) if hasattr(kind, "_fields") else kind(results)
     return result
@@ -70,43 +78,39 @@ def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
     """One of NumPy's functions on tensors."""
     implementation = find(original)
     fitted, keywords, out = implementation.fit(arguments, keywords)
-    # Reading a node may finish waiting writes, which must not count as part of this call.
-    for each in (*fitted, *keywords.values()):
-        _settle(each)
+    if implementation.view and not fitted:
+        fitted = [keywords.pop(implementation.first)]
+    if implementation.view and isinstance(fitted[0], Tensor) and fitted[0]._is_mutable():
+        return _call_for_views(implementation, fitted, keywords)
+    result = _run(implementation, fitted, keywords)
+    return result if out is None else _store(original, out, result)
+
+
+def _run(implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     start = next_serial()
-    result = implementation.function(*fitted, **keywords)
-    if out is not None:
-        return _store(original, out, result, start)
-    result = _wrap_results(result, start)
-    if implementation.view:
-        _link_views(implementation, fitted, keywords, result)
-    return result
+    result = implementation.function(*arguments, **keywords)
+    return _wrap_results(result, start, (*arguments, *keywords.values()))
 
 
-def _settle(argument: Any) -> None:
-    for each in argument if isinstance(argument, list | tuple) else (argument,):
-        if isinstance(each, Tensor) and each._link is not None:
-            each._link.read()
-
-
-def _link_views(
-    implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any], result: Any
-) -> None:
-    if not arguments:
-        keywords = dict(keywords)
-        arguments = [keywords.pop(implementation.first)]
-    base, *rest = arguments
-    if not (isinstance(base, Tensor) and base._is_mutable()):
-        return
-    parent = base._linked()
-    rest = [_plain_option(each) for each in rest]
+def _call_for_views(
+    implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    parent = arguments[0]._linked()
+    # While writes wait, a view gets its node only when it is read.
+    result = None if parent.storage.queue else _run(implementation, arguments, keywords)
     options = {name: _plain_option(each) for name, each in keywords.items()}
-    layouts = implementation.original(parent.layout, *rest, **options)
+    layouts = implementation.original(parent.layout, *map(_plain_option, arguments[1:]), **options)
+    if result is None:
+        view = access.view_of(parent, layouts, None) if isinstance(layouts, np.ndarray) else None
+        if view is not None:
+            return _wrap_link(view)
+        result = _run(implementation, arguments, keywords)
     pairs = [(result, layouts)] if isinstance(result, Tensor) else zip(result, layouts, strict=True)
     for tensor, layout in pairs:
         view = access.view_of(parent, layout, tensor._node)
         if view is not None:
             tensor._node, tensor._link = None, view
+    return result
 
 
 def _plain_option(option: Any) -> Any:
@@ -128,20 +132,16 @@ def _check_target(action: str, target: Any) -> None:
         )
 
 
-def _store(original: Any, out: Any, result: Any, start: int) -> Any:
+def _store(original: Any, out: Any, result: Any) -> Any:
     if isinstance(out, tuple):
         if len(out) > 1:
             pairs = zip(out, result, strict=True)
-            return tuple(
-                _wrap_results(part, start) if each is None else _store(original, each, part, start)
-                for each, part in pairs
-            )
+            return tuple(part if to is None else _store(original, to, part) for to, part in pairs)
         out = out[0]
     _check_target(f"{name_of(original)} with out=", out)
     if result.shape != out.shape and not isinstance(original, np.ufunc):
         raise ValueError(f"out has shape {out.shape}, but must have shape {result.shape}.")
-    value = broadcast(astype(result, out.dtype, "same_kind"), out.shape)
-    access.write_all(out._linked(), _own(value, start))
+    access.write_all(out._linked(), broadcast(astype(result, out.dtype, "same_kind"), out.shape))
     return out
 
 
@@ -180,6 +180,18 @@ def _is_foreign(other: Any) -> bool:
     return other is None or getattr(other, "__array_ufunc__", True) is None
 
 
+def _partner(x: Node, other: Any) -> Node | None:
+    """A node for the other operand, if it plainly needs no promotion to meet the floating `x`."""
+    kind = type(other)
+    if kind is float or kind is x.dtype.type:
+        return constant(x.dtype.type(other))
+    if kind is Tensor:
+        return other.node if other.dtype is x.dtype else None
+    if kind is np.ndarray and other.dtype is x.dtype and other.size <= BULKY:
+        return constant(other.copy())
+    return None
+
+
 def _unary(ufunc: np.ufunc) -> Callable[[Tensor], Tensor]:
     def method(self: Tensor) -> Tensor:
         result = self.__array_ufunc__(ufunc, "__call__", self)
@@ -205,6 +217,8 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any],
                 elif kind is float or kind is int:
                     y = constant(dtype.type(other))
                     return wrap(direct(y, x) if reflected else direct(x, y), self.weak)
+                elif (y := _partner(x, other)) is not None:
+                    return wrap(direct(y, x) if reflected else direct(x, y))
         if _is_foreign(other):
             return NotImplemented
         result = call(ufunc, other, self) if reflected else call(ufunc, self, other)
@@ -252,11 +266,16 @@ class Tensor(Contents):
         return self._link is not None or self._node.shape != ()
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
-        if len(inputs) == 1 and not keywords and method == "__call__":
-            direct = find(ufunc).direct
+        direct = None if keywords or method != "__call__" else find(ufunc).direct
+        if direct is not None:
             x = self._node if self._link is None else self._link.read()
-            if direct is not None and (x.dtype is FLOAT64 or x.dtype is FLOAT32):
-                return wrap(direct(x))
+            if x.dtype is FLOAT64 or x.dtype is FLOAT32:
+                if len(inputs) == 1:
+                    return wrap(direct(x))
+                first = inputs[0] is self
+                y = _partner(x, inputs[first]) if len(inputs) == 2 else None
+                if y is not None:
+                    return wrap(direct(x, y) if first else direct(y, x))
         return _call_ufunc(ufunc, method, inputs, keywords)
 
     def __array_function__(
@@ -266,8 +285,8 @@ class Tensor(Contents):
 
     def __getitem__(self, key: Any) -> Tensor:
         if not self.shape:
-            start = next_serial()
-            return wrap(_own(select(self.node, read_key(key)), start))
+            node = self.node
+            return wrap(_own(select(node, read_key(key)), node.serial + 1))
         found = access.read_item(self._linked(), read_key(key))
         return _wrap_link(found) if isinstance(found, View) else wrap(found)
 
