@@ -60,23 +60,31 @@ def count_leaves(structure: Structure) -> int:
 
 def match(structure: Structure, tree: Any, what: str, prefix: bool = False) -> list[Any]:
     """One entry of `tree` for each leaf of `structure`. In a `prefix`, one may stand for many."""
+    entries: list[Any] = []
+    if not _match(structure, tree, prefix, entries):
+        raise ValueError(
+            f"{what} is nested as {describe(flatten(tree)[1])}, but must be nested as "
+            f"{describe(structure)}."
+        )
+    return entries
+
+
+def _match(structure: Structure, tree: Any, prefix: bool, entries: list[Any]) -> bool:
     split = _children(tree)
     if split is None and prefix:
-        return [tree] * count_leaves(structure)
-    if structure is None and tree is None:
-        return []
-    if structure == LEAF and tree is not None and not (prefix and split):
-        return [tree]
-    if split is not None and structure not in (None, LEAF):
-        _, keys, parts = structure
-        if len(tree) == len(parts) and set(keys or ()) == set(split[0] or ()):
-            children = tree if keys is None else [tree[key] for key in keys]
-            pairs = zip(parts, children, strict=True)
-            return [leaf for part, child in pairs for leaf in match(part, child, what, prefix)]
-    raise ValueError(
-        f"{what} is nested as {describe(flatten(tree)[1])}, but must be nested as "
-        f"{describe(structure)}."
-    )
+        entries += [tree] * count_leaves(structure)
+        return True
+    if structure is None or tree is None:
+        return structure is tree
+    if structure == LEAF:
+        entries.append(tree)  # it may be an array written as nested lists
+        return not prefix
+    _, keys, parts = structure
+    if split is None or len(tree) != len(parts) or set(keys or ()) != set(split[0] or ()):
+        return False
+    children = tree if keys is None else [tree[key] for key in keys]
+    pairs = zip(parts, children, strict=True)
+    return all(_match(part, child, prefix, entries) for part, child in pairs)
 
 
 def describe(structure: Structure) -> str:

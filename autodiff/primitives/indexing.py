@@ -131,7 +131,8 @@ def _scatter_one_hot(updates: Node, index: Node, axis: int, shape: Shape) -> Nod
     if index.value is not None or shape[axis] > _LONGEST_ONE_HOT:
         return None
     hit = _inserted(index, axis).equals(positions_along(index.ndim + 1, axis, shape[axis]))
-    return sum_to(sum_over(where(hit, _inserted(updates, axis), ABSENT), [axis + 1]), shape)
+    terms = where(hit, _inserted(updates, axis), ABSENT)
+    return reshape(sum_to(terms, (*shape[: axis + 1], 1, *shape[axis + 1 :])), shape)
 
 
 def _lower_scatter(machine: Machine, node: Node, updates: Any, index: Any) -> Any:

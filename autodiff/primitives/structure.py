@@ -50,10 +50,9 @@ def linear(
         name=name,
         infer=lambda *operands, **params: (shape(*operands, **params), operands[0].dtype),
         kernel=kernel,
-        tangent=tangent,
         cotangent=transpose,
         linear=lambda flags: True,
-        **{"reads": reads_nothing, "lower": move, **rules},
+        **{"tangent": tangent, "reads": reads_nothing, "lower": move, **rules},
     )
     return primitive
 
@@ -190,17 +189,26 @@ def _spread(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node]:
     return [broadcast(reshape(cotangent, with_ones(shape, node.params["axes"])), shape)]
 
 
+def _sum_tangent(node: Node, tangents: Sequence[Any]) -> Node:
+    return sum_p(tangents[0], **node.params) if tangents[0].size else absent_like(node)
+
+
+def _lower_sum(machine: Machine, node: Node, x: Any) -> Any:
+    start = ABSENT if node.operands[0].size else 0.0
+    return machine.reduce(PRIMITIVES["add"], x, node.params["axes"], start)
+
+
 sum_p: Primitive = linear(
     "sum",
     lambda x, axes: total(x, axes, False),
     shape=lambda x, axes: without(x.shape, axes),
     transpose=_spread,
+    tangent=_sum_tangent,
     batch=lambda node, operands, _: sum_p(operands[0], axes=shifted(node.params["axes"])),
     axes=lambda node: reduced_axes(node, summed=True),
-    lower=lambda machine, node, x: machine.reduce(
-        PRIMITIVES["add"], x, node.params["axes"], ABSENT
-    ),
+    lower=_lower_sum,
 )
+"""A sum of no entries is +0.0, as in NumPy, but its derivatives are absent."""
 
 
 def sum_over(x: Node, axes: Sequence[int], keepdims: bool = False) -> Node:
@@ -210,8 +218,10 @@ def sum_over(x: Node, axes: Sequence[int], keepdims: bool = False) -> Node:
 
 
 def sum_to(x: Node, shape: Shape) -> Node:
-    """Undo a broadcast from `shape`, by summing."""
+    """Undo a broadcast from `shape`, by summing. A sum of no entries is absent."""
     if x.shape == shape:
         return x
+    if 0 in x.shape:
+        return full(shape, ABSENT, x.dtype)
     padded = (1,) * (x.ndim - len(shape)) + shape
     return reshape(sum_over(x, [axis for axis, length in enumerate(padded) if length == 1]), shape)
