@@ -75,7 +75,11 @@ def result_nodes(result: Any, transform: str) -> tuple[list[Node], trees.Structu
                 f"The function given to {transform} returned a {type(leaf).__name__}. Return "
                 "arrays or numbers, or tuples, lists and dicts of them."
             )
-    return list(map(as_node, leaves)), structure
+    nodes = list(map(as_node, leaves))
+    for node in nodes:
+        if node.scope is not None:
+            node.scope.check_open()
+    return nodes, structure
 
 
 def holds_tensor(tree: Any) -> bool:
