@@ -1,0 +1,143 @@
+"""At least one row for every primitive. tests/primitives/test_table.py checks them all."""
+
+import numpy as np
+from primitive_case import Case, fixed, flags, integers, positive, real, tied
+
+from autodiff.core.node import PRIMITIVES
+from autodiff.core.primitive import Primitive, never
+from autodiff.primitives.elementwise import scale
+from autodiff.primitives.transcendental import cos, sin
+
+# It has several results and declares no reverse rule, so its tangent gets transposed.
+sin_and_cos = Primitive(
+    name="sin_and_cos",
+    infer=lambda x: ([x.spec, x.spec], None),
+    kernel=lambda x: (np.sin(x), np.cos(x)),
+    batch=lambda node, operands, batched: sin_and_cos(*operands),
+    tangent=lambda node, given: [
+        scale(*given, cos(*node.operands)),
+        scale(*given, -sin(*node.operands)),
+    ],
+    fusable=never,
+)
+del PRIMITIVES["sin_and_cos"]
+
+
+def both_picks(x):
+    sine, cosine = sin_and_cos(x)
+    return sine + 2 * cosine
+
+
+def replaced(x, key, y):
+    x = x.copy()
+    x[key] = y
+    return x
+
+
+def added(shape, *pairs):
+    """Zeros, plus each of (key, values), with repeats accumulating."""
+    result = np.zeros(shape, pairs[0][1].dtype)
+    for key, values in pairs:
+        np.add.at(result, key, values)
+    return result
+
+
+def product(subscripts, *operands, absent=(False, False)):
+    rows = subscripts.replace("->", ",").split(",")
+    labels = tuple(tuple(map("ijks".index, row)) for row in rows)
+    return Case(
+        "contract",
+        lambda a, b: np.einsum(subscripts, a, b),
+        *operands,
+        labels=labels,
+        absent=absent,
+    )
+
+
+def small_power(exponent, operand, precise=True):
+    return Case("small_power", lambda x: x**exponent, operand, exponent=exponent, precise=precise)
+
+
+at = np.s_
+ROWS = np.arange(2)[:, None]
+F64, I64 = np.dtype(float), np.dtype(np.int64)
+
+# fmt: off
+CASES = [
+    Case("add", np.add, real(2, 1), real(3)),
+    Case("sub", np.subtract, real(3), real(2, 3)),
+    Case("mul", np.multiply, real(2, 3), real()),
+    Case("mul", np.multiply, integers(3, below=9), integers(3, below=9)),
+    Case("mul", np.multiply, real(0, 2), real(2)),
+    Case("div", np.divide, real(2, 1), positive(2, 3)),
+    Case("neg", np.negative, real(3)),
+    Case("square", np.square, real(3)),
+    Case("sqrt", np.sqrt, positive(3)),
+    Case("sign", np.sign, tied(5)),
+    Case("abs", np.abs, real(5)),
+    Case("abs", np.abs, integers(3, below=9)),
+    Case("scale", np.multiply, real(3), real(2, 1)),
+    Case("scale_both", np.multiply, real(2, 1), real(3)),
+    Case("fill_absent", np.positive, real(3)),
+
+    Case("exp", np.exp, real(3)),
+    Case("log", np.log, positive(3)),
+    Case("sin", np.sin, real(3)),
+    Case("cos", np.cos, real()),
+    Case("tanh", np.tanh, real(3)),
+    Case("sech_squared", lambda x: 1 - np.tanh(x) ** 2, real(3)),
+    Case("pow", np.power, positive(2, 1), real(2)),
+    Case("power_log", lambda x, y: x**y * np.log(x) ** 2, positive(2), real(2), logs=2),
+    small_power(7.0, real(3, low=-1.2, high=1.2)),
+    small_power(-1.5, positive(3), precise=False),
+
+    Case("less", np.less, tied(2, 3), tied(3)),
+    Case("less_equal", np.less_equal, tied(2, 3), tied(3)),
+    Case("equal", np.equal, tied(2, 3), tied(3)),
+    Case("not_equal", np.not_equal, tied(2, 3), tied(3)),
+    Case("and", np.logical_and, flags(2, 3), flags(3)),
+    Case("or", np.logical_or, flags(2, 3), flags(3)),
+    Case("not", np.logical_not, flags(5)),
+    Case("where", np.where, flags(2, 3), real(3), real(2, 1)),
+    Case("where", np.where, flags(5), flags(5), flags(5)),
+    Case("cast", np.float64, real(3), dtype=F64),
+    Case("cast", np.float64, flags(5), dtype=F64),
+    Case("truncate", np.int64, real(5), dtype=I64),
+    Case("check", lambda _, x: x, fixed([True] * 3), real(3), error=ValueError, message=""),
+
+    Case("identity", np.positive, real(3)),
+    Case("stop", np.positive, real(3)),
+    Case("pick", lambda x: np.sin(x) + 2 * np.cos(x), real(3), through=both_picks),
+
+    Case("reshape", lambda x: x.reshape(2, 3, 2), real(2, 6), shape=(2, 3, 2)),
+    Case("reshape", lambda x: x.reshape(3, 2, 2), real(2, 3, 2), shape=(3, 2, 2)),
+    Case("transpose", lambda x: x.transpose(1, 2, 0), real(2, 2, 3), order=(1, 2, 0)),
+    Case("broadcast", lambda x: np.tile(x, (2, 1, 2)), real(1, 3, 1), shape=(2, 3, 2)),
+    Case("sum", lambda x: x.sum((0, 2)), real(2, 3, 2), axes=(0, 2)),
+    Case("sum", np.sum, real(0, 2), axes=(0, 1)),
+
+    Case("slice", lambda x: x[:, 4::-2], real(2, 5), region=(None, range(4, -1, -2))),
+    Case("embed", lambda x, y: added((3, 2), (at[:2], x), (at[1:2], y)), real(2, 2), real(1, 2),
+         regions=((range(2), None), (range(1, 2), None)), shape=(3, 2)),
+    Case("slice_assign", lambda x, y: replaced(x, at[:, ::2], y), real(2, 3), real(2, 2),
+         region=(None, range(0, 3, 2))),
+    Case("concat", lambda *x: np.hstack(x), real(2, 1), real(2, 0), real(2, 2), axis=1),
+
+    Case("gather", lambda x, i: x[i[:, 0]], real(3, 2), fixed([[2], [0], [2]]), axis=0),
+    Case("gather", lambda x, i: x[ROWS, i], real(2, 3), integers(2, 4, below=3), axis=1),
+    Case("gather", lambda x, i: x[0, i], real(1, 3), integers(2, 2, below=3), axis=1),
+    Case("gather", lambda x, i: x[i], flags(4), integers(3, below=4), axis=0),
+    Case("scatter_add", lambda y, i: added((4, 2), (i[:, 0], y)), real(3, 2),
+         fixed([[2], [0], [2]]), axis=0, shape=(4, 2)),
+    Case("scatter_add", lambda y, i: added((2, 3), ((ROWS, i), y)), real(2, 4),
+         integers(2, 4, below=3), axis=1, shape=(2, 3)),
+    Case("scatter_add", lambda y, i: added((1, 3), ((0, i), y)), real(2, 2),
+         integers(2, 2, below=3), axis=1, shape=(1, 3)),
+
+    product("ik,kj->ij", real(2, 3), real(3, 2)),
+    product("ksi,sk->is", real(3, 2, 2), real(2, 3), absent=(False, True)),
+    product("i,j->ji", real(2), real(3), absent=(True, True)),
+    product("ik,k->i", real(2, 0), real(0)),
+    product("k,k->", real(3), real(3), absent=(True, False)),
+]
+# fmt: on

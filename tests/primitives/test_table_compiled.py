@@ -1,0 +1,54 @@
+"""Every primitive and its derivatives to third order, compiled against uncompiled."""
+
+import numpy as np
+import pytest
+from differences import assert_close, assert_same_numbers
+from primitive_case import derivatives, evaluate, special_arguments
+from primitive_table import CASES
+
+from autodiff.core.handle import wrap
+from autodiff.func import jit, vmap
+
+AWKWARD_SIZE = 19
+every_case = pytest.mark.parametrize("case", CASES, ids=str)
+
+
+def all_orders(case):
+    """Both modes in one function, as each compilation has a fixed cost."""
+    return lambda *nodes: derivatives(case, "fff")(*nodes) + derivatives(case, "rrr")(*nodes)[2:]
+
+
+def on_tensors(function):
+    return lambda *tensors: list(map(wrap, function(*(tensor.node for tensor in tensors))))
+
+
+def assert_all_close(found, expected, tolerance):
+    for result, wanted in zip(found, expected, strict=True):
+        assert result.dtype == wanted.dtype
+        assert_close(result, wanted, tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 2e-5)])
+@every_case
+def test_each_sample_of_a_compiled_batch(case, dtype, tolerance):
+    function = all_orders(case)
+    samples = [case.arguments(seed, dtype) for seed in range(AWKWARD_SIZE)]
+    found = jit(vmap(on_tensors(function)))(*map(np.stack, zip(*samples, strict=True)))
+    rows = [evaluate(function, sample) for sample in samples]
+    assert_all_close(found, map(np.stack, zip(*rows, strict=True)), tolerance)
+
+
+@every_case
+def test_one_compiled_call(case):
+    function, arrays = all_orders(case), case.arguments()
+    assert_all_close(jit(on_tensors(function))(*arrays), evaluate(function, arrays), 1e-12)
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case.primitive.lanes and str(case) != "truncate"], ids=str
+)
+def test_special_values(case):
+    function, arrays = derivatives(case, "", positions=()), special_arguments(case)
+    with np.errstate(all="ignore"):
+        (expected,) = evaluate(function, arrays)
+    assert_same_numbers(*jit(vmap(on_tensors(function)))(*arrays), expected)
