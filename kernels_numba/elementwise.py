@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 
 from kernels_numba import jit, parallel, pool
-from kernels_numba.lanes import BOOL, INT64, Lanes, count
+from kernels_numba.lanes import BOOL, INT64, Lanes, count, least
 
 LARGE = 16_384
 """From this many entries on, a kernel beats NumPy, unless the formula is a single cheap ufunc."""
@@ -202,8 +202,3 @@ def _fresh(result: Any, shape: Shape, dtype: Any, taken: Sequence[Any]) -> np.nd
     if result.base is None and result.shape == shape and result.dtype == dtype:
         return result
     return _fill(result, shape, dtype)
-
-
-def least(builder: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
-    """The smaller of two int64 values."""
-    return builder.select(builder.icmp_signed("<", first, second), first, second)

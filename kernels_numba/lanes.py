@@ -51,6 +51,11 @@ def count(builder: ir.IRBuilder, stop: Any, start: Any = 0, step: int = 1) -> It
     builder.position_at_end(after)
 
 
+def least(builder: ir.IRBuilder, first: ir.Value, second: ir.Value) -> ir.Value:
+    """The smaller of two int64 values."""
+    return builder.select(builder.icmp_signed("<", first, second), first, second)
+
+
 def _as_written(module: ir.Module) -> ir.MDValue:
     """Our loops are vectorised and blocked already; LLVM's unrolling only costs compile time."""
     hint = module.add_metadata([ir.MetaDataString(module, "llvm.loop.unroll.disable")])
@@ -222,3 +227,10 @@ class Lanes:
     __xor__, __lshift__ = _arithmetic("", "xor"), _arithmetic("", "shl")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     __eq__, __ne__ = map(_comparison, ("==", "!="))  # type: ignore[assignment]
+
+
+def lane_sum(x: Lanes) -> Lanes:
+    """The sum of all lanes."""
+    while (half := x.width // 2) > 0:
+        x = x.shuffle(range(half)) + x.shuffle(range(half, 2 * half))
+    return x

@@ -9,8 +9,7 @@ import numpy as np
 
 from kernels_numba import jit, parallel, pool
 from kernels_numba.absence import ABSENT, is_absent, may_be_absent, scale, scale_both
-from kernels_numba.elementwise import least
-from kernels_numba.lanes import INT64, Lanes, count
+from kernels_numba.lanes import INT64, Lanes, count, least
 
 LARGE_STACK = 1024
 """From this many small matrices on, a kernel saves enough to be worth compiling for their shape."""

@@ -12,8 +12,7 @@ from llvmlite import ir
 
 from kernels_numba import jit, parallel, pool
 from kernels_numba.absence import ABSENT
-from kernels_numba.elementwise import least
-from kernels_numba.lanes import INT64, Lanes, count
+from kernels_numba.lanes import INT64, Lanes, count, lane_sum, least
 
 LARGE = 16_384
 """From this many entries on, the kernel beats NumPy."""
@@ -103,7 +102,7 @@ def _kernel(dtype: np.dtype, accumulator: np.dtype, width: int) -> Any:
             rest = add_up(builder.gep(source, [builder.sub(length, left)]), left, INT64(1), 1)
             rest.store(target)
             with builder.if_then(builder.icmp_signed(">", vectors, INT64(0))):
-                (_fold(add_up(source, vectors, INT64(16), 16)) + rest).store(target)
+                (lane_sum(add_up(source, vectors, INT64(16), 16)) + rest).store(target)
 
         with job.blocks() as block:
             first, part = (
@@ -120,10 +119,3 @@ def _kernel(dtype: np.dtype, accumulator: np.dtype, width: int) -> Any:
 
     parameters: list[jit.Parameter] = [jit.Array(dtype), jit.Array(accumulator, written=True)]
     return parallel.compile_parallel(f"total_{dtype.name}_{width}", parameters + [int] * 6, emit)
-
-
-def _fold(x: Lanes) -> Lanes:
-    """The sum of all lanes."""
-    while (half := x.width // 2) > 0:
-        x = x.shuffle(range(half)) + x.shuffle(range(half, 2 * half))
-    return x

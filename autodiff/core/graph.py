@@ -52,6 +52,12 @@ class Graph:
         used = [operand for node in self.nodes for operand in node.operands] + self.outputs
         self.captured = list(dict.fromkeys(node for node in used if node not in inside))
 
+    def captures_live(self, scope: Scope) -> bool:
+        """Whether a derivative can flow to a node that is older than `scope`."""
+        newer = history(self.captured, lambda node: node.live and node.serial > scope.serial)
+        reached = [*self.captured, *(operand for node in newer for operand in node.operands)]
+        return any(node.live and node.serial < scope.serial for node in reached)
+
     def last_uses(self) -> dict[Node, Node | None]:
         last: dict[Node, Node | None] = {
             operand: node for node in self.nodes for operand in node.operands

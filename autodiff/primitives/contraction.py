@@ -129,7 +129,8 @@ def _lower(machine: Machine, node: Node, *arrays: Any) -> Any:
         for array, own in zip(arrays, labels, strict=False)
     ]
     multiply = (mul, scale, scale_both)[sum(absent)]
-    terms = machine.elementwise(multiply, factors[:: -1 if absent[1] else 1], node.dtype, {})
+    params = {} if any(absent) else {"rounded": False}
+    terms = machine.elementwise(multiply, factors[:: -1 if absent[1] else 1], node.dtype, params)
     start = ABSENT if any(absent) or node.operands[0].size else 0.0
     return machine.reduce(add, terms, range(node.ndim, len(order)), start)
 

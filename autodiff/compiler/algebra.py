@@ -1,0 +1,196 @@
+"""Identities applied as scalar operations are interned. This is where masks fold away.
+
+Besides primitives, there are four kinds of arithmetic:
+
+- `sum` and `product` may fuse into one rounding. Only tangents and contractions make a `product`.
+- `fill` is x + 0.0, which marks a tangent as present. It moves outwards through sums and products,
+  so that it is paid once for each result and not once for each operation.
+- `guard` is where(mask, x, ABSENT) for an x that is present. It moves outwards likewise.
+
+Apart from that fusing, each identity is exact, for NaN, infinities and signed zeros too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autodiff.compiler.values import Values
+from autodiff.core.primitive import Primitive
+from autodiff.primitives.arithmetic import mul, neg
+from autodiff.primitives.logic import both, cast_p, invert, where_p
+from kernels_numba.absence import ABSENT
+
+BOOL = np.dtype(bool)
+Params = tuple[tuple[str, Any], ...]
+
+
+class Algebra(Values):
+    def __init__(self) -> None:
+        super().__init__()
+        floats = [np.dtype(np.float32), np.dtype(np.float64)]
+        self.absent = {self.constant(ABSENT, dtype) for dtype in floats}
+        self._true = self.constant(True, BOOL)
+
+    def apply(
+        self, primitive: Primitive, operands: tuple[int, ...], dtype: np.dtype, params: Params = ()
+    ) -> int:
+        rule = _RULES.get(primitive.name) if dtype.kind == "f" or primitive in _LOGIC else None
+        found = rule(self, *operands, **dict(params)) if rule else None
+        return self._plain(primitive, operands, dtype, params) if found is None else found
+
+    def _plain(
+        self, primitive: Primitive, operands: tuple[int, ...], dtype: np.dtype, params: Params = ()
+    ) -> int:
+        if all(operand in self.constants for operand in operands):
+            entries = [self.constants[operand] for operand in operands]
+            return self.constant(primitive.kernel(*entries, **dict(params)), dtype)
+        return self.intern(primitive, operands, params, dtype)
+
+    def _like(self, model: int, entry: Any) -> int:
+        return self.constant(entry, self.table[model].dtype)
+
+    def _bare(self, x: int) -> int:
+        """x, for a use in which the sign of a zero does not matter."""
+        value = self.table[x]
+        return value.operands[0] if value.kind == "fill" else x
+
+    def _unsigned(self, x: int) -> tuple[bool, int]:
+        if self.table[x].kind is neg:
+            return True, self.table[x].operands[0]
+        return (True, self._like(x, 1)) if self.constants.get(x) == -1 else (False, x)
+
+    def _masked(self, tangent: int) -> tuple[int, int]:
+        """Where a tangent is present, and its value there."""
+        value = self.table[tangent]
+        if value.kind == "guard":
+            return value.operands[0], self._bare(value.operands[1])
+        if tangent in self.present:
+            return self._true, self._bare(tangent)
+        return self.intern("is_present", (tangent,), None, BOOL), tangent
+
+    def _guard(self, mask: int, x: int) -> int:
+        return (
+            x if mask == self._true else self.intern("guard", (mask, x), None, self.table[x].dtype)
+        )
+
+    def _negate(self, x: int) -> int:
+        value = self.table[x]
+        return value.operands[0] if value.kind is neg else self._plain(neg, (x,), value.dtype)
+
+    def _product(self, x: int, y: int, kind: Any = "product") -> int:
+        (x_negative, x), (y_negative, y) = self._unsigned(x), self._unsigned(y)
+        if self.constants.get(x) == 1 or self.constants.get(y) == 1:
+            result = y if self.constants.get(x) == 1 else x
+        elif x in self.constants and y in self.constants:
+            result = self._like(x, self.constants[x] * self.constants[y])
+        else:
+            result = self.intern(kind, (min(x, y), max(x, y)), None, self.table[x].dtype)
+        return self._negate(result) if x_negative != y_negative else result
+
+    def _sum(self, x: int, y: int) -> int:
+        if x in self.constants and y in self.constants:
+            return self._like(x, self.constants[x] + self.constants[y])
+        result = self.intern("sum", (min(x, y), max(x, y)), None, self.table[x].dtype)
+        if x in self.present or y in self.present:
+            self.present.add(result)
+        return result
+
+    def _bare_sum(self, x: int, y: int) -> int:
+        """x + y up to the sign of a zero, in a form that a - b shares with b - a."""
+        if self.constants.get(x) == 0 or self.constants.get(y) == 0:
+            return y if self.constants.get(x) == 0 else x
+        first = min(x, y, key=lambda term: self._unsigned(term)[1])
+        if self._unsigned(first)[0] and x not in self.present and y not in self.present:
+            return self._negate(self._sum(self._negate(x), self._negate(y)))
+        return self._sum(x, y)
+
+    def fill(self, x: int) -> int:
+        value = self.table[x]
+        if x in self.present:
+            return x
+        if x in self.absent:
+            return self._like(x, 0)
+        if value.kind == "guard":
+            return self.where(*value.operands, self._like(x, 0))
+        result = self.intern("fill", (x,), None, value.dtype)
+        self.present.add(result)
+        return result
+
+    def add(self, x: int, y: int) -> int:
+        if x in self.absent or y in self.absent:
+            return y if x in self.absent else x
+        left, right = self.table[x], self.table[y]
+        if left.kind == right.kind == "guard":
+            (mask, u), (other, v) = left.operands, right.operands
+            if mask == other:
+                return self._guard(mask, self.add(u, v))
+            if mask == self.invert(other):
+                return self.where(mask, u, v)
+        if "fill" in (left.kind, right.kind):
+            x, y = (
+                self.fill(term) if self.table[term].kind == "guard" else term for term in (x, y)
+            )
+            return self.fill(self._bare_sum(self._bare(x), self._bare(y)))
+        return self._sum(x, y)
+
+    def multiply(self, x: int, y: int, rounded: bool = True) -> int:
+        return self._product(x, y, mul if rounded else "product")
+
+    def scale(self, tangent: int, partial: int) -> int:
+        if tangent in self.absent:
+            return tangent
+        mask, value = self._masked(tangent)
+        return self._guard(mask, self.fill(self._product(value, self._bare(partial))))
+
+    def scale_both(self, x: int, y: int) -> int:
+        if x in self.absent or y in self.absent:
+            return self._like(x, ABSENT)
+        (mask, u), (other, v) = self._masked(x), self._masked(y)
+        return self._guard(self.apply(both, (mask, other), BOOL), self.fill(self._product(u, v)))
+
+    def where(self, condition: int, x: int, y: int) -> int:
+        if x == y or condition in self.constants:
+            return x if x == y or self.constants[condition] else y
+        if x in self.absent and y not in self.absent:
+            condition, x, y = self.invert(condition), y, x
+        if y in self.absent and (x in self.present or self.table[x].kind == "guard"):
+            mask, value = self._masked(x)
+            return self._guard(self.apply(both, (condition, mask), BOOL), self.fill(value))
+        dtype = self.table[x].dtype
+        if x in self.present and y in self.present and dtype.kind == "f":
+            result = self.intern(where_p, (condition, self._bare(x), self._bare(y)), (), dtype)
+            if (x, y) == (self._bare(x), self._bare(y)):
+                self.present.add(result)
+            return self.fill(result)
+        return self.intern(where_p, (condition, x, y), (), dtype)
+
+    def cast(self, x: int, dtype: np.dtype) -> int | None:
+        if x not in self.present:
+            return None
+        return self.fill(self._plain(cast_p, (self._bare(x),), dtype, (("dtype", dtype),)))
+
+    def invert(self, x: int) -> int:
+        value = self.table[x]
+        return value.operands[0] if value.kind is invert else self._plain(invert, (x,), value.dtype)
+
+    def both(self, x: int, y: int) -> int | None:
+        return y if x in (y, self._true) else x if y == self._true else None
+
+
+_LOGIC = {both, invert, where_p}
+_RULES: dict[str, Callable[..., int | None]] = {
+    "add": Algebra.add,
+    "and": Algebra.both,
+    "cast": Algebra.cast,
+    "fill_absent": Algebra.fill,
+    "mul": Algebra.multiply,
+    "neg": Algebra._negate,
+    "not": Algebra.invert,
+    "scale": Algebra.scale,
+    "scale_both": Algebra.scale_both,
+    "square": lambda algebra, x: algebra.multiply(x, x),
+    "where": Algebra.where,
+}

@@ -1,0 +1,130 @@
+"""A graph for one sample as a callable over a whole batch, and the kernels that they share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.compiler.constants import Constants, fingerprint
+from autodiff.compiler.program import Port, Program, lower
+from autodiff.compiler.tiles import OUT_OF_MEMORY, compile_program, total_dtype
+from autodiff.core.graph import Graph
+from kernels_numba import jit, pool
+
+_NANOSECONDS_PER_INSTRUCTION = 0.2
+_BLOCK_NANOSECONDS = 5000
+_MOST_PARTIAL_SUMS = 1 << 18
+
+
+class Kernel:
+    """Machine code for every graph that has one fingerprint."""
+
+    def __init__(self, name: str, program: Program) -> None:
+        self.width, self.cost = program.width, program.cost
+        self.failures = program.machine.failures
+        self.dispatcher = compile_program(name, program)
+        # Its callers get the types right, so they skip the dispatcher, which would check again.
+        self.entry = self.dispatcher.get_overload(self.dispatcher.signatures[0])
+
+    def fail(self, status: int) -> None:
+        if status == OUT_OF_MEMORY:
+            raise MemoryError("A compiled function could not allocate its scratch memory.")
+        error, message = self.failures[status - 1]
+        raise error(message)
+
+
+kernels: dict[str, Kernel | None] = {}
+"""By fingerprint, with None for a graph that is too large."""
+
+
+class Fused:
+    """Takes an array for each input port, of just its dtype and shape, and gives fresh results."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        pools: list[np.ndarray],
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+    ) -> None:
+        self.kernel, self._pools, self._inputs, self._outputs = kernel, pools, inputs, outputs
+        mapped = [
+            (at, len(port.before)) for at, port in enumerate(inputs) if port.before is not None
+        ]
+        self._rows_from = mapped[0] if mapped else None
+        self._tile_nanoseconds = 1 + kernel.cost.time * _NANOSECONDS_PER_INSTRUCTION
+        self._summed = sum(port.inner for port in outputs if port.before is None)
+        tiles = max(8 if self._summed else 1, int(_BLOCK_NANOSECONDS / self._tile_nanoseconds))
+        self._block_rows = tiles * kernel.width
+
+    def __call__(self, *arrays: Any) -> list[Any]:
+        assert self._rows_from is not None
+        return self.run(arrays[self._rows_from[0]].shape[self._rows_from[1]], *arrays)
+
+    def run(self, rows: int, *arrays: Any) -> list[Any]:
+        kernel, width, block_rows = self.kernel, self.kernel.width, self._block_rows
+        padded = rows if rows >= width or rows == 0 else width
+        if padded != rows:
+            repeated = np.minimum(np.arange(width), rows - 1)
+            arrays = tuple(
+                array if port.before is None else array.take(repeated, len(port.before))
+                for array, port in zip(arrays, self._inputs, strict=True)
+            )
+        if self._summed:  # blocks depend on the rows alone, so sums do not depend on the threads
+            block_rows *= 1 + rows // block_rows // max(64, _MOST_PARTIAL_SUMS // self._summed)
+        blocks = -(-rows // block_rows)
+        results = [
+            np.empty((blocks, *port.after), total_dtype(port))
+            if port.before is None
+            else np.empty((*port.before, padded, *port.after), port.dtype)
+            for port in self._outputs
+        ]
+        flat = [*map(jit.clean, arrays), *self._pools, *[result.ravel() for result in results]]
+        guess = self._tile_nanoseconds * min(padded, block_rows) / width
+        if rows and (
+            status := pool.run(kernel.entry, (padded, rows, block_rows, *flat), blocks, guess)
+        ):
+            kernel.fail(status)
+        if padded == rows and not self._summed:
+            return results
+        return [
+            np.add.reduce(result, 0, initial=None if rows else 0).astype(port.dtype)
+            if port.before is None
+            else result[(slice(None),) * len(port.before) + (slice(rows),)].copy()
+            if padded != rows
+            else result
+            for result, port in zip(results, self._outputs, strict=True)
+        ]
+
+    def run_once(self, *arrays: Any) -> list[Any]:
+        """For a kernel with one lane and no mapped input: the results without their one row."""
+        results, flat = [], []
+        for array in arrays:
+            array = array.ravel()
+            flat.append(array if array.flags.aligned else array.copy())
+        flat += self._pools
+        for port in self._outputs:
+            results.append(result := np.empty(port.after, port.dtype))
+            flat.append(result.ravel())
+        if status := self.kernel.entry(0, 0, 1, 1, 1, 1, *flat):
+            self.kernel.fail(status)
+        return results
+
+
+def lane_count(graph: Graph) -> int:
+    single = all(node.dtype != np.float64 for node in graph.nodes)
+    return jit.vector_bytes() // (4 if single else 8)
+
+
+def fuse(graph: Graph, inputs: Sequence[Port], outputs: Sequence[Port], width: int) -> Fused | None:
+    """One kernel for a simplified graph whose nodes all have lowerings. None if it is too large."""
+    constants = Constants(graph)
+    key = fingerprint(graph, constants, inputs, outputs, width)
+    with jit.lock:
+        if key not in kernels:
+            program = lower(graph, constants, inputs, outputs, width)
+            kernels[key] = program and Kernel(f"fused_{key}", program)
+    kernel = kernels[key]
+    return kernel and Fused(kernel, list(constants.pools.values()), inputs, outputs)

@@ -1,0 +1,90 @@
+"""The choice between forward and reverse mode. For the compiler, it is made by counting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from autodiff.compiler.constants import Constants
+from autodiff.compiler.program import Port, lower
+from autodiff.compiler.simplify import has_lowering, simplify
+from autodiff.core import trees
+from autodiff.core.graph import Graph
+from autodiff.core.node import Node
+from autodiff.core.state import setting, state
+from autodiff.transforms.jacobians import Blocks, forward_jacobian, mirror, reverse_jacobian
+
+_MOST_COUNTED_INPUTS = 32
+_MOST_COUNTED_NODES = 600
+_LARGEST_COUNTED_ARRAY = 256
+
+
+def _entries(nodes: Sequence[Node]) -> int:
+    return sum(node.size for node in nodes)
+
+
+def _worth_counting(outputs: Sequence[Node], inputs: Sequence[Node]) -> bool:
+    if not (state.compiling and inputs and all(node.scope for node in inputs)):
+        return False
+    nodes = Graph(inputs, outputs).nodes
+    return (
+        _entries(inputs) <= _MOST_COUNTED_INPUTS
+        and len(nodes) <= _MOST_COUNTED_NODES
+        and all(node.dtype and node.size <= _LARGEST_COUNTED_ARRAY for node in nodes)
+    )
+
+
+def _counts(candidates: Sequence[Any], inputs: Sequence[Node]) -> list[float]:
+    """The instructions for each nest of blocks. They are lowered together, as they share most."""
+    groups = [trees.flatten(candidate)[0] for candidate in candidates]
+    outputs = [node for group in groups for node in group]
+    outer = [node for node in Graph(inputs, outputs).captured if node.scope]
+    graph = simplify(Graph([*inputs, *outer], outputs), for_kernel=True)
+    program = None
+    if all(map(has_lowering, graph.nodes)):
+        mapped = [Port(node.dtype, (), node.shape) for node in graph.inputs[: len(inputs)]]
+        shared = [Port(node.dtype, None, node.shape) for node in outer]
+        results = [Port(node.dtype, (), node.shape) for node in outputs]
+        program = lower(graph, Constants(graph), mapped + shared, results, 1)
+    if program is None:
+        return [float("inf")] * len(groups)
+    writes = iter(program.writes)
+    return [program.cost_of([s for _ in group for s in next(writes)]).time for group in groups]
+
+
+def _cheapest(families: Sequence[Sequence[Any]], inputs: Sequence[Node]) -> Any:
+    """Of equally cheap candidates, the first."""
+    counts = [count for family in families for count in _counts(family, inputs)]
+    return [candidate for family in families for candidate in family][counts.index(min(counts))]
+
+
+def _modes(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Any]:
+    """The modes that could be best, with the one that sizes suggest first."""
+    wide = _entries(outputs) < _entries(inputs) or _entries(outputs) == 1
+    return [forward_jacobian, reverse_jacobian][:: -1 if wide else 1]
+
+
+def best_jacobian(outputs: Sequence[Node], inputs: Sequence[Node]) -> Blocks:
+    modes = _modes(outputs, inputs)
+    if _entries(outputs) > _MOST_COUNTED_INPUTS or not _worth_counting(outputs, inputs):
+        return modes[0](outputs, inputs)
+    return _cheapest([[mode(outputs, inputs)] for mode in modes], inputs)
+
+
+def best_hessian(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Blocks]:
+    """[output][input][input]."""
+    modes = _modes(outputs, inputs)
+    counting = _entries(outputs) <= _MOST_COUNTED_INPUTS and _worth_counting(outputs, inputs)
+    with setting(recording=True):
+        firsts = [mode(outputs, inputs) for mode in modes[: 1 + counting]]
+    pairs = [(firsts[0], forward_jacobian)]
+    if counting:
+        pairs.append((firsts[1], forward_jacobian))
+        if _entries(outputs) == 1:
+            pairs.append((firsts[0], reverse_jacobian))
+    families = []
+    for first, mode in pairs:
+        seconds = [mode(row, inputs) for row in first]
+        triangles = (True, False)[: 1 + counting]
+        families.append([[mirror(each, inputs, upper) for each in seconds] for upper in triangles])
+    return _cheapest(families, inputs) if counting else families[0][0]

@@ -1,0 +1,172 @@
+"""A whole graph as a list of steps: fused kernels, and the primitives' own kernels between them."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.compiler.fused import Fused, fuse, lane_count
+from autodiff.compiler.program import Port
+from autodiff.compiler.regions import (
+    ALONE,
+    LARGEST_SAMPLE,
+    LARGEST_SHARED,
+    SMALL,
+    Region,
+    Rows,
+    apply_to_row,
+    choose_rows,
+    one_row,
+    partition,
+    same_in_every_row,
+)
+from autodiff.compiler.simplify import has_lowering, simplify
+from autodiff.core.graph import Graph, reapply
+from autodiff.core.node import Node, Scope
+
+
+class Step(NamedTuple):
+    run: Callable[..., Sequence[Any]]
+    sources: Sequence[Node]
+    targets: Sequence[Node]
+    nodes: Sequence[Node]
+    fused: Fused | None
+
+
+def _port(node: Node, axis: int | None) -> Port:
+    if axis is None:
+        return Port(node.dtype, None, node.shape)
+    return Port(node.dtype, node.shape[:axis], node.shape[axis + 1 :])
+
+
+def _unfused(node: Node) -> Step:
+    kernel, params = node.primitive.kernel, node.params
+    return Step(lambda *values: (kernel(*values, **params),), node.operands, [node], [node], None)
+
+
+def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) -> Step | None:
+    inputs: dict[tuple[Node, int | None], Node] = {}
+    inside: dict[Node, Any] = {}
+    with Scope("the compiler") as scope:
+
+        def operand(node: Node, axis: int | None) -> Any:
+            if node in inside:
+                return inside[node]
+            fixed = same_in_every_row(node, axis)
+            if fixed is None and (node, axis) not in inputs:
+                inputs[node, axis] = scope.input(one_row(node.shape, axis), node.dtype)
+            return inputs[node, axis] if fixed is None else fixed
+
+        for node in region.nodes:
+            if region.kind == SMALL:
+                inside[node] = reapply(node, [operand(each, None) for each in node.operands])
+            else:
+                operands = list(map(operand, node.operands, rows[node].operands))
+                inside[node] = apply_to_row(node, rows[node], operands)
+        graph = Graph(list(inputs.values()), [inside[node] for node in targets])
+    graph = simplify(graph, for_kernel=True)
+    ports = [_port(node, axis) for node, axis in inputs]
+    run: Any
+    if region.kind == SMALL:
+        fused = fuse(graph, ports, [Port(node.dtype, (), node.shape) for node in targets], 1)
+        run = fused and fused.run_once
+    else:
+        results = [_port(node, rows[node].result) for node in targets]
+        fused = fuse(graph, ports, results, lane_count(graph))
+        run = fused and functools.partial(fused.run, region.kind)
+    return fused and Step(run, [node for node, _ in inputs], targets, region.nodes, fused)
+
+
+def _steps(graph: Graph) -> list[Step]:
+    rows = choose_rows(graph)
+    regions = partition(graph, rows)
+    homes = {node: index for index, region in enumerate(regions) for node in region.nodes}
+    exported = {x for node in graph.nodes for x in node.operands if homes.get(x) != homes[node]}
+    exported.update(graph.outputs)
+    steps = []
+    for region in regions:
+        step = None
+        operations = sum(1 if node.dtype else 2 for node in region.nodes if not node.primitive.view)
+        if region.kind != ALONE and operations > 1:
+            step = _fuse_region(region, rows, [node for node in region.nodes if node in exported])
+        steps += [step] if step else map(_unfused, region.nodes)
+    return steps
+
+
+class Plan:
+    """Takes a value for each of a graph's inputs, and gives a list of fresh results."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph = simplify(graph)
+        self.steps = _steps(graph)
+        nodes = [*graph.inputs, *graph.captured, *(node for s in self.steps for node in s.targets)]
+        slots = {node: slot for slot, node in enumerate(nodes)}
+        self._blank = [node.value for node in nodes[len(graph.inputs) :]]
+        last = {node: index for index, step in enumerate(self.steps) for node in step.sources}
+        last.update(dict.fromkeys(graph.outputs, -1))
+        self._program = [
+            (
+                step.run,
+                [slots[node] for node in step.sources],
+                slice(slots[step.targets[0]], slots[step.targets[-1]] + 1),
+                [slots[node] for node in step.sources if last[node] == index],
+            )
+            for index, step in enumerate(self.steps)
+        ]
+        made = {node: step for step in self.steps for node in step.targets}
+        first = {node: position for position, node in reversed(list(enumerate(graph.outputs)))}
+        self._outputs = [
+            (slots[node], node in made and first[node] == position, bool(node.shape))
+            for position, node in enumerate(graph.outputs)
+        ]
+        self._quiet = any(
+            step.fused is None and not step.nodes[0].primitive.view for step in self.steps
+        )
+
+    def __call__(self, *arguments: Any) -> list[Any]:
+        if self._quiet:
+            with np.errstate(all="ignore"):
+                return self._run(arguments)
+        return self._run(arguments)
+
+    def _run(self, arguments: Sequence[Any]) -> list[Any]:
+        slots = [*arguments, *self._blank]
+        for run, sources, targets, finished in self._program:
+            slots[targets] = run(*[slots[source] for source in sources])
+            for source in finished:
+                slots[source] = None
+        results = []
+        for slot, made, has_axes in self._outputs:
+            value = slots[slot]
+            if not has_axes:
+                value = value[()]
+            elif not (made and value.base is None and value.flags.c_contiguous):
+                value = value.copy()
+            results.append(value)
+        return results
+
+
+def compile_mapped(graph: Graph, in_axes: Sequence[Any], out_axes: Sequence[int]) -> Fused | None:
+    """A graph for one sample as one kernel over any number of them, if all of it can be fused."""
+    graph = simplify(graph, for_kernel=True)
+    pairs = list(zip(graph.inputs, in_axes, strict=True))
+    shared = [*graph.captured, *(node for node, axis in pairs if axis is None)]
+    samples = [*graph.nodes, *graph.outputs, *(node for node, axis in pairs if axis is not None)]
+    if (
+        not all(map(has_lowering, graph.nodes))
+        or any(node.size > LARGEST_SHARED for node in shared)
+        or any(node.dtype and node.size > LARGEST_SAMPLE for node in samples)
+    ):
+        return None
+
+    def port(node: Node, axis: int | None) -> Port:
+        return Port(node.dtype, None if axis is None else node.shape[:axis], node.shape[axis:])
+
+    inputs, outputs = (
+        list(map(port, graph.inputs, in_axes)),
+        list(map(port, graph.outputs, out_axes)),
+    )
+    return fuse(graph, inputs, outputs, lane_count(graph))
