@@ -30,7 +30,7 @@ Params = tuple[tuple[str, Any], ...]
 class Algebra(Values):
     def __init__(self) -> None:
         super().__init__()
-        floats = [np.dtype(np.float32), np.dtype(np.float64)]
+        floats = map(np.dtype, ("float32", "float64"))
         self.absent = {self.constant(ABSENT, dtype) for dtype in floats}
         self._true = self.constant(True, BOOL)
 
@@ -114,7 +114,7 @@ class Algebra(Values):
         if x in self.absent:
             return self._like(x, 0)
         if value.kind == "guard":
-            return self.where(*value.operands, self._like(x, 0))
+            return self.where(value.operands[0], value.operands[1], self._like(x, 0))
         result = self.intern("fill", (x,), None, value.dtype)
         self.present.add(result)
         return result

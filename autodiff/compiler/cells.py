@@ -46,7 +46,7 @@ def strides_of(numbers: np.ndarray) -> tuple[int, ...] | None:
         int(numbers[(0,) * axis + (1,) + (0,) * (numbers.ndim - axis - 1)] - first) if n > 1 else 0
         for axis, n in enumerate(numbers.shape)
     ]
-    grid = np.indices(numbers.shape, sparse=True)
+    grid: Any = np.indices(numbers.shape, sparse=True)
     regular = (
         first + sum(step * at for step, at in zip(steps, grid, strict=True)) == numbers
     ).all()

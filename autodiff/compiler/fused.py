@@ -125,6 +125,6 @@ def fuse(graph: Graph, inputs: Sequence[Port], outputs: Sequence[Port], width: i
     with jit.lock:
         if key not in kernels:
             program = lower(graph, constants, inputs, outputs, width)
-            kernels[key] = program and Kernel(f"fused_{key}", program)
+            kernels[key] = Kernel(f"fused_{key}", program) if program else None
     kernel = kernels[key]
-    return kernel and Fused(kernel, list(constants.pools.values()), inputs, outputs)
+    return Fused(kernel, list(constants.pools.values()), inputs, outputs) if kernel else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -48,9 +49,7 @@ class Machine:
     def run(
         self, graph: Graph, arguments: Sequence[Any], lift: Callable[[Node], Any]
     ) -> list[Cells]:
-        uses = dict.fromkeys(graph.nodes, 0)
-        for node in [*graph.outputs, *(each for node in graph.nodes for each in node.operands)]:
-            uses[node] = uses.get(node, 0) + 1
+        uses = Counter([*graph.outputs, *(each for node in graph.nodes for each in node.operands)])
 
         def step(node: Node, arrays: list[Any]) -> Any:
             result = node.primitive.lower(self, node, *arrays)

@@ -116,7 +116,8 @@ def run_in_loops(
     needed = dict.fromkeys([*(source.buffer for source in sources.values()), *outside])
     buffer = values.fresh("nest", tuple(needed), nest, dtype)
     stored = nest.shape[: nest.kept]
-    flags = np.broadcast_to(present, result_shape)[(*map(slice, stored), ...)]
+    corner: Any = (*map(slice, stored), ...)
+    flags = np.broadcast_to(present, result_shape)[corner]
     return Cells(np.broadcast_to(memory.declare(buffer, stored, flags), result_shape), dtype)
 
 
@@ -141,4 +142,5 @@ def _choose_block(nest: Nest, body: int) -> Shape:
         pairs = itertools.product(blocks, range(1, min(length, 8) + 1))
         return [(*b, size) for b, size in pairs if size == 1 or math.prod(b) * size <= most]
 
-    return min(functools.reduce(extend, lengths, [()]), key=cycles)
+    empty: list[Shape] = [()]
+    return min(functools.reduce(extend, lengths, empty), key=cycles)

@@ -76,8 +76,8 @@ def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) ->
     else:
         results = [_port(node, rows[node].result) for node in targets]
         fused = fuse(graph, ports, results, lane_count(graph))
-        run = fused and functools.partial(fused.run, region.kind)
-    return fused and Step(run, [node for node, _ in inputs], targets, region.nodes, fused)
+        run = fused and functools.partial(fused.run, rows[region.nodes[0]].length)
+    return Step(run, [node for node, _ in inputs], targets, region.nodes, fused) if fused else None
 
 
 def _steps(graph: Graph) -> list[Step]:
@@ -86,7 +86,7 @@ def _steps(graph: Graph) -> list[Step]:
     homes = {node: index for index, region in enumerate(regions) for node in region.nodes}
     exported = {x for node in graph.nodes for x in node.operands if homes.get(x) != homes[node]}
     exported.update(graph.outputs)
-    steps = []
+    steps: list[Step] = []
     for region in regions:
         step = None
         operations = sum(1 if node.dtype else 2 for node in region.nodes if not node.primitive.view)

@@ -64,6 +64,8 @@ def _rewrite(graph: Graph, step: Callable[..., Any], lift: Callable[[Node], Node
 def _inline(graph: Graph, for_kernel: bool) -> Graph:
     """Outside a kernel, a primitive that can be `fusable` is better run by its own kernel."""
 
+    changed = True
+
     def wanted(node: Node) -> bool:
         rules = node.primitive
         return rules.decompose and not has_lowering(node) and (for_kernel or not rules.fusable)
@@ -74,7 +76,6 @@ def _inline(graph: Graph, for_kernel: bool) -> Graph:
         changed = changed or result is not None
         return reapply(node, operands) if result is None else result
 
-    changed = True
     while changed and any(map(wanted, graph.nodes)):
         changed = False
         graph = _rewrite(graph, step, lambda node: constant(node.value))

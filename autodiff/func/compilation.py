@@ -125,7 +125,7 @@ class Compiled:
         """The traced leaves, their nesting with None for each static argument, and the statics."""
         count = len(args)
         numbers = {number % count for number in self._static_numbers if -count <= number < count}
-        statics = [(number, args[number]) for number in sorted(numbers)]
+        statics: list[Any] = [(number, args[number]) for number in sorted(numbers)]
         statics += [(name, kwargs[name]) for name in self._static_names if name in kwargs]
         for place, value in statics:
             try:
