@@ -45,12 +45,14 @@ def is_fusable(node: Node) -> bool:
     if has_lowering(node):
         return True
     decompose = node.primitive.decompose
-    result = decompose and decompose(*node.operands, **node.params)
+    with Scope("the compiler") as scope:
+        operands = [scope.input(*each.spec) if each.scope else each for each in node.operands]
+        result = decompose and decompose(*operands, **node.params)
     if result is None:
         return False
     parts = history(
         [result] if isinstance(result, Node) else result,
-        lambda part: part.scope is not None and part.serial > node.serial,
+        lambda part: part.scope is scope and part.primitive is not None,
     )
     return all(map(is_fusable, parts))
 
