@@ -34,20 +34,26 @@ def is_absent(x: Any) -> Any:
 
 def scale(tangent: Any, partial: Any) -> Any:
     """tangent * partial, absent where the tangent is, even if the partial is not finite."""
+    if type(tangent) is np.ndarray and tangent.size <= _TINY:
+        # If neither holds a -0.0, the plain product is right as it is.
+        product, pattern = tangent * partial, _ABSENT_BYTES.get(tangent.dtype, b"")
+        small = product.size <= _TINY and product.itemsize == len(pattern)
+        if small and pattern not in tangent.tobytes() + product.tobytes():
+            return product
+        return _mark_absent(product, (tangent,))
     if isinstance(tangent, Lanes):
         return is_absent(tangent).select(ABSENT, tangent * partial + 0.0)
-    return _product(tangent, partial, (tangent,))
+    return _mark_absent(tangent * partial, (tangent,))
 
 
 def scale_both(a: Any, b: Any) -> Any:
     """a * b, absent where either is."""
     if isinstance(a, Lanes):
         return (is_absent(a) | is_absent(a.like(b))).select(ABSENT, a * b + 0.0)
-    return _product(a, b, (a, b))
+    return _mark_absent(a * b, (a, b))
 
 
-def _product(a: Any, b: Any, tangents: tuple[Any, ...]) -> Any:
-    product = a * b
+def _mark_absent(product: Any, tangents: tuple[Any, ...]) -> Any:
     if not isinstance(product, np.ndarray):
         if product and product == product:  # an absent factor gives zero or NaN
             return product

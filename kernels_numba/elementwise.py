@@ -11,15 +11,14 @@ from llvmlite import ir
 
 from kernels_numba import jit, parallel, pool
 from kernels_numba.lanes import BOOL, INT64, Lanes, count, least
-
-LARGE = 16_384
-"""From this many entries on, a kernel beats NumPy, unless the formula is a single cheap ufunc."""
+from kernels_numba.tiers import LARGE, Account
 
 _TINY = 128
 """Below this many entries, the call costs more than a loop without SIMD does."""
 
 _BLOCK = 2048
 _NANOSECONDS_PER_ARRAY = 0.25 * _BLOCK
+_NANOSECONDS_SAVED_PER_RESULT = 1.0
 
 Shape = tuple[int, ...]
 _Layout = tuple[tuple[np.dtype, bool], ...]
@@ -31,7 +30,8 @@ class Elementwise:
 
     Both get their operands in the dtype of the result if that is a float, and otherwise in the
     operands' common dtype; a boolean operand can still `select`. If `results` is given, they and
-    the call return a tuple of that length. No two formulas may have the same name.
+    the call return a tuple of that length. No two formulas may have the same name. If the two
+    forms give the same bits, `exact` lets repeated use move smaller arrays to the kernel too.
     """
 
     def __init__(
@@ -40,16 +40,19 @@ class Elementwise:
         formula: Callable[..., Any],
         fallback: Callable[..., Any],
         results: int | None = None,
+        exact: bool = False,
     ) -> None:
         self.name, self.formula, self.fallback, self.results = name, formula, fallback, results
         self._outputs = range(results or 1)
         self._kernels: dict[Any, Any] = {}
+        self._account = Account(_NANOSECONDS_SAVED_PER_RESULT * (results or 1)) if exact else None
 
     def __call__(self, operands: Sequence[Any], shape: Shape, dtype: Any) -> Any:
         """Fresh arrays of the broadcast `shape`, by whichever form is faster."""
         size = math.prod(shape)
-        if size >= LARGE and all(_suits_kernel(operand, size) for operand in operands):
-            return self._run_blocks(operands, shape, np.dtype(dtype))
+        pays = size >= LARGE if self._account is None else self._account.pays(size)
+        if pays and all(_suits_kernel(operand, size) for operand in operands):
+            return self.compiled(operands, shape, dtype)
         for operand in operands:
             if operand.dtype != dtype:
                 common = _common_dtype([operand.dtype for operand in operands], np.dtype(dtype))
@@ -64,26 +67,8 @@ class Elementwise:
         return fresh
 
     def compiled(self, operands: Sequence[Any], shape: Shape, dtype: Any) -> Any:
-        """The same, always by a kernel. It is quickest if all shapes and dtypes are equal."""
-        size, flat = math.prod(shape), len(shape) == 1
-        if size >= _TINY:
-            return self._run_blocks(operands, shape, np.dtype(dtype))
-        arguments: list[Any] = [size]
-        for operand in operands:
-            if operand.dtype is not dtype and operand.dtype != dtype:
-                return self._run_blocks(operands, shape, np.dtype(dtype))
-            arguments.append((operand if operand.shape == shape else _fill(operand, shape)).ravel())
-        key = (dtype, len(operands))
-        kernel = self._kernels.get(key) or self._compile_tiny(*key)
-        outputs = []
-        for _ in self._outputs:
-            output = np.empty(shape, dtype)
-            outputs.append(output)
-            arguments.append(output if flat else output.ravel())
-        kernel(*arguments)
-        return outputs[0] if self.results is None else tuple(outputs)
-
-    def _run_blocks(self, operands: Sequence[Any], shape: Shape, dtype: np.dtype) -> Any:
+        """The same, always by a kernel."""
+        dtype = np.dtype(dtype)
         size, arguments, layout = math.prod(shape), [], []
         outputs = [np.empty(shape, dtype) for _ in self._outputs]
         if size:
@@ -101,18 +86,6 @@ class Elementwise:
             guess = _NANOSECONDS_PER_ARRAY * len(arguments)
             pool.run(kernel, (size, *arguments), -(-size // _BLOCK), guess)
         return outputs[0] if self.results is None else tuple(outputs)
-
-    def _compile_tiny(self, dtype: Any, arity: int) -> Any:
-        layout = ((np.dtype(dtype), False),) * arity
-
-        def emit(builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:
-            with count(builder, values[0]) as position:
-                self._emit_step(builder, values[1:], position, np.dtype(dtype), layout, 1)
-            return INT64(0)
-
-        kernel = jit.compile_emitted(*self._signature("tiny", np.dtype(dtype), layout), emit)
-        # The caller has checked the types, so it can skip the dispatcher, which would do so again.
-        return self._kernels.setdefault((dtype, arity), kernel.get_overload(kernel.signatures[0]))
 
     def _compile_blocks(self, dtype: np.dtype, layout: _Layout, wide: bool) -> Any:
         common = _common_dtype([source for source, _ in layout], dtype)

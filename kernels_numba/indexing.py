@@ -11,9 +11,10 @@ import numpy as np
 
 from kernels_numba import jit
 from kernels_numba.absence import ABSENT
+from kernels_numba.tiers import MEDIUM, Account
 
-LARGE = 16_384
-"""From this many entries on, a kernel saves enough over NumPy to be worth compiling."""
+# Both tiers add updates in the same order, so they give the same bits.
+_GATHERING, _SCATTERING = Account(3.0), Account(10.0)
 
 Shape = tuple[int, ...]
 
@@ -30,7 +31,7 @@ def gather(x: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:
     lengths = [n if m == 1 else m for n, m in zip(x.shape, index.shape, strict=True)]
     lengths[axis] = index.shape[axis]
     shape = tuple(lengths)
-    if contiguous and (folded := _fold_both(x.shape, index.shape, shape, axis)):
+    if contiguous and (folded := _fold_both(x.shape, index.shape, shape, axis, _GATHERING)):
         result = np.empty(shape, x.dtype)
         _kernel(_gather, x.dtype, x.dtype)(
             jit.clean(x).reshape(folded[0]),
@@ -50,7 +51,7 @@ def scatter_add(updates: np.ndarray, index: np.ndarray, axis: int, shape: Shape)
     piling = dtype.kind == "f" and updates.size > math.prod(shape) // 16
     result = np.empty(shape, np.float64 if piling else dtype)
     result.fill(ABSENT)
-    if folded := _fold_both(shape, index.shape, updates.shape, axis):
+    if folded := _fold_both(shape, index.shape, updates.shape, axis, _SCATTERING):
         _kernel(_scatter_add, dtype, result.dtype)(
             jit.clean(updates).reshape(folded[2]),
             jit.clean(index).reshape(folded[1]),
@@ -89,14 +90,18 @@ def _positions(index: np.ndarray, axis: int, shape: Shape) -> tuple[np.ndarray, 
     )
 
 
-def _fold_both(table: Shape, index: Shape, full: Shape, axis: int) -> list[Shape] | None:
+def _fold_both(
+    table: Shape, index: Shape, full: Shape, axis: int, account: Account
+) -> list[Shape] | None:
     """The three shapes as (before, along, after), or None if the job is not one for a kernel."""
-    if math.prod(full) < LARGE or index[axis] != full[axis]:
+    if math.prod(full) < MEDIUM or index[axis] != full[axis]:
         return None
     for shape in (table, index):
         for side in (slice(axis), slice(axis + 1, None)):
             if shape[side] != full[side] and math.prod(shape[side]) != 1:
                 return None
+    if not account.pays(math.prod(full)):
+        return None
     shapes = (table, index, full)
     return [(math.prod(s[:axis]), s[axis], math.prod(s[axis + 1 :])) for s in shapes]
 

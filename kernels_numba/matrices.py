@@ -10,10 +10,9 @@ import numpy as np
 from kernels_numba import jit, parallel, pool
 from kernels_numba.absence import ABSENT, is_absent, may_be_absent, scale, scale_both
 from kernels_numba.lanes import INT64, Lanes, count, least
+from kernels_numba.tiers import LARGE
 
-LARGE_STACK = 1024
-"""From this many small matrices on, a kernel saves enough to be worth compiling for their shape."""
-
+_FEWEST_MATRICES = 1024
 _SMALL_MATRIX = 64
 _TINY_TERMS = 1024
 _BLOCK = 128
@@ -30,7 +29,8 @@ def matmul(a: np.ndarray, b: np.ndarray, absent: Flags = (False, False)) -> np.n
     (stack, rows, depth), columns = a.shape, b.shape[2]
     if a.dtype.kind != "f":
         absent = (False, False)
-    if stack >= LARGE_STACK and 0 < rows <= _SMALL_MATRIX and 0 < depth * columns <= _SMALL_MATRIX:
+    large = max(a.size, b.size, stack * rows * columns) >= LARGE and stack >= _FEWEST_MATRICES
+    if large and 0 < rows <= _SMALL_MATRIX and 0 < depth * columns <= _SMALL_MATRIX:
         return _multiply_small(a, b, absent)
     if not (absent[0] or absent[1]):
         return _multiply(a, b)

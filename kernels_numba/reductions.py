@@ -13,9 +13,7 @@ from llvmlite import ir
 from kernels_numba import jit, parallel, pool
 from kernels_numba.absence import ABSENT
 from kernels_numba.lanes import INT64, Lanes, count, lane_sum, least
-
-LARGE = 16_384
-"""From this many entries on, the kernel beats NumPy."""
+from kernels_numba.tiers import LARGE
 
 _BLOCK = 4096
 _FEWEST_ROWS = 16

@@ -7,6 +7,7 @@ from autodiff.core.node import PRIMITIVES
 from autodiff.core.primitive import Primitive, never
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.transcendental import cos, sin
+from kernels_numba.reverse_steps import find
 
 # It has several results and declares no reverse rule, so its tangent gets transposed.
 sin_and_cos = Primitive(
@@ -58,6 +59,19 @@ def small_power(exponent, operand, precise=True):
     return Case("small_power", lambda x: x**exponent, operand, exponent=exponent, precise=precise)
 
 
+def reverse_step(function, order, result, reference):
+    """One result of a fused step. The reference's parameters name the operands."""
+    step = find(function, order, "xygabpqw", result)
+    first = [real(3) if name in "xy" else real(2, 3) for name in step.operands]
+    assert reference.__code__.co_varnames == tuple(step.operands)
+    return Case(step.name, reference, *first, step=step)
+
+
+def logistic(x, order=0):
+    s = 1 / (1 + np.exp(-x))
+    return [s, s * (1 - s), s * (1 - s) * (1 - 2 * s)][order]
+
+
 at = np.s_
 ROWS = np.arange(2)[:, None]
 F64, I64 = np.dtype(float), np.dtype(np.int64)
@@ -86,6 +100,17 @@ CASES = [
     Case("cos", np.cos, real()),
     Case("tanh", np.tanh, real(3)),
     Case("sech_squared", lambda x: 1 - np.tanh(x) ** 2, real(3)),
+    Case("sigmoid", logistic, real(3)),
+    Case("sigmoid_slope", lambda x: logistic(x, 1), real(3)),
+    reverse_step("multiply", 1, "x", lambda y, g: g * y),
+    reverse_step("multiply", 2, "y", lambda g, a: g * a),
+    reverse_step("multiply", 3, "a", lambda y, g, q, w: g * q + y * w),
+    reverse_step("sigmoid", 1, "x", lambda x, g: g * logistic(x, 1)),
+    reverse_step("sigmoid", 2, "x", lambda x, g, a: g * a * logistic(x, 2)),
+    reverse_step("sigmoid", 3, "g", lambda x, a, p: a * p * logistic(x, 2)),
+    reverse_step("tanh", 1, "x", lambda x, g: g / np.cosh(x) ** 2),
+    reverse_step("tanh", 2, "g", lambda x, a: a / np.cosh(x) ** 2),
+    reverse_step("tanh", 3, "g", lambda x, a, p: -2 * a * p * np.tanh(x) / np.cosh(x) ** 2),
     Case("pow", np.power, positive(2, 1), real(2)),
     Case("power_log", lambda x, y: x**y * np.log(x) ** 2, positive(2), real(2), logs=2),
     small_power(7.0, real(3, low=-1.2, high=1.2)),

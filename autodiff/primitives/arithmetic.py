@@ -8,6 +8,7 @@ import numpy as np
 
 from autodiff.core.node import Node, constant
 from autodiff.primitives.elementwise import always, elementwise, one_at_a_time, scale, unchanged
+from autodiff.primitives.reverse_steps import fused_rule
 from kernels_numba.lanes import Lanes
 
 
@@ -23,7 +24,12 @@ def _sign(x: Lanes) -> Lanes:
 neg = elementwise("neg", np.negative, operator.neg, partials=[negated], linear=always)
 sub = elementwise("sub", np.subtract, operator.sub, partials=[unchanged, negated], linear=always)
 mul = elementwise(
-    "mul", np.multiply, operator.mul, partials=[lambda y: y, lambda x: x], linear=one_at_a_time
+    "mul",
+    np.multiply,
+    operator.mul,
+    partials=[lambda y: y, lambda x: x],
+    cotangent=fused_rule("multiply", "xy"),
+    linear=one_at_a_time,
 )
 div = elementwise(
     "div",

@@ -21,7 +21,8 @@ from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import RESULT, Primitive
 from autodiff.primitives.structure import broadcast, reshape, same_axes, sum_to
 from kernels_numba import absence
-from kernels_numba.elementwise import LARGE, Elementwise
+from kernels_numba.elementwise import Elementwise
+from kernels_numba.tiers import LARGE, MEDIUM
 
 _POSITIONS = {"x": 0, "y": 1, "z": 2, "result": RESULT}
 
@@ -73,13 +74,13 @@ def batch_elementwise(node: Node, operands: Sequence[Node], batched: Sequence[bo
 
 
 def _dispatch(
-    name: str, function: Callable[..., Any], lanes: Callable[..., Any], dtype: Any
+    name: str, function: Callable[..., Any], lanes: Callable[..., Any], dtype: Any, exact: bool
 ) -> Callable[..., Any]:
     """NumPy is the faster call on small arrays, and a Numba kernel on large ones."""
-    large = Elementwise(name, lanes, function)
+    large, fewest = Elementwise(name, lanes, function, exact=exact), MEDIUM if exact else LARGE
 
     def kernel(*values: Any, **params: Any) -> Any:
-        if params or (values[0].size < LARGE and values[-1].size < LARGE):
+        if params or (values[0].size < fewest and values[-1].size < fewest):
             return function(*values, **params)
         shape = common_shape(*(value.shape for value in values))
         return large(values, shape, np.dtype(dtype or values[-1].dtype))
@@ -96,13 +97,15 @@ def elementwise(
     formula: Callable[..., Node] | None = None,
     dtype: Any = None,
     prebuilt: bool = True,
+    exact: bool = False,
     **rules: Any,
 ) -> Primitive:
     """A primitive that acts entry by entry, with broadcasting.
 
     It is computed by `function` on arrays and by `lanes` on registers, or else by a `formula` on
     nodes, which is never differentiated. The result has the last operand's dtype unless `dtype`
-    is given. `prebuilt=False` leaves large arrays to `function` as well.
+    is given. `prebuilt=False` leaves large arrays to `function` as well. `exact` is for a
+    `function` of several passes that gives the same bits as `lanes`: see `Elementwise`.
     """
     products = [partial and _Partial(partial) for partial in partials]
 
@@ -136,7 +139,7 @@ def elementwise(
     kernel = function or evaluate
     defaults = {
         "infer": infer,
-        "kernel": _dispatch(name, kernel, lanes, dtype) if lanes and prebuilt else kernel,
+        "kernel": _dispatch(name, kernel, lanes, dtype, exact) if lanes and prebuilt else kernel,
         "batch": batch_elementwise,
         "tangent": tangent if products else None,
         "cotangent": cotangent,
@@ -176,6 +179,7 @@ scale = elementwise(
     absence.scale,
     partials=[lambda y: y, lambda tangent, x: scale_both(tangent, x)],
     linear=one_at_a_time,
+    exact=True,
 )
 """tangent * partial, and absent wherever the tangent is."""
 
@@ -185,6 +189,7 @@ scale_both: Primitive = elementwise(
     absence.scale_both,
     partials=[lambda tangent, y: scale_both(tangent, y), lambda tangent, x: scale_both(tangent, x)],
     linear=one_at_a_time,
+    exact=True,
 )
 """A product that is absent wherever either factor is."""
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from kernels_numba import vector_math
-from kernels_numba.elementwise import LARGE, Elementwise
+from kernels_numba.elementwise import Elementwise
+from kernels_numba.tiers import LARGE
 
 
 def sum_and_product(a, b):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from kernels_numba.absence import is_absent
-from kernels_numba.matrices import LARGE_STACK, matmul
+from kernels_numba.matrices import matmul
+from kernels_numba.tiers import LARGE
 
 # (S, M, K, N)
 SHAPES = [
@@ -14,7 +15,7 @@ SHAPES = [
     (2, 40, 1, 30),
     (3, 20, 5, 30),
     (1, 1, 2000, 1),
-    (LARGE_STACK + 3, 2, 3, 5),
+    (LARGE // 15 + 3, 2, 3, 5),
 ]
 LAYOUTS = {
     "contiguous": lambda x: x,

@@ -10,7 +10,7 @@ import autodiff.core.node
 from autodiff.core.graph import trace
 from autodiff.core.node import PRIMITIVES, constant
 from autodiff.transforms.batching import run_batched
-from kernels_numba.elementwise import LARGE
+from kernels_numba.tiers import LARGE
 
 
 def cases(condition=lambda case: True):
