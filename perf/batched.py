@@ -13,6 +13,7 @@ from .workloads import WORKLOADS, Workload, tanh_network
 @dataclass(frozen=True)
 class BatchedDerivative:
     workload: Workload
+    resizable = True
 
     @property
     def name(self) -> str:

@@ -40,6 +40,10 @@ class Case(Protocol):
     def default_batch(self) -> int: ...
 
     @property
+    def resizable(self) -> bool:
+        """Whether it may run at another batch than its default."""
+
+    @property
     def in_mean(self) -> bool:
         """Whether the geometric mean counts it."""
 

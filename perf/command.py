@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="autodiff-perf",
-        description="Check and time batched Jacobians and Hessians, beside JAX if it is installed.",
+        description="Check and time derivatives, beside JAX and PyTorch if they are installed.",
         epilog="The exit status is 1 if any result is wrong.",
         allow_abbrev=False,  # or a new flag would break scripts that abbreviate an old one
     )
@@ -42,7 +42,8 @@ def _make_parser() -> argparse.ArgumentParser:
         "--batch",
         type=_positive_integer,
         metavar="N",
-        help="samples per call (default: the workload's own, or 1,000,000 with --memory)",
+        help="samples per call, except in small_operations "
+        "(default: the workload's own, or 1,000,000 with --memory)",
     )
     parser.add_argument(
         "--threads",

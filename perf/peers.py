@@ -32,7 +32,16 @@ def jax_contender(mode: str, compiled: Callable[..., Any]) -> Contender:
     )
 
 
-PEERS = [Peer("JAX", load_jax, "jax")]
+def load_torch() -> ModuleType:
+    import torch
+
+    from autodiff import get_num_threads
+
+    torch.set_num_threads(get_num_threads())
+    return torch
+
+
+PEERS = [Peer("JAX", load_jax, "jax"), Peer("PyTorch", load_torch, "torch")]
 
 
 def find_peers() -> tuple[dict[str, str], list[str]]:
@@ -41,7 +50,8 @@ def find_peers() -> tuple[dict[str, str], list[str]]:
     for peer in PEERS:
         try:
             versions[peer.name] = peer.load().__version__
-        except (ImportError, RuntimeError) as error:  # JAX raises the latter on an old processor
+        # JAX raises RuntimeError on an old processor, and PyTorch OSError for a missing library.
+        except (ImportError, OSError, RuntimeError) as error:
             hints.append(
                 f"{peer.name} was skipped ({error}). To compare: pip install {peer.requirement}"
             )

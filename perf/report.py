@@ -10,7 +10,21 @@ from .speed import Speed
 _LEFT_ALIGNED = ("workload", "computes", "best mode")
 
 
-def speed_table(results: Sequence[Speed], peers: Sequence[str]) -> str:
+def speed_tables(results: Sequence[Speed]) -> str:
+    """One table for each set of peers, so that none has empty columns."""
+    groups: dict[tuple[str, ...], list[Speed]] = {}
+    for result in results:
+        groups.setdefault(result.peers, []).append(result)
+    legend = (
+        "first call: traces and compiles; the first workload's also starts the compiler.\n"
+        "steady: median time of a call, with the allocation of its result."
+    )
+    if any(groups):
+        legend += "\nratio: the peer's steady time in its best mode over ours; above 1, we win."
+    return "\n\n".join([*(_speed_table(group, peers) for peers, group in groups.items()), legend])
+
+
+def _speed_table(results: Sequence[Speed], peers: Sequence[str]) -> str:
     header = ["workload", "computes", "batch", "first call s", "steady ms"]
     for peer in peers:
         header += [f"{peer} first s", f"{peer} ms", "ratio", "best mode"]
@@ -22,13 +36,7 @@ def speed_table(results: Sequence[Speed], peers: Sequence[str]) -> str:
     if counted and apart:
         rows.append([])
     rows += [_speed_row(result, peers) for result in apart]
-    legend = (
-        "first call: traces and compiles; the first workload's also starts the compiler.\n"
-        "steady: median time of a call, with the allocation of its result."
-    )
-    if peers:
-        legend += "\nratio: the peer's steady time in its best mode over ours; above 1, we win."
-    return f"{_align(header, rows)}\n\n{legend}"
+    return _align(header, rows)
 
 
 def memory_table(results: Sequence[Memory]) -> str:
@@ -46,10 +54,7 @@ def _speed_row(result: Speed, peers: Sequence[str]) -> list[str]:
         return [*_label(result), "FAILED"]
     row = _label(result)
     for library in (OURS, *peers):
-        timing = result.best.get(library)
-        if timing is None:
-            row += ["-"] * 4
-            continue
+        timing = result.best[library]
         row += [f"{timing.first_seconds:.2f}", f"{1e3 * timing.steady_seconds:.3f}"]
         if library != OURS:
             row += [f"{result.ratio(library):.2f}x", timing.mode]

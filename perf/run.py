@@ -4,30 +4,36 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
-from . import batched, machine, memory, report
+from . import batched, eager, machine, memory, report
 from .case import Case
 from .peers import find_peers
 from .speed import Speed, measure_speed
 
-CASES: dict[str, Case] = {case.name: case for case in batched.CASES}
+CASES: dict[str, Case] = {case.name: case for case in (*batched.CASES, *eager.CASES)}
 
 
 def run_speed(cases: Sequence[Case], batch: int | None, threads: int) -> int:
     peers, notes = find_peers()
-    if peers and threads < machine.count_cores():
-        notes.append("This system cannot pin a process to cores, so the peers used all of them.")
+    if "JAX" in peers and threads < machine.count_cores():
+        notes.append("This system cannot pin a process to cores, so JAX used all of them.")
     _print_setting(threads, peers)
-    results = [measure_speed(case, batch or case.default_batch, peers) for case in _announce(cases)]
-    print(report.speed_table(results, list(peers)), *notes, sep="\n")
+    results = [measure_speed(case, _batch_for(case, batch), peers) for case in _announce(cases)]
+    print(report.speed_tables(results), *notes, sep="\n")
     return _conclude(results)
 
 
 def run_memory(cases: Sequence[Case], batch: int | None, threads: int) -> int:
     _print_setting(threads, {})
     batch = batch or memory.DEFAULT_BATCH
-    results = [memory.measure_memory(case, batch, threads) for case in _announce(cases)]
+    results = [
+        memory.measure_memory(case, _batch_for(case, batch), threads) for case in _announce(cases)
+    ]
     print(report.memory_table(results))
     return _conclude(results)
+
+
+def _batch_for(case: Case, asked: int | None) -> int:
+    return asked if asked and case.resizable else case.default_batch
 
 
 def _print_setting(threads: int, peers: dict[str, str]) -> None:

@@ -21,6 +21,8 @@ class Timing:
 class Speed:
     case: Case
     batch: int
+    peers: tuple[str, ...]
+    """Those that can do the job."""
     best: dict[str, Timing] = field(default_factory=dict)
     """Each library's fastest mode. Empty after a failure: a wrong result earns no time."""
     failure: str | None = None
@@ -37,6 +39,7 @@ def measure_speed(case: Case, batch: int, peers: Iterable[str]) -> Speed:
         for library in (OURS, *peers)
         for contender in case.contenders(library)
     }
+    rivals = tuple(dict.fromkeys(library for library, _ in calls if library != OURS))
     first = {}
     try:
         for (library, mode), call in calls.items():
@@ -49,11 +52,11 @@ def measure_speed(case: Case, batch: int, peers: Iterable[str]) -> Speed:
             else:
                 check_agreement(ours, np.asarray(result), f"{library}'s {mode}")
     except WrongResultError as error:
-        return Speed(case, batch, failure=f"wrong result: {error}")
+        return Speed(case, batch, rivals, failure=f"wrong result: {error}")
     del ours, result
 
     steady = timing.time_steady(calls)
     best: dict[str, Timing] = {}
     for library, mode in sorted(steady, key=steady.__getitem__):
         best.setdefault(library, Timing(mode, first[library, mode], steady[library, mode]))
-    return Speed(case, batch, best)
+    return Speed(case, batch, rivals, best)

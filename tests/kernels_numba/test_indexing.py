@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from kernels_numba import tiers
 from kernels_numba.absence import is_absent
 from kernels_numba.indexing import gather, scatter_add
 
@@ -25,6 +26,11 @@ CASES = [
     ((20, 50, 3), (20, 300, 3), 1),
     ((20, 1, 5), (1, 300, 3), 2),
 ]
+
+
+@pytest.fixture(autouse=True, params=["numpy", "kernel"])
+def tier(request, monkeypatch):
+    monkeypatch.setattr(tiers.Account, "pays", lambda self, size: request.param == "kernel")
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "bool"])

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from kernels_numba import reductions
 from kernels_numba.absence import is_absent
 from kernels_numba.reductions import total
 
@@ -22,6 +23,12 @@ CASES = [
     ((4, 50, 9, 11), (1, 3)),
 ]
 LAYOUTS = [np.asarray, lambda x: x.T.copy().T, np.flip]
+
+
+@pytest.fixture(autouse=True, params=["numpy", "kernel"])
+def tier(request, monkeypatch):
+    if request.param == "kernel":
+        monkeypatch.setattr(reductions, "LARGE", 10_000)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int64", "bool"])

@@ -32,6 +32,8 @@ class Doubling:
     wrong_mode: str = ""
     task = "double"
     default_batch = 5
+    resizable = True
+    peer = "Rival"
 
     def inputs(self, batch):
         return (np.ones(batch),)
@@ -39,6 +41,8 @@ class Doubling:
     def contenders(self, library):
         if library == OURS:
             return [self.contender("fused", 0.001)]
+        if library != self.peer:
+            return []
         return [self.contender("slow", 1.0), self.contender("quick", self.peer_seconds)]
 
     def contender(self, mode, seconds):
@@ -100,6 +104,21 @@ def test_flags_choose_workloads_batch_and_threads(bench, capsys):
     rows = [row.split()[:3] for row in table(capsys.readouterr().out) if row]
     assert rows == [["second", "double", "1,200"], ["large", "double", "1,200"]]
     assert bench.limits == [3]
+
+
+def test_a_case_of_fixed_size_keeps_it(capsys):
+    run.CASES["first"].resizable = False
+    assert main(["first", "second", "--batch", "7"]) == 0
+    assert [row.split()[2] for row in table(capsys.readouterr().out)[:2]] == ["5", "7"]
+
+
+def test_cases_with_other_peers_get_a_table_of_their_own(capsys):
+    peers.PEERS.append(peers.Peer("Other", peers.PEERS[0].load, "other"))
+    run.CASES["large"].peer = "Other"
+    assert main([]) == 0
+    _, rival, other, _ = capsys.readouterr().out.split("\n\n")
+    assert ("Rival ms" in rival, "Other" in rival, "4.00x" in rival) == (True, False, True)
+    assert ("Other ms" in other, "Rival" in other, "0.50x" in other) == (True, False, True)
 
 
 def test_list_names_the_workloads(capsys):
