@@ -21,6 +21,15 @@ class Handle:
         raise NotImplementedError
 
 
+class GradientCell:
+    """Holds `.grad`. A gradient's graph may lead back to its node, so only the tensor owns this."""
+
+    __slots__ = ("__weakref__", "tensor")
+
+    def __init__(self) -> None:
+        self.tensor: Handle | None = None
+
+
 _make_handle: Callable[[Node], Any]
 
 

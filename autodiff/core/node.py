@@ -48,6 +48,9 @@ class Scope:
     def input(self, shape: Shape, dtype: np.dtype, live: bool = False) -> Node:
         return Node(None, (), _NO_PARAMS, shape, dtype, None, live, self)
 
+    def adopt(self, node: Node) -> None:
+        """Learn of a node that a primitive has just made in this scope."""
+
     def join(self, older: Scope) -> None:
         """Raise if nodes of this scope may not be combined with those of an `older` one."""
 
@@ -70,13 +73,16 @@ class Scope:
 class Notes:
     """What can change about a node. Its outlines share the one object."""
 
-    __slots__ = ("grad", "hooks", "released", "retains")
+    __slots__ = ("grad", "hooks", "released", "retains", "rule")
 
     def __init__(self, released: bool = False) -> None:
         self.released = released
         self.hooks: dict[int, Callable[[Node], Node | None]] = {}
         self.retains = False
         self.grad: Any = None
+        """A weak reference to the cell in which the node's tensor holds its `.grad`."""
+        self.rule: Callable[..., Any] | None = None
+        """A `PyLayer`'s reverse rule, with all that it saved."""
 
 
 RELEASED = Notes(released=True)
@@ -165,7 +171,7 @@ class Node:
         if self.notes is None:
             self.notes = RELEASED
         else:
-            self.notes.released = True
+            self.notes.released, self.notes.rule = True, None
         for operand in self.operands:
             if operand.bulky:
                 outlines = [each.outline() if each.bulky else each for each in self.operands]

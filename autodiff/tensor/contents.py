@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+import weakref
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.errors import TraceError, user_line
-from autodiff.core.handle import Handle
+from autodiff.core.handle import GradientCell, Handle
 from autodiff.core.node import Node, Shape
 from autodiff.core.state import state
 from autodiff.numpy_api.convert import as_boolean
 from autodiff.tensor.access import Link
 from autodiff.tensor.storage import Storage
+from autodiff.transforms.path import is_leaf
 
 _KEEP_TENSORS = (
     "Join tensors with np.stack instead of np.array, and use NumPy's functions instead of math's. "
@@ -25,8 +27,10 @@ _BRANCH = "Use np.where instead of branching, or wrap the function in autodiff.f
 class Contents(Handle):
     """A node, or once the tensor is viewed or edited, a link to where the node is kept."""
 
-    __slots__ = ("__weakref__", "_link", "_node")
+    __slots__ = ("__weakref__", "_cell", "_link", "_node")
 
+    _cell: GradientCell
+    """Unset until it is needed, as most tensors never have a `.grad`."""
     _link: Link | None
     _node: Any
 
@@ -83,6 +87,16 @@ class Contents(Handle):
         if not isinstance(self._link, Storage):
             self._link, self._node = Storage(node), None
         self._link.set_live(not stopped)
+        if not stopped and is_leaf(self._link.node):
+            self._receive_gradients(self._link.node)
+
+    def _own_cell(self) -> GradientCell:
+        if not hasattr(self, "_cell"):
+            self._cell = GradientCell()
+        return self._cell
+
+    def _receive_gradients(self, node: Node) -> None:
+        node.own_notes().grad = weakref.ref(self._own_cell())
 
     def __len__(self) -> int:
         if not self.shape:

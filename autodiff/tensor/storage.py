@@ -25,7 +25,9 @@ _SMALL_WRITES = 4
 class Storage:
     """The whole array. Like a `View`, it has a `storage`, a `layout`, and can be `read`."""
 
-    __slots__ = ("_layout", "_positions", "leaf", "node", "paused", "queue", "streak", "version")
+    __slots__ = (
+        "_layout", "_positions", "bypassed", "leaf", "node", "paused", "queue", "streak", "version",
+    )  # fmt: skip
 
     def __init__(self, node: Node, leaf: bool = False) -> None:
         self.node = node
@@ -36,6 +38,8 @@ class Storage:
         """The node and `leaf` from before the gradient was stopped."""
         self.queue: WriteQueue | None = None
         self.version = self.streak = 0
+        self.bypassed = -1
+        """The latest version from which entries were read without passing through its node."""
         self._layout: np.ndarray | None = None
         self._positions: np.ndarray | None = None
 
@@ -81,6 +85,7 @@ class Storage:
 
     def read_positions(self, positions: Any) -> Node:
         if self.queue is not None and not self._is_bulk(positions.size):
+            self.bypassed = self.version
             return self.queue.read(positions)
         return take(flat(self.read()), constant(np.array(positions)), 0)
 
@@ -90,6 +95,8 @@ class Storage:
             # The same serial and notes, so that .grad and hooks survive an update.
             remedy = "Assign to a copy of it instead."
             value = self.node.outline(value.require_value("Updating a live leaf", remedy))
+        elif _retains(self.node):
+            value = _move_retention(self.node, value)
         self.node, self.queue = value, None
         self._changed()
 
@@ -113,7 +120,7 @@ class Storage:
         self.check_writable()
         queue = self.queue or WriteQueue(self.node)
         queue.write(positions, as_recorded(value))
-        if self.leaf:
+        if self.leaf or _retains(self.node):
             self.replace(queue.flush())
         else:
             self.queue = queue
@@ -143,6 +150,22 @@ class Storage:
             self.node, self.leaf = stand_in(node), node.scope is None
 
 
+def _retains(node: Node) -> bool:
+    return node.notes is not None and node.notes.retains
+
+
+def _move_retention(old: Node, new: Node) -> Node:
+    """After an edit, `retain_grads` is about the new contents."""
+    before = old.own_notes()
+    before.retains = False
+    if new.live:
+        with setting(recording=True):
+            new = identity(new)
+        after = new.own_notes()
+        after.retains, after.grad = True, before.grad
+    return new
+
+
 def as_recorded(value: Node) -> Node:
     """What is written while recording is off has no history, whenever it is read."""
     return value if state.recording else stop(value)
@@ -168,6 +191,9 @@ class View:
         if self.node is None or self.version != storage.version:
             with setting(recording=self.recording):
                 node = storage.read_layout(self.layout)
-                self.node = identity(node) if node.live else node
+                node = identity(node) if node.live else node
+            if self.node is not None and _retains(self.node):
+                node = _move_retention(self.node, node)
+            self.node = node
             self.version = storage.version
         return self.node

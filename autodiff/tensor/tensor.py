@@ -11,6 +11,7 @@ from autodiff.core.errors import TraceError, UnsupportedError, user_line
 from autodiff.core.handle import register_wrapper
 from autodiff.core.node import BULKY, Node, constant, next_serial
 from autodiff.core.primitive import stop
+from autodiff.core.state import setting
 from autodiff.numpy_api.assignment import add_at
 from autodiff.numpy_api.convert import (
     FLOAT32,
@@ -26,7 +27,7 @@ from autodiff.numpy_api.registry import IMPLEMENTATIONS, REMEDY, Implementation,
 from autodiff.primitives.identity import identity
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import access
-from autodiff.tensor.contents import Contents
+from autodiff.tensor.gradients import Differentiable
 from autodiff.tensor.storage import Storage, View, as_recorded
 
 _new = object.__new__
@@ -240,13 +241,15 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
 
 def _method(original: Any) -> Callable[..., Any]:
     def method(self: Tensor, *arguments: Any, **keywords: Any) -> Any:
+        if "keepdim" in keywords and "keepdims" not in keywords:  # Paddle's spelling
+            keywords["keepdims"] = keywords.pop("keepdim")
         return call(original, self, *arguments, **keywords)
 
     method.__name__, method.__doc__ = original.__name__, f"{name_of(original)} of this tensor."
     return method
 
 
-class Tensor(Contents):
+class Tensor(Differentiable):
     """An array that NumPy's functions and operators work on, and that derivatives flow through."""
 
     __slots__ = ()
@@ -370,6 +373,35 @@ class Tensor(Contents):
 
     def fill(self, value: Any) -> None:
         self[...] = value
+
+    # Paddle's names, for code that was ported.
+    abs, sqrt, square = _method(np.absolute), _method(np.sqrt), _method(np.square)
+    exp, log, tanh = _method(np.exp), _method(np.log), _method(np.tanh)
+    sin, cos, pow = _method(np.sin), _method(np.cos), _method(np.power)
+    add, subtract, matmul = _method(np.add), _method(np.subtract), _method(np.matmul)
+    multiply, divide = _method(np.multiply), _method(np.divide)
+    unsqueeze, cast = _method(np.expand_dims), astype
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def numel(self) -> int:
+        return self.size
+
+    def zero_(self) -> Tensor:
+        self.fill(0)
+        return self
+
+    def set_value(self, value: Any) -> None:
+        """Replace the entries without recording. A leaf stays one, with its `.grad` and hooks."""
+        node = as_node(value)
+        if node.shape != self.shape:
+            raise ValueError(
+                f"set_value got shape {node.shape} for a tensor of shape {self.shape}. Give it "
+                "that shape, or use .fill, which broadcasts."
+            )
+        with setting(recording=False):
+            self[...] = node
 
 
 register_wrapper(wrap)

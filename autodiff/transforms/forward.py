@@ -10,6 +10,7 @@ import numpy as np
 from autodiff.core.node import Node
 from autodiff.primitives.elementwise import add
 from autodiff.transforms.path import Path, check_unreleased
+from autodiff.transforms.transposition import hooked_tangent, layer_tangent
 
 
 def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
@@ -26,13 +27,16 @@ def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
     with np.errstate(all="ignore"):
         for node in path.nodes:
             incoming = [tangents.get(operand.serial) for operand in node.operands]
-            tangent = None
+            notes, tangent = node.notes, None
             if any(each is not None for each in incoming):
                 check_unreleased(node)
-                tangent = node.primitive.tangent(node, incoming)
+                rule: Any = layer_tangent if notes and notes.rule else node.primitive.tangent
+                tangent = rule(node, incoming)
             seed = given.get(node.serial)
             if seed is not None:
                 tangent = seed if tangent is None else add(tangent, seed)
+            if notes is not None and notes.hooks and tangent is not None:
+                tangent = hooked_tangent(notes, tangent)
             tangents[node.serial] = tangent
             for operand in node.operands:
                 if last_use[operand.serial] is node:

@@ -11,7 +11,7 @@ from autodiff.core.node import Node, Scope, constant, full
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.logic import where
-from autodiff.primitives.slicing import take_range
+from autodiff.primitives.slicing import concat, take_range
 from autodiff.primitives.structure import move_axis, reshape, transpose
 from autodiff.transforms.batching import map_graph
 from autodiff.transforms.forward import push_forward
@@ -32,8 +32,25 @@ def settle(derivative: Node | None, like: Node) -> Node:
     return fill_absent(derivative)
 
 
+def _loop(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Node]) -> Blocks:
+    """`_sweep` with a walk for each row, whose seed has a value."""
+    blocks = []
+    for position, source in enumerate(sources):
+        stacks = [[full((0, *each.shape), 0, settle(None, each).dtype)] for each in targets]
+        for entry in range(source.size):
+            row = np.full(source.shape, ABSENT, source.dtype)
+            row.flat[entry] = 1
+            seeds = [constant(row) if at == position else None for at in range(len(sources))]
+            for stack, result, target in zip(stacks, walk(path, seeds), targets, strict=True):
+                stack.append(reshape(settle(result, target), (1, *target.shape)))
+        blocks.append([concat(stack[1:] or stack, 0) for stack in stacks])
+    return blocks
+
+
 def _sweep(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Node]) -> Blocks:
     """[source][target], each of shape (source.size, *target.shape)."""
+    if path.opaque:
+        return _loop(walk, path, sources, targets)
     count = sum(source.size for source in sources)
     with Scope("a Jacobian") as scope, setting(recording=True):
         seeds = [scope.input(source.shape, source.dtype) for source in sources]

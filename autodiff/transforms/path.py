@@ -40,6 +40,11 @@ class Path:
         self.serials = set(map(by_serial, self.nodes))
         self.inputs = inputs if inputs is not None else [n for n in reached if is_leaf(n)]
 
+    @property
+    def opaque(self) -> bool:
+        """Whether a hook or a `PyLayer` is on the path, so that cotangents need values."""
+        return any(node.notes and (node.notes.hooks or node.notes.rule) for node in self.nodes)
+
     def _depending_on(self, inputs: Sequence[Node], reached: list[Node]) -> list[Node]:
         dependent = set(map(by_serial, inputs))
         nodes = []

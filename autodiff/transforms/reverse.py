@@ -11,6 +11,7 @@ from autodiff.core.node import Node, Scope
 from autodiff.core.primitive import Piece
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
+from autodiff.transforms.opaque import observe
 from autodiff.transforms.path import Path, check_unreleased
 
 
@@ -46,14 +47,16 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
             cotangent = sums.pop(serial, None)
             if cotangent is None:
                 continue
+            if node.notes is not None:
+                if node.notes.released and any(each.serial in on_path for each in node.operands):
+                    check_unreleased(node)
+                cotangent = observe(node.notes, cotangent)
             if serial in arrived:
                 arrived[serial] = cotangent
             operands = node.operands
             wanted = [operand.serial in on_path for operand in operands]
             if True not in wanted:
                 continue
-            if node.notes is not None:
-                check_unreleased(node)
             terms = (node.primitive.cotangent or _transpose_tangent)(node, cotangent, wanted)
             for operand, term in zip(operands, terms, strict=True):
                 if term is not None:

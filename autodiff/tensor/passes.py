@@ -1,0 +1,79 @@
+"""What `grad` and `backward` share: their arguments, and the pass that fills `.grad`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.handle import Handle, wrap
+from autodiff.core.node import Node, full
+from autodiff.core.state import setting, state
+from autodiff.numpy_api.convert import as_node
+from autodiff.primitives.elementwise import add, fill_absent
+from autodiff.primitives.logic import cast
+from autodiff.transforms.path import Path
+from autodiff.transforms.reverse import pull_back
+
+ARRAY_LIKE = (Handle, np.ndarray, np.generic, int, float)
+
+_accumulating = threading.Lock()
+
+
+def check_flag(flag: Any, name: str) -> bool:
+    if not isinstance(flag, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {flag!r}.")
+    return bool(flag)
+
+
+def read_gradient(given: Any, owner: Any, what: str) -> Node:
+    """A user's gradient for `owner`: checked, in its dtype, and with no entry absent."""
+    if not isinstance(given, (*ARRAY_LIKE, list, tuple)):
+        raise TypeError(f"{what} must be a tensor or an array, not {type(given).__name__}.")
+    node = as_node(given)
+    if node.shape != owner.shape:
+        raise ValueError(
+            f"{what} has shape {node.shape}, but belongs to a tensor of shape {owner.shape}. "
+            "Give it that shape, with np.broadcast_to or reshape."
+        )
+    return fill_absent(cast(node, owner.dtype if owner.dtype.kind == "f" else np.dtype(float)))
+
+
+def list_seeds(given: Any, count: int, what: str) -> Sequence[Any]:
+    """One entry for each of `count` outputs."""
+    listed = given if isinstance(given, list | tuple) else () if given is None else [given]
+    if listed and len(listed) != count:
+        raise ValueError(
+            f"{what} has {len(listed)} entries for {count} outputs. Give one for each output, "
+            "with None for ones. A seed that is an array must not be written as a bare list."
+        )
+    return listed or [None] * count
+
+
+def read_seeds(listed: Sequence[Any], outputs: Sequence[Node], what: str) -> list[Node]:
+    return [
+        full(output.shape, 1, output.dtype) if seed is None else read_gradient(seed, output, what)
+        for seed, output in zip(listed, outputs, strict=True)
+    ]
+
+
+def run_backward(outputs: Sequence[Node], listed: Sequence[Any], retain_graph: Any) -> None:
+    # An enclosing transform has yet to walk these nodes.
+    release = not (check_flag(retain_graph, "retain_graph") or state.depth)
+    remedy = "Use autodiff.grad, and autodiff.func.custom_jvp for a rule of your own."
+    with setting(recording=False):
+        seeds = read_seeds(listed, outputs, "A seed of backward")
+        for node in (*outputs, *seeds):
+            node.require_value("backward", remedy)
+        path = Path(outputs)
+        for leaf, cotangent in zip(path.inputs, pull_back(path, seeds, release), strict=True):
+            cell = leaf.notes and leaf.notes.grad and leaf.notes.grad()
+            if cell is not None and cotangent is not None:
+                total = fill_absent(cotangent)
+                total.require_value("backward", remedy)
+                with _accumulating:
+                    cell.tensor = wrap(
+                        total if cell.tensor is None else add(cell.tensor.node, total)
+                    )
