@@ -13,6 +13,7 @@ from autodiff.core.state import setting
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.tensor.contents import Contents
 from autodiff.tensor.passes import check_flag, read_gradient, run_backward
+from autodiff.tensor.storage import View
 from autodiff.transforms.opaque import REMEDY
 from autodiff.transforms.path import is_leaf
 
@@ -94,6 +95,8 @@ class Differentiable(Contents):
         node = source_node(self)
         if node.live:
             node.require_value("retain_grads", f"Use autodiff.grad for its gradient. {REMEDY}")
+            if isinstance(self._link, View):
+                self._link.storage.watched = True
             self._receive_gradients(node)
             node.own_notes().retains = not is_leaf(node)
 

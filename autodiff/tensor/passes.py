@@ -69,7 +69,7 @@ def run_backward(outputs: Sequence[Node], listed: Sequence[Any], retain_graph: A
             node.require_value("backward", remedy)
         path = Path(outputs)
         for leaf, cotangent in zip(path.inputs, pull_back(path, seeds, release), strict=True):
-            cell = leaf.notes and leaf.notes.grad and leaf.notes.grad()
+            cell = leaf.notes.grad() if leaf.notes and leaf.notes.grad else None
             if cell is not None and cotangent is not None:
                 total = fill_absent(cotangent)
                 total.require_value("backward", remedy)

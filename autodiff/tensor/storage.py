@@ -27,6 +27,7 @@ class Storage:
 
     __slots__ = (
         "_layout", "_positions", "bypassed", "leaf", "node", "paused", "queue", "streak", "version",
+        "watched",
     )  # fmt: skip
 
     def __init__(self, node: Node, leaf: bool = False) -> None:
@@ -40,6 +41,8 @@ class Storage:
         self.version = self.streak = 0
         self.bypassed = -1
         """The latest version from which entries were read without passing through its node."""
+        self.watched = False
+        """Whether a view of it retains its gradient, so that writes must not wait."""
         self._layout: np.ndarray | None = None
         self._positions: np.ndarray | None = None
 
@@ -120,7 +123,7 @@ class Storage:
         self.check_writable()
         queue = self.queue or WriteQueue(self.node)
         queue.write(positions, as_recorded(value))
-        if self.leaf or _retains(self.node):
+        if self.leaf or self.watched or _retains(self.node):
             self.replace(queue.flush())
         else:
             self.queue = queue

@@ -380,7 +380,10 @@ class Tensor(Differentiable):
     sin, cos, pow = _method(np.sin), _method(np.cos), _method(np.power)
     add, subtract, matmul = _method(np.add), _method(np.subtract), _method(np.matmul)
     multiply, divide = _method(np.multiply), _method(np.divide)
-    unsqueeze, cast = _method(np.expand_dims), astype
+    cast = astype
+
+    def unsqueeze(self, axis: Any) -> Tensor:
+        return self.reshape(np.expand_dims(np.broadcast_to(False, self.shape), axis).shape)
 
     def dim(self) -> int:
         return self.ndim

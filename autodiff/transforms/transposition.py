@@ -52,9 +52,10 @@ def _transpose(
     path = Path(results, seeds)
     weights = [probe(result.spec) for result in results]
     with setting(recording=False):
-        _check_adjoint(
-            _products(weights, results), _products(seeds, pull_back(path, weights)), name
-        )
+        pulled = pull_back(path, weights)
+    single = any(node.dtype == np.float32 for node in path.nodes)
+    tolerance = np.finfo(np.float32 if single else np.float64).eps ** 0.5
+    _check_adjoint(_products(weights, results), _products(seeds, pulled), tolerance, name)
     return pull_back(path, [t for t, term in zip(tangents, terms, strict=True) if term is not None])
 
 
@@ -62,12 +63,13 @@ def _products(left: Sequence[Node], right: Terms) -> list[np.ndarray]:
     return [x.value * y.value for x, y in zip(left, right, strict=True) if y is not None]
 
 
-def _check_adjoint(forward: list[np.ndarray], backward: list[np.ndarray], name: str) -> None:
+def _check_adjoint(
+    forward: list[np.ndarray], backward: list[np.ndarray], tolerance: float, name: str
+) -> None:
     """If all of a linear rule L was recorded, then <w, L u> = <u, L^T w>."""
     both = forward + backward
     gap = abs(sum(map(np.sum, forward)) - sum(map(np.sum, backward)))
-    # The rule may work in single precision inside, whatever it returns.
-    if gap > 1e-4 * sum(np.sum(np.abs(each)) for each in both):
+    if gap > tolerance * sum(np.sum(np.abs(each)) for each in both):
         raise RuntimeError(
             f"Forward mode needs {name} to be linear in its gradient and written in tensor "
             "operations, without .numpy() or detach(). Rewrite it so, use reverse mode, or give "
