@@ -1,5 +1,6 @@
 """Derivatives of NumPy code, through Numba."""
 
+from autodiff import func, primitives, static, testing  # noqa: F401
 from autodiff.core.errors import TraceError, UnsupportedError
 from autodiff.eager import (
     PyLayer,
@@ -10,21 +11,33 @@ from autodiff.eager import (
     no_grad,
     set_grad_enabled,
 )
+from autodiff.functional.dense import batch_hessian, batch_jacobian, hessian, jacobian
+from autodiff.functional.lazy import Hessian, Jacobian
+from autodiff.functional.products import jvp, vhp, vjp
 from autodiff.tensor import Tensor, to_tensor
 from kernels_numba.pool import get_num_threads, set_num_threads
 
 __all__ = [
+    "Hessian",
+    "Jacobian",
     "PyLayer",
     "Tensor",
     "TraceError",
     "UnsupportedError",
     "backward",
+    "batch_hessian",
+    "batch_jacobian",
     "enable_grad",
     "get_num_threads",
     "grad",
+    "hessian",
     "is_grad_enabled",
+    "jacobian",
+    "jvp",
     "no_grad",
     "set_grad_enabled",
     "set_num_threads",
     "to_tensor",
+    "vhp",
+    "vjp",
 ]

@@ -8,6 +8,7 @@ from autodiff.core.primitive import Primitive, never
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.transcendental import cos, sin
 from kernels_numba.reverse_steps import find
+from autodiff.transforms.shortcut import shortcut
 
 # It has several results and declares no reverse rule, so its tangent gets transposed.
 sin_and_cos = Primitive(
@@ -27,6 +28,13 @@ del PRIMITIVES["sin_and_cos"]
 def both_picks(x):
     sine, cosine = sin_and_cos(x)
     return sine + 2 * cosine
+
+
+def by_shortcut(x, y):
+    specs = (x.spec, x.spec)
+    fast, slow = (lambda x, y: (x * y, np.sin(x))), (lambda x, y: [x * y, sin(x)])
+    first, second = shortcut(x, y, fast=fast, slow=slow, specs=specs)
+    return first + 2 * second
 
 
 def replaced(x, key, y):
@@ -158,6 +166,8 @@ CASES = [
          integers(2, 4, below=3), axis=1, shape=(2, 3)),
     Case("scatter_add", lambda y, i: added((1, 3), ((0, i), y)), real(2, 2),
          integers(2, 2, below=3), axis=1, shape=(1, 3)),
+
+    Case("shortcut", lambda x, y: x * y + 2 * np.sin(x), real(2), real(2), through=by_shortcut),
 
     product("ik,kj->ij", real(2, 3), real(3, 2)),
     product("ksi,sk->is", real(3, 2, 2), real(2, 3), absent=(False, True)),

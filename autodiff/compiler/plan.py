@@ -17,15 +17,13 @@ from autodiff.compiler.regions import (
     SMALL,
     Region,
     Rows,
-    apply_to_row,
     choose_rows,
-    one_row,
     partition,
-    same_in_every_row,
+    sample_graph,
 )
 from autodiff.compiler.simplify import has_lowering, simplify
-from autodiff.core.graph import Graph, reapply
-from autodiff.core.node import Node, Scope
+from autodiff.core.graph import Graph
+from autodiff.core.node import Node
 
 
 class Step(NamedTuple):
@@ -48,25 +46,8 @@ def _unfused(node: Node) -> Step:
 
 
 def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) -> Step | None:
-    inputs: dict[tuple[Node, int | None], Node] = {}
-    inside: dict[Node, Any] = {}
-    with Scope("the compiler") as scope:
-
-        def operand(node: Node, axis: int | None) -> Any:
-            if node in inside:
-                return inside[node]
-            fixed = same_in_every_row(node, axis)
-            if fixed is None and (node, axis) not in inputs:
-                inputs[node, axis] = scope.input(one_row(node.shape, axis), node.dtype)
-            return inputs[node, axis] if fixed is None else fixed
-
-        for node in region.nodes:
-            if region.kind == SMALL:
-                inside[node] = reapply(node, [operand(each, None) for each in node.operands])
-            else:
-                operands = list(map(operand, node.operands, rows[node].operands))
-                inside[node] = apply_to_row(node, rows[node], operands)
-        graph = Graph(list(inputs.values()), [inside[node] for node in targets])
+    outputs = [(node, rows[node].result if node in rows else None) for node in targets]
+    graph, inputs = sample_graph(region.nodes, rows, outputs)
     graph = simplify(graph, for_kernel=True)
     ports = [_port(node, axis) for node, axis in inputs]
     run: Any
@@ -74,7 +55,7 @@ def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) ->
         fused = fuse(graph, ports, [Port(node.dtype, (), node.shape) for node in targets], 1)
         run = fused and fused.run_once
     else:
-        results = [_port(node, rows[node].result) for node in targets]
+        results = [_port(node, axis) for node, axis in outputs]
         fused = fuse(graph, ports, results, lane_count(graph))
         run = fused and functools.partial(fused.run, rows[region.nodes[0]].length)
     return Step(run, [node for node, _ in inputs], targets, region.nodes, fused) if fused else None

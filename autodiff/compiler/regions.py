@@ -7,11 +7,11 @@ its result depends on row i of its operands alone, or is a sum over the rows.
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 from autodiff.compiler.simplify import is_fusable
-from autodiff.core.graph import Graph
+from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope, Shape, constant
 
 LARGEST_SAMPLE = 1 << 15
@@ -23,6 +23,10 @@ _SMALL_WORK = 8192
 """Less work than this is done in one lane, together with its neighbours of any shape."""
 
 ALONE, SMALL = "alone", "small"
+
+
+Source = tuple[Node, int | None]
+"""A node, and its axis of rows if it has one."""
 
 
 class Rows(NamedTuple):
@@ -91,6 +95,38 @@ def apply_to_row(node: Node, rows: Rows, operands: Sequence[Node]) -> Node:
     if "shape" in params:
         params = {**params, "shape": one_row(params["shape"], rows.result)}
     return node.primitive(*operands, **params)
+
+
+def sample_graph(
+    nodes: Sequence[Node],
+    rows: dict[Node, Rows],
+    outputs: Sequence[Source],
+    first_inputs: Sequence[Source] = (),
+    is_built_in: Callable[[Node], bool] = lambda node: True,
+) -> tuple[Graph, list[Source]]:
+    """The nodes' graph for one row, and what each of its inputs is a row of, or all of."""
+    inside: dict[Node, Any] = {}
+    with Scope("the compiler") as scope:
+        inputs = {(x, at): scope.input(one_row(x.shape, at), x.dtype) for x, at in first_inputs}
+
+        def operand(node: Node, axis: int | None) -> Any:
+            if node in inside:
+                return inside[node]
+            fixed = same_in_every_row(node, axis)
+            if fixed is not None and not node.live and is_built_in(fixed):
+                return fixed
+            if (node, axis) not in inputs:
+                inputs[node, axis] = scope.input(one_row(node.shape, axis), node.dtype)
+            return inputs[node, axis]
+
+        for node in nodes:
+            if node in rows:
+                operands = list(map(operand, node.operands, rows[node].operands))
+                inside[node] = apply_to_row(node, rows[node], operands)
+            else:
+                inside[node] = reapply(node, [operand(each, None) for each in node.operands])
+        results = [operand(*output) for output in outputs]
+        return Graph(list(inputs.values()), results), list(inputs)
 
 
 def _fits(node: Node, rows: Rows) -> bool:

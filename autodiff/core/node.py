@@ -73,10 +73,12 @@ class Scope:
 class Notes:
     """What can change about a node. Its outlines share the one object."""
 
-    __slots__ = ("grad", "hooks", "released", "retains", "rule")
+    __slots__ = ("grad", "hooks", "pinned", "released", "retains", "rule")
 
     def __init__(self, released: bool = False) -> None:
         self.released = released
+        self.pinned = False
+        """Whether a lazy matrix needs the node still, so that no pass may release it."""
         self.hooks: dict[int, Callable[[Node], Node | None]] = {}
         self.retains = False
         self.grad: Any = None
@@ -170,6 +172,8 @@ class Node:
         """Let go of the values saved for this node's rule. The edges stay, to be searched."""
         if self.notes is None:
             self.notes = RELEASED
+        elif self.notes.pinned:
+            return
         else:
             self.notes.released, self.notes.rule = True, None
         for operand in self.operands:

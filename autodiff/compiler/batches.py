@@ -1,0 +1,107 @@
+"""The Jacobian or Hessian of a whole-batch function as one kernel, once that pays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.compiler.constants import Constants, fingerprint
+from autodiff.compiler.fused import Fused
+from autodiff.compiler.modes import best_hessian, best_jacobian
+from autodiff.compiler.plan import compile_mapped
+from autodiff.compiler.regions import Rows, sample_graph, work
+from autodiff.core.graph import Graph, trace
+from autodiff.core.node import Node, Spec
+from autodiff.core.state import setting
+from autodiff.primitives.identity import stand_in
+from autodiff.primitives.logic import cast
+from autodiff.primitives.slicing import concat
+from autodiff.primitives.structure import reshape
+from autodiff.transforms.matrices import join
+
+_COMPILE_SECONDS = 0.25
+_SECONDS_PER_ENTRY, _SECONDS_PER_NODE = 8e-9, 4e-5
+"""Roughly what an uncompiled pass costs, for each entry and each node of the function."""
+_MOST_REMEMBERED = 1024
+
+_kernels: dict[str, Fused | None] = {}
+_seconds_spent: dict[str, float] = {}
+
+
+def _is_built_in(node: Node) -> bool:
+    """Whether a captured value belongs to the function, and is not a weight that may change."""
+    value = node.value
+    return node.dtype.kind != "f" or (node.size <= 256 and ((value == 0) | (abs(value) == 1)).all())
+
+
+class BatchFunction:
+    """A graph whose rows are proved independent by `axes`, reduced to its graph for one row."""
+
+    def __init__(self, graph: Graph, axes: dict[int, int], order: int) -> None:
+        self.order, self._inputs = order, graph.inputs
+        size = graph.inputs[0].shape[0]
+        rows = {}
+        for node in graph.nodes:
+            target = axes[node.serial]
+            places = [
+                next(
+                    (at for at, to in enumerate(mapping) if to == target and x.shape[at] == size),
+                    None,
+                )
+                for x, mapping in zip(node.operands, node.primitive.axes(node), strict=True)
+            ]
+            rows[node] = Rows(size, target, tuple(places))
+        leading = [(node, 0) for node in graph.inputs]
+        outputs = [(node, 0) for node in graph.outputs]
+        self._sample, sources = sample_graph(graph.nodes, rows, outputs, leading, _is_built_in)
+        self.sources = [node for node, _ in sources]
+        """What the kernel takes: the inputs, and then the captured values that are data."""
+        self._axes = [axis for _, axis in sources]
+        self._key = fingerprint(
+            self._sample, Constants(self._sample), self._axes, order, len(graph.inputs)
+        )
+        count = sum(node.size for node in (graph.outputs if order == 1 else graph.inputs)) // size
+        self.specs = tuple(Spec((size, count, x.size // size), x.dtype) for x in graph.inputs)
+        entries = count * sum(work(node) for node in graph.nodes if not node.primitive.view)
+        self._seconds = order * (
+            entries * _SECONDS_PER_ENTRY + len(graph.nodes) * _SECONDS_PER_NODE
+        )
+
+    def is_worth_compiling(self) -> bool:
+        """It is, once uncompiled calls would have cost as much in all, counting this one."""
+        if self._key not in _kernels:
+            if len(_seconds_spent) > _MOST_REMEMBERED:
+                _seconds_spent.clear()
+            spent = _seconds_spent[self._key] = _seconds_spent.get(self._key, 0) + self._seconds
+            if spent >= _COMPILE_SECONDS:
+                with setting(recording=True, compiling=True):
+                    graph = trace(self._blocks, [node.spec for node in self._sample.inputs])
+                _kernels[self._key] = compile_mapped(graph, self._axes, [0] * len(self.specs))
+        return _kernels.get(self._key) is not None
+
+    def run(self, *values: Any) -> list[np.ndarray]:
+        """For each input, a block of shape (samples, rows, its sample size)."""
+        kernel = _kernels[self._key]
+        assert kernel is not None
+        return kernel(*values)
+
+    def _blocks(self, *sources: Node) -> Sequence[Node]:
+        inputs = [stand_in(node) for node in sources[: len(self._inputs)]]
+        output = join(self._sample(*inputs, *sources[len(inputs) :]))
+        blocks = (
+            best_jacobian([output], inputs)
+            if self.order == 1
+            else best_hessian([output], inputs)[0]
+        )
+        heights = [output] if self.order == 1 else inputs
+        return [
+            concat(
+                [
+                    reshape(cast(row[column], x.dtype), (height.size, x.size))
+                    for row, height in zip(blocks, heights, strict=True)
+                ]
+            )
+            for column, x in enumerate(inputs)
+        ]

@@ -1,0 +1,1 @@
+"""Paddle's derivatives of functions: products, lazy matrices and dense blocks."""

@@ -1,0 +1,102 @@
+"""One call of a user's function on stand-ins, with Paddle's conventions for its arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.node import Node, full, next_serial
+from autodiff.func.boundary import Function, accept, call, result_nodes
+from autodiff.func.evaluation import floating
+from autodiff.numpy_api.convert import as_node
+from autodiff.primitives.elementwise import fill_absent
+from autodiff.primitives.identity import stand_in
+from autodiff.primitives.logic import cast
+from autodiff.tensor import Tensor, wrap
+
+
+def is_sequence(x: Any) -> bool:
+    return isinstance(x, list | tuple)
+
+
+def _entries(given: Any, what: str) -> list[Any]:
+    entries = list(given) if is_sequence(given) else [given]
+    for entry in entries:
+        if not (hasattr(entry, "__array__") or isinstance(entry, int | float)):
+            raise TypeError(
+                f"{what} must be a tensor, an array or a number, or a list or tuple of those, "
+                f"but a {type(entry).__name__} was found. Convert it with to_tensor."
+            )
+    if not entries:
+        raise ValueError(f"{what} is empty; it needs at least one tensor.")
+    return entries
+
+
+def read_inputs(transform: str, func: Any, xs: Any) -> list[Node]:
+    if isinstance(func, Tensor | np.ndarray) or is_sequence(func):
+        raise TypeError(
+            f"{transform} takes a function and its inputs, not computed tensors. Write "
+            f"{transform}(f, xs), not {transform}(f(xs), xs)."
+        )
+    accept(func, transform)
+    return [floating(as_node(entry)) for entry in _entries(xs, f"The input of {transform}")]
+
+
+def read_seeds(v: Any, owners: Sequence[Node]) -> list[Node]:
+    """`v`, checked against the arrays that it belongs to. By default, ones."""
+    if v is None:
+        return [full(owner.shape, 1, floating(owner).dtype) for owner in owners]
+    seeds = list(map(as_node, _entries(v, "v")))
+    found, expected = ([node.shape for node in nodes] for nodes in (seeds, owners))
+    if found != expected:
+        raise SeedError(f"v has tensors of shapes {found}, but must have shapes {expected}.")
+    return [fill_absent(cast(v, floating(x).dtype)) for v, x in zip(seeds, owners, strict=True)]
+
+
+class SeedError(ValueError, RuntimeError):
+    """A wrong shape is a ValueError here, and Paddle's programs catch a RuntimeError."""
+
+
+class ResultShapeError(SeedError):
+    """Likewise, for a function that should give a scalar."""
+
+
+class Call:
+    """Recording must be on."""
+
+    def __init__(
+        self,
+        transform: str,
+        func: Function,
+        originals: Sequence[Node],
+        make_stand_in: Callable[[Node], Node] = stand_in,
+    ) -> None:
+        self.start = next_serial()
+        self.inputs = list(map(make_stand_in, originals))
+        self.result = call(accept(func, transform), *map(wrap, self.inputs))
+        entries = _entries(self.result, f"The result of the function given to {transform}")
+        self.outputs = result_nodes(entries, transform)[0]
+
+
+def check_scalar(transform: str, outputs: Sequence[Node], batch: tuple[int, ...] = ()) -> None:
+    if len(outputs) != 1 or np.prod(outputs[0].shape[len(batch) :]) != 1:
+        raise ResultShapeError(
+            f"{transform} needs a function that gives one element{' per sample' * len(batch)}, "
+            f"but it gave shapes {[node.shape for node in outputs]}. Sum the result, or take a "
+            "Jacobian."
+        )
+
+
+def unused_error(output: int | None, position: int) -> ValueError:
+    result = "The result" if output is None else f"Output {output}"
+    return ValueError(
+        f"{result} does not depend on input {position}. Pass allow_unused=True to get None for it."
+    )
+
+
+def check_flags(**flags: Any) -> None:
+    for name, flag in flags.items():
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, not {flag!r}.")
