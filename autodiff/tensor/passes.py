@@ -23,7 +23,7 @@ _accumulating = threading.Lock()
 
 
 def check_flag(flag: Any, name: str) -> bool:
-    if not isinstance(flag, bool | np.bool_):
+    if type(flag) not in (bool, np.bool_):
         raise TypeError(f"{name} must be True or False, not {flag!r}.")
     return bool(flag)
 

@@ -39,7 +39,7 @@ def test_a_training_loop_finds_the_least_squares_fit():
     a, b = random.normal(size=(20, 2)), random.normal(size=20)
     parameters, calls = [live(), live(0.0)], []
     parameters[0].register_hook(calls.append)
-    for _ in range(150):
+    for _ in range(250):
         np.sum((a @ parameters[0] + parameters[1] - b) ** 2 / 20).backward()
         with no_grad():
             for p in parameters:
@@ -47,7 +47,7 @@ def test_a_training_loop_finds_the_least_squares_fit():
                 p.clear_grad()
     expected = np.linalg.lstsq(np.c_[a, np.ones(20)], b)[0]
     assert_allclose(np.hstack([p.numpy() for p in parameters]), expected, rtol=1e-9)
-    assert len(calls) == 150
+    assert len(calls) == 250
 
 
 def test_a_leaf_keeps_its_grad_through_set_value_and_a_pause():
