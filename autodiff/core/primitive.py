@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from autodiff.core.node import PRIMITIVES, Node, Scope, Shape, constant
+from autodiff.core.node import PRIMITIVES, Node, Scope, Shape, Spec, constant
 from autodiff.core.state import state
 
 RESULT = -1
@@ -65,6 +65,13 @@ class Primitive:
     """For an elementwise primitive: (*lanes, **params) -> lanes."""
     view: bool = False
     """Whether the kernel returns a view, and so costs nothing."""
+    small_kernel: Callable[..., Any] | None = None
+    """What `kernel` comes to when there are no parameters and no operand is bulky."""
+    bare_products: Sequence[Callable[[Node, Any], Any] | None] | None = None
+    """For an elementwise primitive, `cotangent` on plain arrays, for passes that do not record.
+
+    For each operand: (node, value) -> value, not yet summed to its shape, or None for no change.
+    """
 
     def __post_init__(self) -> None:
         if self.name in PRIMITIVES:
@@ -96,7 +103,7 @@ class Primitive:
         kept = self._keep(operands) if bulky else operands
         if type(value) is not tuple:
             return Node(self, kept, params, value.shape, value.dtype, value, True)
-        specs = [constant(each).spec for each in value]
+        specs = [Spec(each.shape, each.dtype) for each in value]
         return _pick_all(Node(self, kept, params, specs, None, value, True))
 
     def _keep(self, operands: Sequence[Node]) -> list[Node]:
@@ -117,7 +124,38 @@ class Primitive:
             # A replay may happen while recording, and must not find a path here.
             live, operands = False, [stop(operand) for operand in operands]
         node = Node(self, operands, params, shape, dtype, None, live, innermost_scope(operands))
+        if node.scope is not None:
+            node.scope.adopt(node)
         return node if dtype is not None else _pick_all(node)
+
+
+def shortcut(primitive: Primitive, arity: int) -> Callable[..., Node]:
+    """The primitive as a function of its operands alone, at less cost when they are small."""
+    kernel, differentiable = primitive.small_kernel, primitive.tangent is not None
+    params: dict[str, Any] = {}
+    if kernel is None or arity > 2:
+        return primitive
+
+    def unary(x: Node) -> Node:
+        if x.bulky or x.scope is not None:
+            return primitive(x)
+        value = kernel(x.value)
+        if x.live and differentiable and state.recording:
+            return Node(primitive, (x,), params, value.shape, value.dtype, value, True)
+        return Node(None, (), params, value.shape, value.dtype, value, False)
+
+    def binary(x: Node, y: Node) -> Node:
+        if x.bulky or y.bulky or x.scope is not None or y.scope is not None:
+            return primitive(x, y)
+        try:
+            value = kernel(x.value, y.value)
+        except ValueError:
+            return primitive(x, y)  # which explains
+        if (x.live or y.live) and differentiable and state.recording:
+            return Node(primitive, (x, y), params, value.shape, value.dtype, value, True)
+        return Node(None, (), params, value.shape, value.dtype, value, False)
+
+    return unary if arity == 1 else binary
 
 
 def never(node: Node) -> bool:
