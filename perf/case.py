@@ -7,6 +7,8 @@ from typing import Any, Protocol
 import numpy as np
 
 OURS = "autodiff"
+OURS_PER_SAMPLE = "jit(vmap)"
+"""Our compiled transforms, as a peer of our other interfaces."""
 
 Inputs = tuple[np.ndarray, ...]
 

@@ -4,12 +4,14 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
-from . import batched, eager, machine, memory, report
+from . import batched, eager, machine, memory, report, whole_batch
 from .case import Case
 from .peers import find_peers
 from .speed import Speed, measure_speed
 
-CASES: dict[str, Case] = {case.name: case for case in (*batched.CASES, *eager.CASES)}
+CASES: dict[str, Case] = {
+    case.name: case for case in (*batched.CASES, *eager.CASES, *whole_batch.CASES)
+}
 
 
 def run_speed(cases: Sequence[Case], batch: int | None, threads: int) -> int:

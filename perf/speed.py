@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from . import timing
-from .case import OURS, Case
+from .case import OURS, OURS_PER_SAMPLE, Case
 from .checks import WrongResultError, check_agreement
 
 
@@ -36,7 +36,7 @@ def measure_speed(case: Case, batch: int, peers: Iterable[str]) -> Speed:
     inputs = case.inputs(batch)
     calls = {
         (library, contender.mode): contender.bind(inputs)
-        for library in (OURS, *peers)
+        for library in (OURS, OURS_PER_SAMPLE, *peers)
         for contender in case.contenders(library)
     }
     rivals = tuple(dict.fromkeys(library for library, _ in calls if library != OURS))

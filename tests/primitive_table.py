@@ -7,8 +7,8 @@ from autodiff.core.node import PRIMITIVES
 from autodiff.core.primitive import Primitive, never
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.transcendental import cos, sin
-from kernels_numba.reverse_steps import find
 from autodiff.transforms.shortcut import shortcut
+from kernels_numba.reverse_steps import find
 
 # It has several results and declares no reverse rule, so its tangent gets transposed.
 sin_and_cos = Primitive(
