@@ -19,8 +19,10 @@ ABSENT = -0.0
 _ABSENT_BITS = {
     np.dtype(f"f{size}"): np.array(ABSENT, f"f{size}").view(f"i{size}") for size in (4, 8)
 }
-_ABSENT_BYTES = {dtype: bits.tobytes() for dtype, bits in _ABSENT_BITS.items()}
+# These bytes are part of -0.0 in float64 too. `partition` is the quickest search for them.
+_MARK = np.float32(ABSENT).tobytes()
 _TINY = 256
+_ARRAY, _VALUES = np.ndarray, (np.ndarray, np.generic)
 
 
 def is_absent(x: Any) -> Any:
@@ -34,12 +36,13 @@ def is_absent(x: Any) -> Any:
 
 def scale(tangent: Any, partial: Any) -> Any:
     """tangent * partial, absent where the tangent is, even if the partial is not finite."""
-    if type(tangent) is np.ndarray and tangent.size <= _TINY:
-        # If neither holds a -0.0, the plain product is right as it is.
-        product, pattern = tangent * partial, _ABSENT_BYTES.get(tangent.dtype, b"")
-        small = product.size <= _TINY and product.itemsize == len(pattern)
-        if small and pattern not in tangent.tobytes() + product.tobytes():
-            return product
+    if type(tangent) is _ARRAY:
+        product = tangent * partial
+        if (
+            0 < product.size <= _TINY
+            and not (tangent.tobytes() + product.tobytes()).partition(_MARK)[1]
+        ):
+            return product  # neither holds a -0.0, so there is nothing to mend
         return _mark_absent(product, (tangent,))
     if isinstance(tangent, Lanes):
         return is_absent(tangent).select(ABSENT, tangent * partial + 0.0)
@@ -68,6 +71,6 @@ def _mark_absent(product: Any, tangents: tuple[Any, ...]) -> Any:
 
 def may_be_absent(x: Any) -> bool:
     """False only if nothing is absent. Searching a tiny array's bytes costs less than a ufunc."""
-    if isinstance(x, np.ndarray | np.generic) and x.size <= _TINY:
-        return _ABSENT_BYTES.get(x.dtype, b"") in x.tobytes()
+    if isinstance(x, _VALUES) and x.size <= _TINY:
+        return bool(x.tobytes().partition(_MARK)[1])
     return True

@@ -16,8 +16,8 @@ from kernels_numba.tiers import LARGE, Account
 _TINY = 128
 """Below this many entries, the call costs more than a loop without SIMD does."""
 
-_BLOCK = 2048
-_NANOSECONDS_PER_ARRAY = 0.25 * _BLOCK
+_SHORTEST_BLOCK, _LONGEST_BLOCK = 2048, 32_768
+_NANOSECONDS_PER_ENTRY = 0.25
 _NANOSECONDS_SAVED_PER_RESULT = 1.0
 
 Shape = tuple[int, ...]
@@ -83,8 +83,11 @@ class Elementwise:
             key = (dtype, tuple(layout), size >= _TINY)
             kernel = self._kernels.get(key) or self._compile_blocks(*key)
             arguments += [output.ravel() for output in outputs]
-            guess = _NANOSECONDS_PER_ARRAY * len(arguments)
-            pool.run(kernel, (size, *arguments), -(-size // _BLOCK), guess)
+            # The prefetcher likes long blocks, but each thread needs several to even out the load.
+            share = size // (4 * pool.get_num_threads() * _SHORTEST_BLOCK)
+            block = min(_LONGEST_BLOCK, _SHORTEST_BLOCK * max(1, share))
+            guess = _NANOSECONDS_PER_ENTRY * block * len(arguments)
+            pool.run(kernel, (size, block, *arguments), -(-size // block), guess)
         return outputs[0] if self.results is None else tuple(outputs)
 
     def _compile_blocks(self, dtype: np.dtype, layout: _Layout, wide: bool) -> Any:
@@ -92,11 +95,11 @@ class Elementwise:
         width = jit.vector_bytes() // common.itemsize if wide else 1
 
         def emit(job: parallel.Job) -> None:
-            builder, (size, *pointers) = job.builder, job.arguments
+            builder, (size, length, *pointers) = job.builder, job.arguments
             last = builder.sub(size, INT64(width))
             with job.blocks() as block:
-                start = builder.mul(block, INT64(_BLOCK))
-                stop = least(builder, builder.add(start, INT64(_BLOCK)), size)
+                start = builder.mul(block, length)
+                stop = least(builder, builder.add(start, length), size)
                 with count(builder, stop, start, width) as position:
                     # The tail steps back to stay in bounds, and writes some equal values again.
                     position = least(builder, position, last)
@@ -109,7 +112,7 @@ class Elementwise:
         kinds = [f"{source.name}{'scalar' * repeated}" for source, repeated in layout]
         inputs = [jit.Array(source) for source, _ in layout]
         outputs = [jit.Array(dtype, written=True) for _ in self._outputs]
-        return "_".join([self.name, form, *kinds, "to", dtype.name]), [int, *inputs, *outputs]
+        return "_".join([self.name, form, *kinds, "to", dtype.name]), [int, int, *inputs, *outputs]
 
     def _emit_step(
         self,

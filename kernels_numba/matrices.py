@@ -29,7 +29,7 @@ def matmul(a: np.ndarray, b: np.ndarray, absent: Flags = (False, False)) -> np.n
     (stack, rows, depth), columns = a.shape, b.shape[2]
     if a.dtype.kind != "f":
         absent = (False, False)
-    large = max(a.size, b.size, stack * rows * columns) >= LARGE and stack >= _FEWEST_MATRICES
+    large = stack >= _FEWEST_MATRICES and max(a.size, b.size, stack * rows * columns) >= LARGE
     if large and 0 < rows <= _SMALL_MATRIX and 0 < depth * columns <= _SMALL_MATRIX:
         return _multiply_small(a, b, absent)
     if not (absent[0] or absent[1]):

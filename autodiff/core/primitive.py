@@ -12,6 +12,8 @@ from autodiff.core.state import state
 RESULT = -1
 """Stands for a node's own value among the positions that a rule reads."""
 
+_NO_PARAMS: dict[str, Any] = {}
+
 Axes = Sequence[Sequence[int | None]]
 """For each axis of each operand, the result's axis whose entry i depends on its entry i alone.
 
@@ -94,12 +96,17 @@ class Primitive:
             live = live or operand.live
             bulky = bulky or operand.bulky
         try:
-            value = self.kernel(*values, **params)
+            if params or bulky or self.small_kernel is None:
+                value = self.kernel(*values, **params)
+            else:
+                value = self.small_kernel(*values)
         except ValueError:
             self.infer(*operands, **params)  # its message says more than NumPy's
             raise
         if not (live and self.tangent and state.recording):
-            return list(map(constant, value)) if type(value) is tuple else constant(value)
+            if type(value) is tuple:
+                return list(map(constant, value))
+            return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, False)
         kept = self._keep(operands) if bulky else operands
         if type(value) is not tuple:
             return Node(self, kept, params, value.shape, value.dtype, value, True)
@@ -132,7 +139,6 @@ class Primitive:
 def shortcut(primitive: Primitive, arity: int) -> Callable[..., Node]:
     """The primitive as a function of its operands alone, at less cost when they are small."""
     kernel, differentiable = primitive.small_kernel, primitive.tangent is not None
-    params: dict[str, Any] = {}
     if kernel is None or arity > 2:
         return primitive
 
@@ -141,8 +147,8 @@ def shortcut(primitive: Primitive, arity: int) -> Callable[..., Node]:
             return primitive(x)
         value = kernel(x.value)
         if x.live and differentiable and state.recording:
-            return Node(primitive, (x,), params, value.shape, value.dtype, value, True)
-        return Node(None, (), params, value.shape, value.dtype, value, False)
+            return Node(primitive, (x,), _NO_PARAMS, value.shape, value.dtype, value, True)
+        return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, False)
 
     def binary(x: Node, y: Node) -> Node:
         if x.bulky or y.bulky or x.scope is not None or y.scope is not None:
@@ -152,8 +158,8 @@ def shortcut(primitive: Primitive, arity: int) -> Callable[..., Node]:
         except ValueError:
             return primitive(x, y)  # which explains
         if (x.live or y.live) and differentiable and state.recording:
-            return Node(primitive, (x, y), params, value.shape, value.dtype, value, True)
-        return Node(None, (), params, value.shape, value.dtype, value, False)
+            return Node(primitive, (x, y), _NO_PARAMS, value.shape, value.dtype, value, True)
+        return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, False)
 
     return unary if arity == 1 else binary
 

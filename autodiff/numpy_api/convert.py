@@ -20,6 +20,7 @@ FLOAT64, FLOAT32, INT64, BOOL = map(np.dtype, ("float64", "float32", "int64", "b
 
 _SUPPORTED = {dtype: dtype for dtype in (FLOAT64, FLOAT32, INT64, BOOL)}
 _NUMBERS = (float, int, bool)
+_SEQUENCES, _TENSORS = (list, tuple), (Handle, Node)
 _REMEDIES = {
     "c": ("Complex", "Pass the real and imaginary parts as separate real arrays."),
     "f": ("Floating-point", "Convert it with .astype(np.float32) or .astype(np.float64)."),
@@ -86,9 +87,9 @@ def frozen(array: np.ndarray) -> np.ndarray:
 
 
 def holds_tensors(x: Any) -> bool:
-    if isinstance(x, list | tuple):
+    if isinstance(x, _SEQUENCES):
         return any(holds_tensors(each) for each in x if type(each) not in _NUMBERS)
-    return isinstance(x, Handle | Node)
+    return isinstance(x, _TENSORS)
 
 
 def as_node(x: Any) -> Node:
@@ -127,6 +128,8 @@ def promote(*operands: Any, floating: bool = False, borrow: bool = False) -> lis
     With `borrow` the caller vouches that its result shares no memory with them, so that plain
     arrays need no copy unless the graph will keep them.
     """
+    if (nodes := _of_one_float(operands)) is not None:
+        return nodes
     items: list[Any] = []
     types: list[Any] = []
     for x in operands:
@@ -144,6 +147,21 @@ def promote(*operands: Any, floating: bool = False, borrow: bool = False) -> lis
     dtype = np.result_type(*types)
     dtype = FLOAT64 if floating and dtype.kind != "f" else clean_dtype(dtype)
     return [_with_dtype(item, dtype, borrow) for item in items]
+
+
+def _of_one_float(operands: Sequence[Any]) -> list[Node] | None:
+    """The common case: a floating tensor, then tensors of its dtype and Python numbers."""
+    nodes: list[Node] = []
+    for x in operands:
+        if isinstance(x, Handle) and not x.weak:
+            nodes.append(x.node)
+            if nodes[-1].dtype is not nodes[0].dtype or nodes[0].dtype.kind != "f":
+                return None
+        elif nodes and type(x) in _NUMBERS:
+            nodes.append(constant(nodes[0].dtype.type(x)))
+        else:
+            return None
+    return nodes or None
 
 
 def _with_dtype(item: Any, dtype: np.dtype, borrow: bool) -> Node:

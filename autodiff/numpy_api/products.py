@@ -14,6 +14,13 @@ from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import reshape
 
+_UNSTACKED = {
+    (1, 1): ("k", "k", ""),
+    (1, 2): ("k", "kj", "j"),
+    (2, 1): ("ik", "k", "i"),
+    (2, 2): ("ik", "kj", "ij"),
+}
+
 
 def sum_of_products(a: Node, b: Node, labels: Any) -> Node:
     """`contract`, where for booleans a sum is `or`."""
@@ -47,6 +54,8 @@ def matmul(x1: Any, x2: Any) -> Node:
             f"{b.shape}. Use * to multiply by a scalar."
         )
     _check_inner(a, b)
+    if labels := _UNSTACKED.get((len(a.shape), len(b.shape))):
+        return sum_of_products(a, b, labels)
     rows, columns = ["row"] * (a.ndim > 1), ["column"] * (b.ndim > 1)
     stack = common_shape(a.shape[:-2], b.shape[:-2])
     (a, left), (b, right) = _label_stack(a, stack), _label_stack(b, stack)

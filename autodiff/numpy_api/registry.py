@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autodiff.core.errors import UnsupportedError
-from autodiff.core.primitive import Primitive
+from autodiff.core.primitive import Primitive, shortcut
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,7 +30,8 @@ class Implementation:
     def __init__(
         self, original: Any, function: Callable[..., Any], view: bool, direct: Primitive | None
     ) -> None:
-        self.original, self.function, self.view, self.direct = original, function, view, direct
+        self.original, self.function, self.view = original, function, view
+        self.direct = direct and shortcut(direct, getattr(original, "nin", sys.maxsize))
         parameters = inspect.signature(function).parameters.values()
         self.first = next(iter(parameters)).name
         self.keywords = {each.name for each in parameters}

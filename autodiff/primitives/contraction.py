@@ -31,24 +31,28 @@ _LONGEST_FUSED = 512
 def contract(
     a: Node, b: Node, labels: Sequence[Sequence[Hashable]], absent: Sequence[bool] = (False, False)
 ) -> Node:
+    return contract_p(a, b, labels=_numbered(*map(tuple, labels)), absent=tuple(absent))
+
+
+@functools.lru_cache(maxsize=1024)
+def _numbered(*labels: tuple[Hashable, ...]) -> Labels:
     numbers: dict[Hashable, int] = {}
-    numbered = tuple(tuple(numbers.setdefault(key, len(numbers)) for key in row) for row in labels)
-    return contract_p(a, b, labels=numbered, absent=tuple(absent))
+    return tuple(tuple(numbers.setdefault(key, len(numbers)) for key in row) for row in labels)
 
 
-def _lengths(a: Any, b: Any, labels: Labels) -> dict[int, int]:
-    lengths = dict(zip(labels[0], a.shape, strict=True))
-    for label, length in zip(labels[1], b.shape, strict=True):
+def _lengths(a: Shape, b: Shape, labels: Labels) -> dict[int, int]:
+    lengths = dict(zip(labels[0], a, strict=True))
+    for label, length in zip(labels[1], b, strict=True):
         if lengths.setdefault(label, length) != length:
             raise ValueError(
-                f"Cannot multiply shapes {a.shape} and {b.shape}: an axis of length "
+                f"Cannot multiply shapes {a} and {b}: an axis of length "
                 f"{lengths[label]} meets one of length {length}. Transpose or reshape an operand."
             )
     return lengths
 
 
 def _infer(a: Node, b: Node, labels: Labels, absent: Any) -> tuple[Shape, np.dtype]:
-    lengths = _lengths(a, b, labels)
+    lengths = _lengths(a.shape, b.shape, labels)
     return tuple(lengths[label] for label in labels[2]), a.dtype
 
 
@@ -64,19 +68,28 @@ def _groups(labels: Labels) -> tuple[list[int], ...]:
     )
 
 
-def _kernel(a: Any, b: Any, labels: Labels, absent: tuple[bool, bool]) -> Any:
+@functools.lru_cache(maxsize=1024)
+def _arrangement(a: Shape, b: Shape, labels: Labels) -> tuple[tuple[list[int], list[int]], ...]:
+    """The axes' order and the shape that make each operand a stack, and that restore the result."""
     lengths = _lengths(a, b, labels)
     stacked, rows, summed, columns = _groups(labels)
 
-    def as_matrices(array: Any, own: Sequence[int], *groups: list[int]) -> Any:
-        ordered = array.transpose([own.index(label) for group in groups for label in group])
-        return ordered.reshape([math.prod([lengths[label] for label in group]) for group in groups])
+    def as_matrices(own: Sequence[int], *groups: list[int]) -> tuple[list[int], list[int]]:
+        shape = [math.prod([lengths[label] for label in group]) for group in groups]
+        return [own.index(label) for group in groups for label in group], shape
 
-    left = as_matrices(a, labels[0], stacked, rows, summed)
-    right = as_matrices(b, labels[1], stacked, summed, columns)
     order = stacked + rows + columns
-    product = matmul(left, right, absent).reshape([lengths[label] for label in order])
-    return product.transpose([order.index(label) for label in labels[2]])
+    return (
+        as_matrices(labels[0], stacked, rows, summed),
+        as_matrices(labels[1], stacked, summed, columns),
+        ([order.index(label) for label in labels[2]], [lengths[label] for label in order]),
+    )
+
+
+def _kernel(a: Any, b: Any, labels: Labels, absent: tuple[bool, bool]) -> Any:
+    left, right, (order, shape) = _arrangement(a.shape, b.shape, labels)
+    a, b = a.transpose(left[0]).reshape(left[1]), b.transpose(right[0]).reshape(right[1])
+    return matmul(a, b, absent).reshape(shape).transpose(order)
 
 
 def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
@@ -110,7 +123,7 @@ def _axes(node: Node) -> Axes:
 
 
 def _fusable(node: Node) -> bool:
-    lengths = _lengths(node.operands[0], node.operands[1], node.params["labels"])
+    lengths = _lengths(node.operands[0].shape, node.operands[1].shape, node.params["labels"])
     summed = math.prod(lengths[label] for label in _groups(node.params["labels"])[2])
     largest = max(each.size for each in (*node.operands, node))
     return summed <= _LONGEST_FUSED and largest <= _LONGEST_FUSED**2 // 4

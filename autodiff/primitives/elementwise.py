@@ -52,7 +52,7 @@ class _Partial:
         self.reads = {_POSITIONS[name] for name in self.names if name in _POSITIONS}
         self.is_product = "tangent" in self.names
 
-    def __call__(self, node: Node, tangent: Node) -> Node:
+    def _evaluate(self, node: Node, tangent: Node | None) -> Node:
         arguments = []
         for name in self.names:
             position = _POSITIONS.get(name)
@@ -60,8 +60,23 @@ class _Partial:
                 arguments.append(tangent if name == "tangent" else node.params[name])
             else:
                 arguments.append(node if position == RESULT else node.operands[position])
-        answer = self.formula(*arguments)
+        return self.formula(*arguments)
+
+    def __call__(self, node: Node, tangent: Node) -> Node:
+        answer = self._evaluate(node, tangent)
         return answer if self.is_product else scale(tangent, answer)
+
+    def bare(self) -> Callable[[Node, Any], Any] | None:
+        """The same on a plain array, or None if it changes nothing."""
+        formula, multiply = self.formula, absence.scale
+        if formula is unchanged:
+            return None
+        if self.is_product:
+            return lambda node, given: self._evaluate(node, constant(given)).value
+        if len(self.names) > 1 or self.reads <= {RESULT}:
+            return lambda node, given: multiply(given, self._evaluate(node, None).value)
+        (position,) = self.reads
+        return lambda node, given: multiply(given, formula(node.operands[position]).value)
 
 
 def batch_elementwise(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Any:
@@ -137,7 +152,7 @@ def elementwise(
             return formula(*map(constant, values), **params).value
 
     kernel = function or evaluate
-    defaults = {
+    defaults: dict[str, Any] = {
         "infer": infer,
         "kernel": _dispatch(name, kernel, lanes, dtype, exact) if lanes and prebuilt else kernel,
         "batch": batch_elementwise,
@@ -147,6 +162,10 @@ def elementwise(
         "axes": same_axes,
         "lower": lower if lanes else None,
     }
+    if "kernel" not in rules:
+        defaults["small_kernel"] = kernel
+    if all(products) and "tangent" not in rules:
+        defaults["bare_products"] = [product.bare() for product in products if product]
     return Primitive(name=name, lanes=lanes, decompose=formula, **{**defaults, **rules})
 
 

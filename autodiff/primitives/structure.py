@@ -212,6 +212,8 @@ sum_p: Primitive = linear(
 
 
 def sum_over(x: Node, axes: Sequence[int], keepdims: bool = False) -> Node:
+    if len(axes) == len(x.shape) > 0 and not keepdims and 1 not in x.shape:
+        return sum_p(x, axes=tuple(sorted(axes)))
     shape = (with_ones if keepdims else without)(x.shape, axes)
     long_axes = tuple(sorted(axis for axis in axes if x.shape[axis] != 1))
     return reshape(sum_p(x, axes=long_axes) if long_axes else x, shape)

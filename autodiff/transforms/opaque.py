@@ -21,6 +21,7 @@ class Opaque:
     """Takes a primitive's place in a node that is never replayed, and whose notes hold its rule."""
 
     reads = staticmethod(reads_nothing)
+    bare_products = None
 
     def __init__(self, name: str) -> None:
         self.name = name

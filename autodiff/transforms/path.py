@@ -35,7 +35,7 @@ class Path:
                 else:
                     found[node.serial] = node
                     stack += node.operands
-        reached = [node for _, node in sorted(found.items()) if node is not None]
+        reached = [each for serial in sorted(found) if (each := found[serial]) is not None]
         self.nodes = reached if inputs is None else self._depending_on(inputs, reached)
         self.serials = set(map(by_serial, self.nodes))
         self.inputs = inputs if inputs is not None else [n for n in reached if is_leaf(n)]
@@ -52,9 +52,11 @@ class Path:
             for operand in node.operands:
                 if operand.serial in dependent:
                     dependent.add(node.serial)
+                    nodes.append(node)
                     break
-            if node.serial in dependent:
-                nodes.append(node)
+            else:
+                if node.serial in dependent:
+                    nodes.append(node)
         return nodes
 
 

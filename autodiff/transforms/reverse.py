@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.node import Node, Scope
+from autodiff.core.node import Node, Scope, constant
 from autodiff.core.primitive import Piece
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
+from autodiff.primitives.structure import sum_to
 from autodiff.transforms.opaque import observe
 from autodiff.transforms.path import Path, check_unreleased
+
+_ARRAYS = (np.ndarray, np.generic)
 
 
 def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -> list[Node | None]:
@@ -32,8 +35,35 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
         elif type(term) is dict:  # the results of one node arrive each from its own pick
             sums[serial].update(term)
         else:
-            sums[serial] = add(sums[serial], term)
+            sums[serial] = add(_as_node(sums[serial]), _as_node(term))
 
+    def step_bare(node: Node, given: Any) -> bool:
+        """Take a small elementwise step on plain arrays, as nodes would cost more than it does."""
+        products = node.operands and node.primitive.bare_products
+        if not products or node.bulky or node.value is None:
+            return False
+        if type(given) is Node and (given := given.value) is None:
+            return False
+        position = 0
+        for operand in node.operands:
+            serial = operand.serial
+            if serial in on_path:
+                product = products[position]
+                term = given if product is None else product(node, given)
+                if operand.shape != node.shape:
+                    term = sum_to(constant(term), operand.shape).value
+                if serial not in sums:
+                    sums[serial] = term
+                elif type(before := sums[serial]) is Node:
+                    accumulate(serial, term)
+                else:
+                    sums[serial] = before + term
+            position += 1  # noqa: SIM113 (enumerate is measurably slower)
+        if release:
+            node.release()
+        return True
+
+    bare = not state.recording
     arrived: dict[int, Node | None] = {node.serial: None for node in path.inputs}
     with np.errstate(all="ignore"):
         for output, seed in zip(path.outputs, seeds, strict=True):
@@ -47,6 +77,9 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
             cotangent = sums.pop(serial, None)
             if cotangent is None:
                 continue
+            if bare and node.notes is None and serial not in arrived and step_bare(node, cotangent):
+                continue
+            cotangent = _as_node(cotangent)
             if node.notes is not None:
                 if node.notes.released and any(each.serial in on_path for each in node.operands):
                     check_unreleased(node)
@@ -64,6 +97,10 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
             if release and node.scope is None:
                 node.release()
     return [arrived[node.serial] for node in path.inputs]
+
+
+def _as_node(cotangent: Any) -> Any:
+    return constant(cotangent) if isinstance(cotangent, _ARRAYS) else cotangent
 
 
 def _assemble(pieces: list[Piece], node: Node) -> list[Node]:
