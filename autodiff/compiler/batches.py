@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,8 +13,9 @@ from autodiff.compiler.fused import Fused
 from autodiff.compiler.modes import best_hessian, best_jacobian
 from autodiff.compiler.plan import compile_mapped
 from autodiff.compiler.regions import Rows, sample_graph, work
+from autodiff.compiler.simplify import compact
 from autodiff.core.graph import Graph, trace
-from autodiff.core.node import Node, Spec
+from autodiff.core.node import Node, Spec, constant
 from autodiff.core.state import setting
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
@@ -24,9 +26,10 @@ from autodiff.transforms.matrices import join
 _COMPILE_SECONDS = 0.25
 _SECONDS_PER_ENTRY, _SECONDS_PER_NODE = 8e-9, 4e-5
 """Roughly what an uncompiled pass costs, for each entry and each node of the function."""
-_MOST_REMEMBERED = 1024
+_MOST_REMEMBERED = 256
 
 _kernels: dict[str, Fused | None] = {}
+_functions: dict[Any, BatchFunction] = {}
 _seconds_spent: dict[str, float] = {}
 
 
@@ -36,11 +39,38 @@ def _is_built_in(node: Node) -> bool:
     return node.dtype.kind != "f" or (node.size <= 256 and ((value == 0) | (abs(value) == 1)).all())
 
 
+def batch_function(
+    graph: Graph, axes: dict[int, int], order: int
+) -> tuple[BatchFunction, list[Node]]:
+    """The graph's function, and the captured values that its kernel takes after the inputs."""
+    everything = [*graph.inputs, *graph.captured, *graph.nodes]
+    numbers = {node: number for number, node in enumerate(everything)}
+    key = (
+        order,
+        *(node.spec for node in graph.inputs),
+        *map(_describe, graph.captured),
+        *((x.primitive, *map(numbers.get, x.operands), *x.params.items()) for x in graph.nodes),
+        *map(numbers.get, graph.outputs),
+    )
+    found = _functions.get(key)
+    if found is None:
+        if len(_functions) > _MOST_REMEMBERED:
+            _functions.clear()
+        found = _functions[key] = BatchFunction(graph, axes, order)
+    return found, [graph.captured[position] for position in found.captured]
+
+
+def _describe(node: Node) -> Any:
+    least = compact(node.value) if node.dtype.kind != "f" or 0 in node.value.strides else node.value
+    content = _is_built_in(constant(least)) and hashlib.sha256(least.tobytes()).digest()
+    return node.spec, node.live, node.value.strides, least.shape, content
+
+
 class BatchFunction:
     """A graph whose rows are proved independent by `axes`, reduced to its graph for one row."""
 
     def __init__(self, graph: Graph, axes: dict[int, int], order: int) -> None:
-        self.order, self._inputs = order, graph.inputs
+        self.order, self._count = order, len(graph.inputs)
         size = graph.inputs[0].shape[0]
         rows = {}
         for node in graph.nodes:
@@ -56,8 +86,7 @@ class BatchFunction:
         leading = [(node, 0) for node in graph.inputs]
         outputs = [(node, 0) for node in graph.outputs]
         self._sample, sources = sample_graph(graph.nodes, rows, outputs, leading, _is_built_in)
-        self.sources = [node for node, _ in sources]
-        """What the kernel takes: the inputs, and then the captured values that are data."""
+        self.captured = [graph.captured.index(node) for node, _ in sources[self._count :]]
         self._axes = [axis for _, axis in sources]
         self._key = fingerprint(
             self._sample, Constants(self._sample), self._axes, order, len(graph.inputs)
@@ -88,7 +117,7 @@ class BatchFunction:
         return kernel(*values)
 
     def _blocks(self, *sources: Node) -> Sequence[Node]:
-        inputs = [stand_in(node) for node in sources[: len(self._inputs)]]
+        inputs = [stand_in(node) for node in sources[: self._count]]
         output = join(self._sample(*inputs, *sources[len(inputs) :]))
         blocks = (
             best_jacobian([output], inputs)

@@ -9,7 +9,7 @@ from autodiff.compiler.constants import Constants
 from autodiff.compiler.program import Port, lower
 from autodiff.compiler.simplify import has_lowering, simplify
 from autodiff.core import trees
-from autodiff.core.graph import Graph
+from autodiff.core.graph import Graph, history
 from autodiff.core.node import Node
 from autodiff.core.state import setting, state
 from autodiff.transforms.jacobians import Blocks, forward_jacobian, mirror, reverse_jacobian
@@ -38,7 +38,14 @@ def _counts(candidates: Sequence[Any], inputs: Sequence[Node]) -> list[float]:
     """The instructions for each nest of blocks. They are lowered together, as they share most."""
     groups = [trees.flatten(candidate)[0] for candidate in candidates]
     outputs = [node for group in groups for node in group]
-    outer = [node for node in Graph(inputs, outputs).captured if node.scope]
+    newest = max(node.serial for node in inputs)
+    newer = history(outputs, lambda node: node.scope is not None and node.serial > newest)
+    used = dict.fromkeys([*outputs, *(operand for node in newer for operand in node.operands)])
+    outer = [
+        node
+        for node in used
+        if node.scope and node not in inputs and (node.serial < newest or not node.operands)
+    ]
     graph = simplify(Graph([*inputs, *outer], outputs), for_kernel=True)
     program = None
     if all(map(has_lowering, graph.nodes)):

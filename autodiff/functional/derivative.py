@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.compiler.batches import BatchFunction
+from autodiff.compiler.batches import batch_function
 from autodiff.core.deferral import Deferral
 from autodiff.core.graph import Graph, history, reapply
 from autodiff.core.node import Node, Shape
@@ -146,11 +146,11 @@ class Derivative:
     def _compiled(self) -> list[Node] | None:
         if self._axes is None or self._deferral.computed or not all(self.heights + self.widths):
             return None
-        function = BatchFunction(self._graph, self._axes, self._order)
+        function, captured = batch_function(self._graph, self._axes, self._order)
         if not function.is_worth_compiling():
             return None
         graph, order, batch, count = self._graph, self._order, self.batch, len(self.inputs)
-        captured, rows = function.sources[count:], range(sum(self.heights))
+        rows = range(sum(self.heights))
 
         def slow(*operands: Node) -> list[Node]:
             inputs, replaced = (
