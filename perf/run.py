@@ -9,9 +9,8 @@ from .case import Case
 from .peers import find_peers
 from .speed import Speed, measure_speed
 
-CASES: dict[str, Case] = {
-    case.name: case for case in (*batched.CASES, *eager.CASES, *whole_batch.CASES)
-}
+_LISTED: list[Case] = [*batched.CASES, *eager.CASES, *whole_batch.CASES]
+CASES = {case.name: case for case in _LISTED}
 
 
 def run_speed(cases: Sequence[Case], batch: int | None, threads: int) -> int:

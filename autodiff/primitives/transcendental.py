@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
-from autodiff.core.primitive import Primitive
+from autodiff.core.node import Node
+from autodiff.core.primitive import Primitive, shortcut
 from autodiff.primitives.elementwise import elementwise
 from autodiff.primitives.reverse_steps import fused_rule
 from kernels_numba import logistic, vector_math
@@ -18,7 +21,7 @@ tanh = elementwise(
     "tanh",
     np.tanh,
     vector_math.tanh,
-    partials=[lambda x: sech_squared(x)],
+    partials=[lambda x: _slope_of_tanh(x)],
     cotangent=fused_rule("tanh", "x"),
 )
 sech_squared: Primitive = elementwise(
@@ -27,6 +30,7 @@ sech_squared: Primitive = elementwise(
     vector_math.sech_squared,
     partials=[lambda x, result: -2 * tanh(x) * result],
 )
+_slope_of_tanh: Callable[[Node], Node] = shortcut(sech_squared, 1)
 sigmoid = elementwise(
     "sigmoid",
     logistic.sigmoid,

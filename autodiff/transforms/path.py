@@ -37,7 +37,7 @@ class Path:
                     stack += node.operands
         reached = [each for serial in sorted(found) if (each := found[serial]) is not None]
         self.nodes = reached if inputs is None else self._depending_on(inputs, reached)
-        self.serials = set(map(by_serial, self.nodes))
+        self.serials = {node.serial for node in self.nodes}
         self.inputs = inputs if inputs is not None else [n for n in reached if is_leaf(n)]
 
     @property

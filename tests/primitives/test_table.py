@@ -9,7 +9,10 @@ from primitive_table import CASES
 import autodiff.core.node
 from autodiff.core.graph import trace
 from autodiff.core.node import PRIMITIVES, constant
+from autodiff.core.state import setting
 from autodiff.transforms.batching import run_batched
+from autodiff.transforms.path import Path
+from autodiff.transforms.reverse import pull_back
 from kernels_numba.tiers import LARGE
 
 
@@ -58,6 +61,21 @@ def test_large_operands_treat_special_values_as_small_ones_do(case):
 def test_the_result_is_live_only_if_there_is_a_derivative(case):
     nodes = [constant(x, live=x.dtype.kind == "f") for x in case.arguments()]
     assert case(*nodes).live == bool(case.differentiable)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@cases(lambda case: case.differentiable)
+def test_a_pass_that_does_not_record_gives_the_same_bits(case, dtype):
+    nodes = [constant(x, live=x.dtype.kind == "f") for x in case.arguments(dtype=dtype)]
+    result = case(*nodes)
+    seed = constant(np.resize(np.array([0.3, -0.0, 0.0], result.dtype), result.shape))
+    path = Path([result], [nodes[at] for at in case.differentiable])
+    recorded = pull_back(path, [seed])
+    with setting(recording=False):
+        bare = pull_back(path, [seed])
+    assert [(x.spec, x.value.tobytes()) for x in bare] == [
+        (x.spec, x.value.tobytes()) for x in recorded
+    ]
 
 
 def check_against_differences(case, modes, positions):
