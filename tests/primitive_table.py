@@ -169,6 +169,9 @@ CASES = [
 
     Case("shortcut", lambda x, y: x * y + 2 * np.sin(x), real(2), real(2), through=by_shortcut),
 
+    Case("root", np.sqrt, positive(3)),
+    Case("root_slope", lambda x: 0.5 / np.sqrt(x), positive(3)),
+
     product("ik,kj->ij", real(2, 3), real(3, 2)),
     product("ksi,sk->is", real(3, 2, 2), real(2, 3), absent=(False, True)),
     product("i,j->ji", real(2), real(3), absent=(True, True)),

@@ -5,7 +5,9 @@ from autodiff.numpy_api import (  # noqa: F401
     creation,
     joining,
     logic,
+    norms,
     products,
     reductions,
     shapes,
+    tensor_products,
 )

@@ -9,6 +9,7 @@ import numpy as np
 from autodiff.core.node import Node
 from autodiff.numpy_api.convert import BOOL, INT64, as_node, promote
 from autodiff.numpy_api.registry import implements
+from autodiff.numpy_api.sparse import is_sparse, sparse_product
 from autodiff.primitives.contraction import contract
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import cast
@@ -47,6 +48,8 @@ def _label_stack(x: Node, stack: tuple[int, ...]) -> tuple[Node, list[Any]]:
 
 @implements(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any) -> Node:
+    if is_sparse(x1) or is_sparse(x2):
+        return sparse_product(x1, x2)
     a, b = promote(x1, x2, borrow=True)
     if not (a.shape and b.shape):
         raise ValueError(

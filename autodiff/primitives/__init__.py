@@ -9,6 +9,7 @@ from autodiff.primitives import (  # noqa: F401
     indexing,
     logic,
     powers,
+    roots,
     slicing,
     structure,
     transcendental,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import weakref
 from typing import Any
 
@@ -13,6 +14,7 @@ from autodiff.core.handle import GradientCell, Handle
 from autodiff.core.node import Node, Shape
 from autodiff.core.state import state
 from autodiff.numpy_api.convert import as_boolean
+from autodiff.numpy_api.sparse import is_sparse_product
 from autodiff.tensor.access import Link
 from autodiff.tensor.storage import Storage
 from autodiff.transforms.path import is_leaf
@@ -124,6 +126,8 @@ class Contents(Handle):
         return value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if is_sparse_product(sys._getframe(1)):
+            return np.array(None)
         value = self._plain("Converting to a plain array")
         if copy is False:
             raise ValueError("A tensor never shares memory with an array. Leave out copy=False.")

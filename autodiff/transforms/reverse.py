@@ -94,7 +94,9 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
             for operand, term in zip(operands, terms, strict=True):
                 if term is not None:
                     accumulate(operand.serial, term)
-            if release and node.scope is None:
+            # A fused step's other results may still be differentiated, each in a pass of its own.
+            whole = node.dtype is not None or node.notes or len(cotangent) == len(node.shape)
+            if release and node.scope is None and whole:
                 node.release()
     return [arrived[node.serial] for node in path.inputs]
 

@@ -1,0 +1,103 @@
+"""Norms of vectors and matrices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.node import Node, constant
+from autodiff.core.primitive import stop
+from autodiff.numpy_api.arguments import as_axes
+from autodiff.numpy_api.convert import as_floating
+from autodiff.numpy_api.registry import find, implements
+from autodiff.primitives.logic import cast, where
+from autodiff.primitives.powers import raise_to
+from autodiff.primitives.roots import root
+from autodiff.primitives.structure import reshape, sum_over, transpose, with_ones, without
+
+# Outside 1 / limit to limit, a sum of squares is taken again, from entries scaled by a power of 2.
+_LIMIT_AND_SCALE = {8: (1e200, 2.0**600), 4: (1e24, 2.0**84)}
+
+
+def _extreme(function: Any, x: Node, axes: Sequence[int]) -> Node:
+    return find(function).function(x, axis=tuple(axes), keepdims=True)
+
+
+def _euclidean(x: Node, axes: Sequence[int]) -> Node:
+    limit, scale = _LIMIT_AND_SCALE[x.dtype.itemsize]
+    rough, one = sum_over(stop(x) * stop(x), axes, keepdims=True), constant(x.dtype.type(1))
+    up, down = (
+        where(rough < 1 / limit, factor, where(rough > limit, 1 / factor, one))
+        for factor in (scale, 1 / scale)
+    )
+    scaled = x * up
+    return root(sum_over(scaled * scaled, axes, keepdims=True)) * down
+
+
+def _of_vectors(x: Node, order: Any, axes: Sequence[int]) -> Node:
+    """Like all here, it keeps the axes."""
+    if isinstance(order, str):
+        raise ValueError(f"{order!r} is no order of a vector norm. Pass a number.")
+    if order is None or order == 2:
+        return _euclidean(x, axes)
+    if order == 0:
+        return sum_over(cast(x.differs(0), x.dtype), axes, keepdims=True)
+    if order == 1 or x.size == 0:
+        return sum_over(abs(x), axes, keepdims=True)
+    extreme = _extreme(np.max if order > 0 else np.min, abs(x), axes)
+    if abs(order) == np.inf:
+        return extreme
+    # The norm is homogeneous, so a constant unit changes nothing but keeps the powers in range.
+    unit = where((extreme > 0) & (extreme < np.inf), stop(extreme), 1)
+    total = sum_over(raise_to(abs(x) / unit, order), axes, keepdims=True)
+    return where(extreme.equals(0), 0, raise_to(total, 1 / order) * unit)
+
+
+def _of_matrices(x: Node, order: Any, axes: Sequence[int]) -> Node:
+    if order in (None, "fro", "f"):
+        return _euclidean(x, axes)
+    if order in (2, -2, "nuc"):
+        stack = [axis for axis in range(x.ndim) if axis not in axes]
+        values = find(np.linalg.svdvals).function(transpose(x, [*stack, *axes]))
+        if order == "nuc":
+            return sum_over(values, [len(stack)])
+        return _extreme(np.max if order == 2 else np.min, values, [len(stack)])
+    if order not in (1, -1, np.inf, -np.inf):
+        raise ValueError(
+            f"{order!r} is no order of a matrix norm. Pass 'fro', 'nuc', 1, 2, inf or a negative."
+        )
+    summed, compared = axes if abs(order) == 1 else axes[::-1]
+    sums = sum_over(abs(x), [summed], keepdims=True)
+    return _extreme(np.max if order > 0 else np.min, sums, [compared])
+
+
+def _shaped(result: Node, x: Node, axes: Sequence[int], keepdims: bool) -> Node:
+    return reshape(result, (with_ones if keepdims else without)(x.shape, axes))
+
+
+@implements(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
+    x = as_floating(x)
+    axes = as_axes(axis, x.ndim)
+    if len(axes) not in (1, 2) and not (axis is None and ord is None):
+        raise ValueError(
+            f"np.linalg.norm works along one or two axes, not {len(axes)}. Pass axis=, or use "
+            "np.linalg.vector_norm."
+        )
+    return _shaped(
+        (_of_matrices if len(axes) == 2 else _of_vectors)(x, ord, axes), x, axes, keepdims
+    )
+
+
+@implements(np.linalg.vector_norm)
+def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Node:
+    x = as_floating(x)
+    axes = as_axes(axis, x.ndim)
+    return _shaped(_of_vectors(x, ord, axes), x, axes, keepdims)
+
+
+@implements(np.linalg.matrix_norm)
+def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Node:
+    return norm(x, ord, (-2, -1), keepdims)
