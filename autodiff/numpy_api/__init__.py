@@ -3,6 +3,7 @@
 from autodiff.numpy_api import (  # noqa: F401
     arithmetic,
     creation,
+    elementary,
     joining,
     logic,
     norms,

@@ -11,11 +11,15 @@ from autodiff.core.node import Node, constant
 from autodiff.numpy_api.convert import as_boolean, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.ufuncs import ufunc
+from autodiff.primitives.extrema import fmax, fmin, maximum, minimum
 from autodiff.primitives.logic import (
     both,
     either,
     equal,
     invert,
+    isfinite,
+    isinf,
+    isnan,
     less,
     less_equal,
     not_equal,
@@ -28,6 +32,13 @@ ufunc(np.less, less, boolean=lambda x, y: ~x & y)
 ufunc(np.less_equal, less_equal, boolean=lambda x, y: ~x | y)
 ufunc(np.greater, lambda x, y: y < x, boolean=lambda x, y: x & ~y)
 ufunc(np.greater_equal, lambda x, y: y <= x, boolean=lambda x, y: x | ~y)
+ufunc(np.isnan, isnan)
+ufunc(np.isinf, isinf)
+ufunc(np.isfinite, isfinite)
+ufunc(np.maximum, maximum, boolean=either)
+ufunc(np.minimum, minimum, boolean=both)
+ufunc(np.fmax, fmax, boolean=either)
+ufunc(np.fmin, fmin, boolean=both)
 
 
 def _bitwise(original: np.ufunc, operation: Callable[..., Node]) -> None:

@@ -65,3 +65,15 @@ def cast(x: Node, dtype: Any) -> Node:
     if x.dtype == dtype:
         return x
     return (cast_p if dtype.kind == "f" else truncate_p)(x, dtype=dtype)
+
+
+def isnan(x: Node) -> Node:
+    return x.differs(x)
+
+
+def isinf(x: Node) -> Node:
+    return abs(x).equals(np.inf) if x.dtype.kind == "f" else x.differs(x)
+
+
+def isfinite(x: Node) -> Node:
+    return abs(x) < np.inf if x.dtype.kind == "f" else x.equals(x)

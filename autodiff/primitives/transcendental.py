@@ -9,6 +9,7 @@ import numpy as np
 from autodiff.core.node import Node
 from autodiff.core.primitive import Primitive, shortcut
 from autodiff.primitives.elementwise import elementwise
+from autodiff.primitives.logic import isinf, where
 from autodiff.primitives.reverse_steps import fused_rule
 from kernels_numba import logistic, vector_math
 
@@ -44,4 +45,20 @@ sigmoid_slope: Primitive = elementwise(
     logistic.sigmoid_slope,
     vector_math.sigmoid_slope,
     partials=[lambda x, result: tanh(x * -0.5) * result],
+)
+# result + 1 would cancel to nothing in the lower tail.
+expm1 = elementwise("expm1", np.expm1, vector_math.expm1, partials=[lambda x: exp(x)])
+log1p = elementwise("log1p", np.log1p, vector_math.log1p, partials=[lambda x: 1 / (1 + x)])
+
+
+def _lead(x: Node, y: Node) -> Node:
+    """x - y, with equal infinities counted as a tie."""
+    return where(x.equals(y) & isinf(x), 0, x - y)
+
+
+logaddexp = elementwise(
+    "logaddexp",
+    np.logaddexp,
+    vector_math.logaddexp,
+    partials=[lambda x, y: sigmoid(_lead(x, y)), lambda x, y: sigmoid(-_lead(x, y))],
 )

@@ -5,7 +5,7 @@ its neighbours nor on the width.
 """
 
 from kernels_numba.vector_math.exponential import exp, expm1
-from kernels_numba.vector_math.logarithm import log, log1p
+from kernels_numba.vector_math.logarithm import log, log1p, logaddexp
 from kernels_numba.vector_math.logistic import sech_squared, sigmoid, sigmoid_slope, tanh
 from kernels_numba.vector_math.powers import power
 from kernels_numba.vector_math.trigonometric import cos, sin
@@ -16,6 +16,7 @@ __all__ = [
     "expm1",
     "log",
     "log1p",
+    "logaddexp",
     "power",
     "sech_squared",
     "sigmoid",

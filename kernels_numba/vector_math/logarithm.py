@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from kernels_numba.lanes import Lanes
-from kernels_numba.vector_math import binary
+from kernels_numba.vector_math import binary, exponential
 from kernels_numba.vector_math.series import polynomial
 
 # (2 * atanh(s) - 2 * s) / s**3 as a function of s**2, on [0, 0.02944]
@@ -43,3 +43,13 @@ def log1p(x: Lanes) -> Lanes:
     # Where k is not 0 the result exceeds 1/3 in size, so rounding 1 + x costs under 1.5 ulp.
     f = ((k == 0) & (mantissa > 0)).select(x, mantissa - 1)
     return (x == 0).select(x, combine(f, k, _CUBIC[x.dtype.itemsize]))
+
+
+def logaddexp(x: Lanes, y: Lanes) -> Lanes:
+    larger, gap = _larger_and_gap(x, y)
+    return larger + log1p(exponential.exp(gap))
+
+
+def _larger_and_gap(x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
+    """max(x, y) and -|x - y|, which is 0 for equal infinities too."""
+    return (x > y).select(x, y), (x == y).select(0, -abs(x - y))
