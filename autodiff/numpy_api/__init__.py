@@ -10,5 +10,7 @@ from autodiff.numpy_api import (  # noqa: F401
     products,
     reductions,
     shapes,
+    special,
+    statistics,
     tensor_products,
 )
