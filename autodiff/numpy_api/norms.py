@@ -27,7 +27,8 @@ def _extreme(function: Any, x: Node, axes: Sequence[int]) -> Node:
 
 def _euclidean(x: Node, axes: Sequence[int]) -> Node:
     limit, scale = _LIMIT_AND_SCALE[x.dtype.itemsize]
-    rough, one = sum_over(stop(x) * stop(x), axes, keepdims=True), constant(x.dtype.type(1))
+    with np.errstate(over="ignore", under="ignore"):
+        rough, one = sum_over(stop(x) * stop(x), axes, keepdims=True), constant(x.dtype.type(1))
     up, down = (
         where(rough < 1 / limit, factor, where(rough > limit, 1 / factor, one))
         for factor in (scale, 1 / scale)

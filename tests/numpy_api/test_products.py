@@ -53,7 +53,7 @@ scipy.sparse.csr_array(0 * S) @ x[0]
 
 
 def evaluate(expression):
-    return lambda x: eval(expression, {**globals(), "x": x})
+    return lambda x: eval(expression, {**globals(), "scipy": scipy, "x": x})
 
 
 @pytest.mark.parametrize("expression", EXPRESSIONS)
