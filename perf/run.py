@@ -4,12 +4,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
-from . import batched, eager, machine, memory, report, whole_batch
+from . import batched, eager, machine, memory, report, spellings, whole_batch
 from .case import Case
 from .peers import find_peers
 from .speed import Speed, measure_speed
 
-_LISTED: list[Case] = [*batched.CASES, *eager.CASES, *whole_batch.CASES]
+_LISTED: list[Case] = [*batched.CASES, *eager.CASES, *whole_batch.CASES, *spellings.CASES]
 CASES = {case.name: case for case in _LISTED}
 
 

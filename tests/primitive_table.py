@@ -2,6 +2,10 @@
 
 import numpy as np
 from primitive_case import Case, fixed, flags, integers, positive, real, tied
+from primitive_rows.elementwise import CASES as ELEMENTWISE_CASES
+from primitive_rows.linalg import CASES as LINALG_CASES
+from primitive_rows.reductions import CASES as REDUCTION_CASES
+from primitive_rows.special import CASES as SPECIAL_CASES
 
 from autodiff.core.node import PRIMITIVES
 from autodiff.core.primitive import Primitive, never
@@ -120,7 +124,6 @@ CASES = [
     reverse_step("tanh", 2, "g", lambda x, a: a / np.cosh(x) ** 2),
     reverse_step("tanh", 3, "g", lambda x, a, p: -2 * a * p * np.tanh(x) / np.cosh(x) ** 2),
     Case("pow", np.power, positive(2, 1), real(2)),
-    Case("power_log", lambda x, y: x**y * np.log(x) ** 2, positive(2), real(2), logs=2),
     small_power(7.0, real(3, low=-1.2, high=1.2)),
     small_power(-1.5, positive(3), precise=False),
 
@@ -179,3 +182,7 @@ CASES = [
     product("k,k->", real(3), real(3), absent=(True, False)),
 ]
 # fmt: on
+CASES += REDUCTION_CASES
+CASES += SPECIAL_CASES
+CASES += LINALG_CASES
+CASES += ELEMENTWISE_CASES

@@ -2,15 +2,21 @@
 
 from autodiff.numpy_api import (  # noqa: F401
     arithmetic,
+    calculus,
+    conditions,
     creation,
+    curves,
     elementary,
     joining,
+    linalg,
     logic,
     norms,
     products,
     reductions,
+    rounding,
     shapes,
     special,
+    sorting,
     statistics,
     tensor_products,
 )

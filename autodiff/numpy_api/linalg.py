@@ -1,0 +1,99 @@
+"""The functions of np.linalg that factorise square matrices."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.linalg import LinAlgError
+
+from autodiff.core.node import Node, constant
+from autodiff.numpy_api.convert import as_floating, as_node, promote
+from autodiff.numpy_api.products import matmul
+from autodiff.numpy_api.registry import implements
+from autodiff.primitives.linalg import determinants, solving, symmetric
+from autodiff.primitives.linalg.stacks import transposed
+from autodiff.primitives.structure import broadcast, reshape
+
+# NumPy does not export its named tuples.
+_SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
+_EighResult: Any = type(np.linalg.eigh(np.empty((0, 0))))
+
+
+def square(a: Node, name: str) -> Node:
+    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise LinAlgError(
+            f"{name} needs a square matrix or a stack of them, but the shape is {a.shape}. "
+            "Reshape it to (..., n, n)."
+        )
+    return a
+
+
+@implements(np.linalg.det)
+def det(a: Any) -> Node:
+    return determinants.det_p(square(as_floating(a), "det"))
+
+
+@implements(np.linalg.slogdet)
+def slogdet(a: Any) -> Any:
+    return _SlogdetResult(*determinants.slogdet(square(as_floating(a), "slogdet")))
+
+
+@implements(np.linalg.inv)
+def inv(a: Any) -> Node:
+    return solving.inverse_p(square(as_floating(a), "inv"), checked=True)
+
+
+@implements(np.linalg.solve)
+def solve(a: Any, b: Any) -> Node:
+    a, b = promote(square(as_floating(a), "solve"), as_floating(b))
+    if not b.shape or b.shape[max(b.ndim - 2, 0)] != a.shape[-1]:
+        size = a.shape[-1]
+        raise ValueError(
+            f"solve needs b of shape ({size},) or (..., {size}, m) for a of shape {a.shape}, but "
+            f"got {b.shape}. For a stack of vectors, write solve(a, b[..., None])[..., 0]."
+        )
+    if b.ndim > 1:
+        return solving.solve(a, b)
+    return reshape(solving.solve(a, reshape(b, (*b.shape, 1))), a.shape[:-1])
+
+
+@implements(np.linalg.cholesky)
+def cholesky(a: Any, *, upper: bool = False) -> Node:
+    a = square(as_floating(a), "cholesky")
+    return transposed(symmetric.cholesky_p(transposed(a))) if upper else symmetric.cholesky_p(a)
+
+
+def _eigenpairs(a: Any, triangle: Any, name: str) -> tuple[Node, Node]:
+    if triangle not in ("L", "U", "l", "u"):
+        raise ValueError(f"UPLO is {triangle!r}. Pass 'L' or 'U', for the triangle to read.")
+    a = square(as_floating(a), name)
+    return symmetric.eigh(a, lower=triangle.upper() == "L")
+
+
+@implements(np.linalg.eigh)
+def eigh(a: Any, UPLO: str = "L") -> Any:
+    return _EighResult(*_eigenpairs(a, UPLO, "eigh"))
+
+
+@implements(np.linalg.eigvalsh)
+def eigvalsh(a: Any, UPLO: str = "L") -> Node:
+    return _eigenpairs(a, UPLO, "eigvalsh")[0]
+
+
+@implements(np.linalg.matrix_power)
+def matrix_power(a: Any, n: Any) -> Node:
+    a = square(as_node(a), "matrix_power")
+    try:
+        n = operator.index(n)
+    except TypeError as error:
+        raise TypeError(f"matrix_power needs an integer exponent, not {n!r}.") from error
+    if n == 0:
+        return broadcast(constant(np.eye(a.shape[-1], dtype=a.dtype)), a.shape)
+    result = base = a if n > 0 else inv(a)
+    for bit in f"{abs(n):b}"[1:]:
+        result = matmul(result, result)
+        if bit == "1":
+            result = matmul(result, base)
+    return result

@@ -1,0 +1,119 @@
+"""The family of primitives on stacks of matrices, and what their rules have in common.
+
+All operands of one have the same number of axes, and their stacks broadcast.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.node import Node, Shape, constant
+from autodiff.core.primitive import Primitive, never
+from autodiff.primitives.contraction import contract
+from autodiff.primitives.elementwise import common_shape
+from autodiff.primitives.logic import where
+from autodiff.primitives.structure import move_axis, reshape
+from kernels_numba.absence import ABSENT
+
+LARGEST_FUSED = 6
+LEFT, RIGHT = (True, False), (False, True)
+"""Which factor of a product is a tangent."""
+
+
+def stack_of(*operands: Any) -> Shape:
+    return common_shape(*(operand.shape[:-2] for operand in operands))
+
+
+def on_matrices(
+    name: str,
+    kernel: Callable[..., Any],
+    *,
+    shape: Callable[[int, int], Shape] = lambda rows, columns: (rows, columns),
+    unrolled: Callable[..., Node] | None = None,
+    **rules: Any,
+) -> Primitive:
+    """`shape` gives one result's shape from the last operand's. `unrolled` serves small sizes."""
+
+    def infer(*operands: Node, **params: Any) -> tuple[Shape, np.dtype]:
+        return stack_of(*operands) + shape(*operands[-1].shape[-2:]), operands[0].dtype
+
+    def batch(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
+        pairs = zip(operands, batched, strict=True)
+        aligned = [x if flag else reshape(x, (1, *x.shape)) for x, flag in pairs]
+        return node.primitive(*aligned, **node.params)
+
+    def decompose(*operands: Node, **params: Any) -> Node | None:
+        if unrolled is None or not 0 < operands[0].shape[-1] <= LARGEST_FUSED:
+            return None
+        with np.errstate(all="ignore"):
+            return unrolled(*operands, **params)
+
+    def quietly(*values: Any, **params: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return kernel(*values, **params)
+
+    return Primitive(
+        name=name,
+        infer=infer,
+        kernel=quietly,
+        batch=batch,
+        axes=lambda node: [[*range(x.ndim - 2), None, None] for x in node.operands],
+        decompose=decompose if unrolled else None,
+        fusable=never,
+        **rules,
+    )
+
+
+def transposed(a: Node) -> Node:
+    return move_axis(a, -1, -2)
+
+
+def product(a: Node, b: Node, absent: Sequence[bool]) -> Node:
+    """a @ b, for operands with as many axes."""
+    stack = stack_of(a, b)
+    factors, labels = [], []
+    for x, own in ((a, ("row", "inner")), (b, ("inner", "column"))):
+        kept = [axis for axis, length in enumerate(stack) if x.shape[axis] == length]
+        factors.append(reshape(x, (*(stack[axis] for axis in kept), *x.shape[-2:])))
+        labels.append([*kept, *own])
+    result = [*range(len(stack)), "row", "column"]
+    return contract(factors[0], factors[1], [*labels, result], absent)
+
+
+def sandwich(left: Node, tangent: Node, right: Node) -> Node:
+    return product(product(left, tangent, RIGHT), right, LEFT)
+
+
+def only(mask: np.ndarray, tangent: Node) -> Node:
+    return where(constant(mask), tangent, ABSENT)
+
+
+def triangle(size: int, lower: bool = True, strict: bool = False) -> np.ndarray:
+    mask = np.tri(size, k=-strict, dtype=bool)
+    return mask if lower else mask.T
+
+
+def mirrored(a: Node, lower: bool = True) -> Node:
+    """The symmetric matrix that has one triangle of a."""
+    return where(constant(triangle(a.shape[-1], lower)), a, transposed(a))
+
+
+def folded(cotangent: Node, lower: bool = True) -> Node:
+    """The transpose of `mirrored`."""
+    size = cotangent.shape[-1]
+    across = only(triangle(size, lower, strict=True), transposed(cotangent))
+    return only(triangle(size, lower), cotangent) + across
+
+
+def apart_from(bad: Any, function: Callable[..., Any], a: Any, *others: Any) -> Any:
+    """The function's matrices, with NaN for those that are `bad`, which it never sees."""
+    bad = bad[..., None, None]
+    result = function(np.where(bad, np.eye(a.shape[-1], dtype=a.dtype), a), *others)
+    return np.where(bad, np.nan, result)
+
+
+def has_nan(a: Any) -> Any:
+    return np.isnan(a).any((-2, -1))
