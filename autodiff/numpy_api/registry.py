@@ -69,6 +69,8 @@ class Implementation:
 
 
 IMPLEMENTATIONS: dict[Any, Implementation] = {}
+SCIPY_UFUNCS: dict[str, Callable[..., Any]] = {}
+"""By name, since SciPy is never imported: each is registered when it first meets a tensor."""
 
 
 def implements(
@@ -92,9 +94,18 @@ def implements(
 
 def find(original: Any) -> Implementation:
     found = IMPLEMENTATIONS.get(original)
+    if found is None and _is_scipys(original) and original.__name__ in SCIPY_UFUNCS:
+        found = Implementation(original, SCIPY_UFUNCS[original.__name__], False, None)
+        IMPLEMENTATIONS[original] = found
     if found is None:
         raise UnsupportedError(f"{name_of(original)} is not supported on tensors. {REMEDY}")
     return found
+
+
+def _is_scipys(original: Any) -> bool:
+    # With SCIPY_ARRAY_API set, the public module holds wrappers around the ufuncs.
+    modules = map(sys.modules.get, ("scipy.special", "scipy.special._ufuncs"))
+    return any(getattr(module, original.__name__, None) is original for module in modules)
 
 
 def name_of(original: Any) -> str:
@@ -102,6 +113,7 @@ def name_of(original: Any) -> str:
     if isinstance(owner, np.ufunc):
         return f"{name_of(owner)}.{original.__name__}"
     module = "numpy" if getattr(np, original.__name__, None) is original else None
+    module = module or ("scipy.special" if _is_scipys(original) else None)
     module = module or getattr(original, "__module__", None)
     return (
         f"{module.replace('numpy', 'np', 1)}.{original.__name__}" if module else original.__name__

@@ -1,0 +1,94 @@
+"""The functions that act entry by entry."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.node import Node, full
+from autodiff.numpy_api import special as composed
+from autodiff.numpy_api.convert import as_node, clean_array, promote
+from autodiff.primitives import special, transcendental, weighted
+from autodiff.primitives.logic import where
+from autodiff.special.results import result
+
+_HIGHEST_ORDER = 100
+"""Not far beyond this, the factorials in polygamma overflow."""
+
+
+def _apply(operation: Callable[..., Node], *operands: Any) -> Any:
+    with np.errstate(all="ignore"):  # like SciPy's, these never warn
+        return result(operation(*promote(*operands, floating=True, borrow=True)), operands)
+
+
+def expit(x: Any) -> Any:
+    """1 / (1 + exp(-x)). It and all its derivatives keep their relative accuracy in both tails."""
+    return _apply(transcendental.sigmoid, x)
+
+
+sigmoid = expit
+
+
+def log_expit(x: Any) -> Any:
+    """log(expit(x)), accurate in both tails."""
+    return _apply(composed.log_expit, x)
+
+
+def softplus(x: Any) -> Any:
+    """log(1 + exp(x)), accurate in both tails."""
+    return _apply(composed.softplus, x)
+
+
+def erf(z: Any) -> Any:
+    """The error function."""
+    return _apply(special.erf, z)
+
+
+def erfc(x: Any) -> Any:
+    """1 - erf(x), accurate in the upper tail."""
+    return _apply(special.erfc, x)
+
+
+def ndtr(x: Any) -> Any:
+    """The standard normal distribution function, accurate in the lower tail."""
+    return _apply(special.ndtr, x)
+
+
+def gammaln(x: Any) -> Any:
+    """log|Gamma(x)|"""
+    return _apply(special.gammaln, x)
+
+
+def digamma(z: Any) -> Any:
+    """The derivative of gammaln."""
+    return _apply(composed.digamma, z)
+
+
+def polygamma(n: Any, x: Any) -> Any:
+    """The n-th derivative of digamma. `n` is plain whole numbers, which broadcast against `x`."""
+    orders = clean_array(n)
+    distinct = np.unique(orders).tolist()
+    for order in distinct:
+        if not (0 <= order <= _HIGHEST_ORDER and order % 1 == 0):
+            raise ValueError(
+                f"polygamma got the order {order}. Write polygamma(n, x), where n is a whole "
+                f"number from 0 to {_HIGHEST_ORDER}."
+            )
+    if not orders.ndim:
+        return _apply(functools.partial(special.polygamma, order=int(orders)), x)
+
+    def select(x: Node) -> Node:
+        found = full(np.broadcast_shapes(orders.shape, x.shape), 0, x.dtype)
+        for order in distinct:
+            found = where(as_node(orders == order), special.polygamma(x, order=int(order)), found)
+        return found
+
+    return _apply(select, x)
+
+
+def xlogy(x: Any, y: Any) -> Any:
+    """x * log(y). Where x is 0, it and its slope in y are 0, unless y is NaN."""
+    return _apply(weighted.xlogy, x, y)
