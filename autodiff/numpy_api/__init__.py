@@ -15,8 +15,8 @@ from autodiff.numpy_api import (  # noqa: F401
     reductions,
     rounding,
     shapes,
-    special,
     sorting,
+    special,
     statistics,
     tensor_products,
 )

@@ -72,7 +72,7 @@ def _start(initial: Any, dtype: np.dtype) -> Node:
 def _operand(a: Any, dtype: Any, skips_nan: bool, neutral: int) -> Node:
     """What a sum or a product works on, in which booleans count as integers."""
     x = as_node(a)
-    x = masked(x, included(x, skips_nan=skips_nan), neutral)
+    x = masked(x, included(x, skips_nan=True), neutral) if skips_nan else x
     x = x if dtype is None else astype(x, dtype)
     return astype(x, INT64) if x.dtype == BOOL else x
 
@@ -88,7 +88,8 @@ def _arithmetic(over: Callable[..., Node], neutral: int, skips_nan: bool, first:
         where: Any = True,
     ) -> Node:
         x = _operand(a, dtype, skips_nan, neutral)
-        result = over(masked(x, included(x, where), neutral), axes_of(x, axis), keepdims)
+        x = x if where is True else masked(x, included(x, where), neutral)
+        result = over(x, axes_of(x, axis), keepdims)
         if initial is not None:
             start = _start(initial, x.dtype)
             result = result * start if neutral else result + start
@@ -140,10 +141,11 @@ implements(np.fmin.reduce)(_extreme(min_p, True, 0))
 @implements(np.ptp)
 def peak_to_peak(a: Any, axis: Any = None, *, keepdims: bool = False) -> Node:
     x = as_node(a)
+    axes = axes_of(x, axis)
+    largest, smallest = max_over(x, axes, keepdims), min_over(x, axes, keepdims)
     if x.dtype == BOOL:
         raise TypeError("np.ptp is not defined for booleans. Convert them with .astype(int).")
-    axes = axes_of(x, axis)
-    return max_over(x, axes, keepdims) - min_over(x, axes, keepdims)
+    return largest - smallest
 
 
 def _position(primitive: Primitive) -> Any:
