@@ -1,4 +1,4 @@
-"""Arithmetic, powers and the elementary functions."""
+"""Arithmetic and powers."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from autodiff.primitives.arithmetic import absolute, div, mul, neg, sign, sqrt, 
 from autodiff.primitives.checks import check
 from autodiff.primitives.elementwise import add, common_shape
 from autodiff.primitives.logic import both, cast, either, where
-from autodiff.primitives.transcendental import cos, exp, log, sin, tanh
 
 _AS_NUMBERS = "Convert them with .astype(int)."
 
@@ -34,15 +33,12 @@ ufunc(np.divide, div, floating=True)
 ufunc(np.negative, neg, boolean="Use ~ or np.logical_not.")
 ufunc(np.positive, lambda x: x, boolean=_AS_NUMBERS)
 ufunc(np.absolute, absolute, boolean=lambda x: x)
+ufunc(np.fabs, absolute, floating=True)
+ufunc(np.conjugate, lambda x: x, boolean=lambda x: cast(x, INT64))
 ufunc(np.sign, sign, boolean=_AS_NUMBERS)
 ufunc(np.square, square, boolean=lambda x: cast(x, INT64))
 ufunc(np.reciprocal, _reciprocal)
 ufunc(np.sqrt, sqrt, floating=True)
-ufunc(np.exp, exp, floating=True)
-ufunc(np.log, log, floating=True)
-ufunc(np.sin, sin, floating=True)
-ufunc(np.cos, cos, floating=True)
-ufunc(np.tanh, tanh, floating=True)
 
 
 def _integer_power(base: Node, exponent: Node) -> Node:

@@ -11,7 +11,7 @@ from autodiff.core.node import Node, constant
 from autodiff.numpy_api.convert import as_boolean, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.ufuncs import ufunc
-from autodiff.primitives.extrema import fmax, fmin, maximum, minimum
+from autodiff.primitives.extrema import maximum, minimum
 from autodiff.primitives.logic import (
     both,
     either,
@@ -37,8 +37,14 @@ ufunc(np.isinf, isinf)
 ufunc(np.isfinite, isfinite)
 ufunc(np.maximum, maximum, boolean=either)
 ufunc(np.minimum, minimum, boolean=both)
-ufunc(np.fmax, fmax, boolean=either)
-ufunc(np.fmin, fmin, boolean=both)
+
+
+def _without_nan(x: Node, y: Node) -> tuple[Node, Node]:
+    return where_p(isnan(x), y, x), where_p(isnan(y), x, y)
+
+
+ufunc(np.fmax, lambda x, y: maximum(*_without_nan(x, y)), boolean=either)
+ufunc(np.fmin, lambda x, y: minimum(*_without_nan(x, y)), boolean=both)
 
 
 def _bitwise(original: np.ufunc, operation: Callable[..., Node]) -> None:

@@ -11,19 +11,19 @@ import numpy as np
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.elementwise import elementwise, scale
-from autodiff.primitives.logic import where
+from autodiff.primitives.logic import isnan, where
 from kernels_numba.absence import ABSENT
 from kernels_numba.lanes import Lanes
 
 
-def _extremum(function: np.ufunc, matches: Callable[[Any, Any], Any], nan_wins: bool) -> Primitive:
-    """`matches` says whether its first operand is at least as good as its second."""
+def _extremum(function: np.ufunc, matches: Callable[[Any, Any], Any]) -> Primitive:
+    """`matches` says whether its first operand is at least as good as its second. NaN wins."""
 
     def lanes(x: Lanes, y: Lanes) -> Lanes:
-        return (matches(y, x) | (y != y if nan_wins else x != x)).select(y, x)
+        return (matches(y, x) | (y != y)).select(y, x)
 
     def contends(x: Node, y: Node) -> Node:
-        return matches(x, y) | (x.differs(x) if nan_wins else y.differs(y))
+        return matches(x, y) | isnan(x)
 
     def share(tangent: Node, x: Node, y: Node) -> Node:
         weight = where(contends(y, x), 0.5, constant(x.dtype.type(1)))
@@ -33,7 +33,5 @@ def _extremum(function: np.ufunc, matches: Callable[[Any, Any], Any], nan_wins: 
     return elementwise(function.__name__, function, lanes, partials=partials)
 
 
-maximum = _extremum(np.maximum, operator.ge, nan_wins=True)
-minimum = _extremum(np.minimum, operator.le, nan_wins=True)
-fmax = _extremum(np.fmax, operator.ge, nan_wins=False)
-fmin = _extremum(np.fmin, operator.le, nan_wins=False)
+maximum = _extremum(np.maximum, operator.ge)
+minimum = _extremum(np.minimum, operator.le)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from autodiff.core.node import Node, constant, full
@@ -16,13 +18,29 @@ from kernels_numba.small_powers import small_power
 _LARGEST_UNROLLED = 32
 
 
-def _lowered_exponent(x: Node, y: Node) -> Node:
-    """y - 1, except that 0**0 has slope 0 * 0**1, not 0 * 0**-1."""
-    return where(x.equals(0) & y.equals(0), 1, y - 1)
+def _falling_factorial(y: Node, order: int, derivative: int) -> Node:
+    """A derivative of y (y - 1) ... (y - order + 1), by the product rule: its zeros stay exact."""
+    if derivative == order:
+        return constant(y.dtype.type(math.factorial(order)))
+    found = y if order == 1 else _falling_factorial(y, order - 1, derivative) * (y - (order - 1))
+    if derivative:
+        found = found + derivative * _falling_factorial(y, order - 1, derivative - 1)
+    return found
 
 
-def _power_log(x: Node, y: Node, logs: int) -> Node:
-    return power_log(x, y, logs=logs) if logs else power(x, y)
+def _power_slope(x: Node, y: Node, in_base: int, in_exponent: int) -> Node:
+    """x**(y - in_base) times a polynomial in log(x)."""
+    lowered = power(x, y - in_base if in_base else y)
+    factor = _falling_factorial(y, in_base, 0)
+    if not in_exponent:
+        return where(factor.equals(0), 0, factor * lowered)
+    logarithm = log(x)
+    for count in range(1, in_exponent + 1):
+        factor = factor * logarithm
+        if count <= in_base:
+            factor = factor + math.comb(in_exponent, count) * _falling_factorial(y, in_base, count)
+    # A power that vanishes outweighs any logarithm.
+    return where(lowered.equals(0) & (x >= 0), 0, factor * lowered)
 
 
 power: Primitive = elementwise(
@@ -30,22 +48,27 @@ power: Primitive = elementwise(
     np.power,
     vector_math.power,
     partials=[
-        lambda x, y: y * power(x, _lowered_exponent(x, y)),
-        lambda x, y: power_log(x, y, logs=1),
+        lambda x, y: power_slope(x, y, in_base=1, in_exponent=0),
+        lambda x, y: power_slope(x, y, in_base=0, in_exponent=1),
     ],
 )
-power_log: Primitive = elementwise(
-    "power_log",
-    formula=lambda x, y, logs: where(
-        x.equals(0) & (y > 0), 0, power(x, y) * raise_to(log(x), logs)
-    ),
+power_slope: Primitive = elementwise(
+    "power_slope",
+    formula=_power_slope,
     partials=[
-        lambda x, y, logs: y * _power_log(x, y - 1, logs) + logs * _power_log(x, y - 1, logs - 1),
-        lambda x, y, logs: power_log(x, y, logs=logs + 1),
+        lambda x, y, in_base, in_exponent: power_slope(
+            x, y, in_base=in_base + 1, in_exponent=in_exponent
+        ),
+        lambda x, y, in_base, in_exponent: power_slope(
+            x, y, in_base=in_base, in_exponent=in_exponent + 1
+        ),
     ],
 )
-"""x**y * log(x)**logs, which tends to 0 with x if y > 0."""
+"""The derivative of x**y of these orders in x and in y."""
 
+cbrt = elementwise(
+    "cbrt", np.cbrt, vector_math.cbrt, partials=[lambda result: square(1 / result) * (1 / 3)]
+)
 small_power_p = elementwise(
     "small_power",
     lambda x, exponent, precise: np.power(x, exponent),

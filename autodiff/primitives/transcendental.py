@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from autodiff.core.node import Node
 from autodiff.core.primitive import Primitive, shortcut
+from autodiff.primitives.arithmetic import square
 from autodiff.primitives.elementwise import elementwise
 from autodiff.primitives.logic import isinf, where
 from autodiff.primitives.reverse_steps import fused_rule
@@ -62,3 +64,22 @@ logaddexp = elementwise(
     vector_math.logaddexp,
     partials=[lambda x, y: sigmoid(_lead(x, y)), lambda x, y: sigmoid(-_lead(x, y))],
 )
+logaddexp2 = elementwise(
+    "logaddexp2",
+    np.logaddexp2,
+    vector_math.logaddexp2,
+    partials=[
+        lambda x, y: sigmoid(_lead(x, y) * math.log(2)),
+        lambda x, y: sigmoid(_lead(x, y) * -math.log(2)),
+    ],
+)
+exp2 = elementwise(
+    "exp2", np.exp2, vector_math.exp2, partials=[lambda result: math.log(2) * result]
+)
+log2 = elementwise("log2", np.log2, vector_math.log2, partials=[lambda x: math.log2(math.e) / x])
+log10 = elementwise(
+    "log10", np.log10, vector_math.log10, partials=[lambda x: math.log10(math.e) / x]
+)
+tan = elementwise("tan", np.tan, vector_math.tan, partials=[lambda result: 1 + square(result)])
+sinh = elementwise("sinh", np.sinh, vector_math.sinh, partials=[lambda x: cosh(x)])
+cosh: Primitive = elementwise("cosh", np.cosh, vector_math.cosh, partials=[lambda x: sinh(x)])

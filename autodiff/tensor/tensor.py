@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,6 @@ from autodiff.core.handle import register_wrapper
 from autodiff.core.node import BULKY, Node, constant, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
-from autodiff.numpy_api.assignment import add_at
 from autodiff.numpy_api.convert import (
     FLOAT32,
     FLOAT64,
@@ -23,12 +23,13 @@ from autodiff.numpy_api.convert import (
     promote,
 )
 from autodiff.numpy_api.indexing import read_key, select
-from autodiff.numpy_api.registry import IMPLEMENTATIONS, REMEDY, Implementation, find, name_of
+from autodiff.numpy_api.registry import IMPLEMENTATIONS, REMEDY, Implementation, find, implements, name_of
 from autodiff.primitives.identity import identity
 from autodiff.primitives.structure import broadcast, reshape
-from autodiff.tensor import access
+from autodiff.tensor import access, entries
+from autodiff.tensor.flat import Flat
 from autodiff.tensor.gradients import Differentiable
-from autodiff.tensor.storage import Storage, View, as_recorded
+from autodiff.tensor.storage import Storage, View
 
 _new = object.__new__
 
@@ -84,6 +85,8 @@ def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
     if implementation.view and isinstance(fitted[0], Tensor) and fitted[0]._is_mutable():
         return _call_for_views(implementation, fitted, keywords)
     result = _run(implementation, fitted, keywords)
+    if implementation.mutable and not result.shape and result is not (fitted or [None])[0]:
+        result._linked()
     return result if out is None else _store(original, out, result)
 
 
@@ -108,7 +111,7 @@ def _call_for_views(
         result = _run(implementation, arguments, keywords)
     pairs = [(result, layouts)] if isinstance(result, Tensor) else zip(result, layouts, strict=True)
     for tensor, layout in pairs:
-        view = access.view_of(parent, layout, tensor._node)
+        view = access.view_of(parent, np.asarray(layout), tensor._node)
         if view is not None:
             tensor._node, tensor._link = None, view
     return result
@@ -172,8 +175,24 @@ def _call_at(ufunc: np.ufunc, target: Any, key: Any, value: Any = None) -> None:
     if ufunc not in (np.add, np.subtract):
         raise UnsupportedError(f"{name_of(ufunc)}.at is not supported on tensors. {REMEDY}")
     updates = promote(as_node(np.zeros((), target.dtype)), value)[1]
-    updates = as_recorded(updates if ufunc is np.add else -updates)
-    access.edit(target._linked(), lambda node: add_at(node, read_key(key), updates))
+    access.add_to_item(target._linked(), read_key(key), updates if ufunc is np.add else -updates)
+
+
+def _write_entry(link: access.Link, key: Any, value: Any) -> bool:
+    """Whether the short route could do the assignment."""
+    storage, shape = link.storage, link.shape
+    index = None if storage.queue is None else entries.as_index(key, shape)
+    if index is None:
+        return False
+    if type(value) is not Tensor:
+        node = astype(value, storage.node.dtype)
+    elif value._link is None or value._link.storage is not storage:
+        node = value.node
+    else:
+        return False
+    return node.dtype is storage.node.dtype and entries.write(
+        link, index, shape[len(index) :], node
+    )
 
 
 def _is_foreign(other: Any) -> bool:
@@ -287,13 +306,19 @@ class Tensor(Differentiable):
         return call(function, *arguments, **keywords)
 
     def __getitem__(self, key: Any) -> Tensor:
-        if not self.shape:
+        shape = self.shape
+        if not shape:
             node = self.node
             return wrap(_own(select(node, read_key(key)), node.serial + 1))
-        found = access.read_item(self._linked(), read_key(key))
+        link, index = self._link or self._linked(), entries.as_index(key, shape)
+        found = None if index is None else entries.read(link, index, shape[len(index) :])
+        if found is None:
+            found = access.read_item(link, read_key(key))
         return _wrap_link(found) if isinstance(found, View) else wrap(found)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if self._link is not None and _write_entry(self._link, key, value):
+            return
         _check_target("Assignment", self)
         link, key = self._linked(), read_key(key)
         # `t[a:b] += v` has already written through the view that it now assigns.
@@ -319,6 +344,8 @@ class Tensor(Differentiable):
     __and__, __rand__, __iand__ = _arithmetic(np.bitwise_and)
     __or__, __ror__, __ior__ = _arithmetic(np.bitwise_or)
     __xor__, __rxor__, __ixor__ = _arithmetic(np.bitwise_xor)
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
+    __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
     __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, reflected=True)
     __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
     __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
@@ -334,7 +361,33 @@ class Tensor(Differentiable):
     mean, std, var = _method(np.mean), _method(np.std), _method(np.var)
     nonzero, repeat, take = _method(np.nonzero), _method(np.repeat), _method(np.take)
     ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
+    real, imag = property(_method(np.real)), property(_method(np.imag))
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
+
+    real, imag = property(_method(np.real)), property(_method(np.imag))
+    conjugate, put, searchsorted = conj, _method(np.put), _method(np.searchsorted)
+    choose, argpartition = _method(np.choose), _method(np.argpartition)
+    device = "cpu"
+
+    @property
+    def flat(self) -> Flat:
+        return Flat(self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        Flat(self)[:] = values
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return call(np.round, self, ndigits or 0).astype(int if ndigits is None else self.dtype)
+
+    def compress(self, condition: Any, *arguments: Any, **keywords: Any) -> Tensor:
+        return call(np.compress, condition, self, *arguments, **keywords)
+
+    def sort(self, axis: int = -1, *arguments: Any, **keywords: Any) -> None:
+        self[...] = call(np.sort, self, operator.index(axis), *arguments, **keywords)
+
+    def partition(self, kth: Any, axis: int = -1, *arguments: Any, **keywords: Any) -> None:
+        self[...] = call(np.partition, self, kth, operator.index(axis), *arguments, **keywords)
 
     def reshape(self, *shape: Any, **keywords: Any) -> Tensor:
         return call(np.reshape, self, shape[0] if len(shape) == 1 else shape, **keywords)
@@ -353,9 +406,7 @@ class Tensor(Differentiable):
 
     def copy(self, order: str = "C") -> Tensor:
         """A tensor of its own, which stays in the graph. Tensors always count as C-ordered."""
-        if order not in ("C", "K", "A"):
-            raise UnsupportedError(f"Tensor.copy does not support order={order!r}. Leave it out.")
-        return call(np.copy, self)
+        return call(np.copy, self, order)
 
     clone = __copy__ = copy
 
@@ -383,7 +434,7 @@ class Tensor(Differentiable):
     cast = astype
 
     def unsqueeze(self, axis: Any) -> Tensor:
-        return self.reshape(np.expand_dims(np.broadcast_to(False, self.shape), axis).shape)
+        return call(np.expand_dims, self, axis)
 
     def dim(self) -> int:
         return self.ndim
@@ -407,4 +458,15 @@ class Tensor(Differentiable):
             self[...] = node
 
 
+def _overlap(original: Callable[..., bool]) -> None:
+    @implements(original)
+    def overlap(a: Any, b: Any, max_work: Any = None) -> bool:
+        if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+            return False
+        layouts = (a._layout(),) * 2 if a is b else (a._layout(), b._layout())
+        return original(*layouts, **({} if max_work is None else {"max_work": max_work}))
+
+
+_overlap(np.shares_memory)
+_overlap(np.may_share_memory)
 register_wrapper(wrap)

@@ -26,6 +26,12 @@ def at_most(x: Lanes, bound: float) -> Lanes:
     return (x > bound).select(bound, x)
 
 
+def clamp_exponent(n: Lanes) -> Lanes:
+    """Bounded a little beyond where 2**n is 0 or infinite."""
+    limits = np.finfo(n.dtype)
+    return at_most(at_least(n, limits.minexp - limits.nmant - 3), limits.maxexp + 1)
+
+
 def nearest(x: Lanes, factor: float, offset: int = 0) -> tuple[Lanes, Lanes]:
     """n = round(x * factor) as a float, and an integer whose low bits are n + offset."""
     # Floats of this size are spaced by one, so the addition rounds.

@@ -10,7 +10,7 @@ from kernels_numba.vector_math import binary, exponential
 from kernels_numba.vector_math.series import polynomial
 
 # (2 * atanh(s) - 2 * s) / s**3 as a function of s**2, on [0, 0.02944]
-_CUBIC = {
+CUBIC = {
     8: (
         0.666666666666667,
         0.3999999999989945,
@@ -35,21 +35,21 @@ def combine(f: Lanes, k: Lanes, cubic: Sequence[float]) -> Lanes:
 
 def log(x: Lanes) -> Lanes:
     mantissa, k = binary.split(x)
-    return combine(mantissa - 1, k, _CUBIC[x.dtype.itemsize])
+    return combine(mantissa - 1, k, CUBIC[x.dtype.itemsize])
 
 
 def log1p(x: Lanes) -> Lanes:
     mantissa, k = binary.split(x + 1)
     # Where k is not 0 the result exceeds 1/3 in size, so rounding 1 + x costs under 1.5 ulp.
     f = ((k == 0) & (mantissa > 0)).select(x, mantissa - 1)
-    return (x == 0).select(x, combine(f, k, _CUBIC[x.dtype.itemsize]))
+    return (x == 0).select(x, combine(f, k, CUBIC[x.dtype.itemsize]))
 
 
 def logaddexp(x: Lanes, y: Lanes) -> Lanes:
-    larger, gap = _larger_and_gap(x, y)
+    larger, gap = larger_and_gap(x, y)
     return larger + log1p(exponential.exp(gap))
 
 
-def _larger_and_gap(x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
+def larger_and_gap(x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
     """max(x, y) and -|x - y|, which is 0 for equal infinities too."""
     return (x > y).select(x, y), (x == y).select(0, -abs(x - y))

@@ -51,7 +51,7 @@ def _single(base: Lanes, y: Lanes) -> Lanes:
 
 
 def _double(base: Lanes, y: Lanes) -> Lanes:
-    high, low = _long_logarithm(base)
+    high, low = long_logarithm(base)
     product, error = _exact_product(y, high)
     # Out of range, the error may be huge or NaN.
     error = (abs(product) < 746).select(y.multiply_add(low, error), 0)
@@ -66,7 +66,7 @@ def _double(base: Lanes, y: Lanes) -> Lanes:
     return binary.scale(head + tail, n, fields)
 
 
-def _long_logarithm(x: Lanes) -> tuple[Lanes, Lanes]:
+def long_logarithm(x: Lanes) -> tuple[Lanes, Lanes]:
     """log(x) as an unevaluated sum, to about 63 bits."""
     mantissa, k = binary.split(x)
     f = mantissa - 1

@@ -1,15 +1,15 @@
-"""sin and cos, from x = n * pi/2 + r with |r| <= pi/4."""
+"""sin, cos and tan, from x = n * pi/2 + r with |r| <= pi/4."""
 
 from __future__ import annotations
 
 import math
 
 import numpy as np
-from llvmlite import ir
 
 from kernels_numba import jit
 from kernels_numba.lanes import Lanes
 from kernels_numba.vector_math import binary
+from kernels_numba.vector_math.repair import repair
 from kernels_numba.vector_math.series import pieces, polynomial
 from kernels_numba.vector_math.sharing import shared
 
@@ -52,6 +52,10 @@ def cos(x: Lanes) -> Lanes:
     return _sine_and_cosine(x)[1]
 
 
+def tan(x: Lanes) -> Lanes:
+    return sin(x) / cos(x)
+
+
 @shared
 def _sine_and_cosine(x: Lanes) -> list[Lanes]:
     size, fused = x.dtype.itemsize, jit.has_feature("fma")
@@ -71,39 +75,9 @@ def _sine_and_cosine(x: Lanes) -> list[Lanes]:
     even = (square * sign).multiply_add(polynomial(square, _COSINE[size]), sign)
     swap = (quadrant & 1) != 0
     results = {"sin": swap.select(even, odd), "cos": swap.select(odd, even)}
-    return _repair(abs(x) > limit, x, results)
+    return repair(abs(x) > limit, results, x)
 
 
 def _sign(quadrant: Lanes, x: Lanes) -> Lanes:
     """-1 in quadrants 2 and 3, and 1 in the others."""
     return ((quadrant & 2) != 0).select(x.like(-1), 1)
-
-
-def _repair(rare: Lanes, x: Lanes, results: dict[str, Lanes]) -> list[Lanes]:
-    """Replace the rare lanes of each result by those of the C function that it is named for."""
-    builder = x.builder
-    usual = builder.block
-    with builder.if_then(rare.any(), likely=False):
-        repaired = [rare.select(_out_of_line(name, x), fast) for name, fast in results.items()]
-        unusual = builder.block
-    joined = []
-    for fast, slow in zip(results.values(), repaired, strict=True):
-        either = builder.phi(x.value.type)
-        either.add_incoming(fast.value, usual)
-        either.add_incoming(slow.value, unusual)
-        joined.append(x.holding(either))
-    return joined
-
-
-def _out_of_line(name: str, x: Lanes) -> Lanes:
-    module, symbol = x.builder.module, f"library_{name}_{x.width}_{x.dtype.name}"
-    function = module.globals.get(symbol)
-    if function is None:
-        function = ir.Function(module, ir.FunctionType(x.value.type, [x.value.type]), symbol)
-        function.linkage = "internal"
-        # `readnone` lets LLVM drop the call if only the other of sin and cos is used.
-        for attribute in ("noinline", "cold", "nounwind", "readnone"):
-            function.attributes.add(attribute)
-        builder = ir.IRBuilder(function.append_basic_block())
-        builder.ret(Lanes(builder, function.args[0], x.dtype).library_call(name).value)
-    return x.holding(x.builder.call(function, [x.value]))

@@ -36,8 +36,32 @@ REFERENCES = {
     "sigmoid": (lambda x: 1 / (1 + mpmath.exp(-x)), sigmoid),
     "sigmoid_slope": (lambda x: mpmath.sech(x / 2) ** 2 / 4, lambda x: sigmoid(x) * sigmoid(-x)),
     "power": (mpmath.power, np.power),
+    "exp2": (lambda x: 2**x, np.exp2),
+    "log2": (lambda x: mpmath.log(x, 2), np.log2),
+    "log10": (mpmath.log10, np.log10),
+    "cbrt": (lambda x: mpmath.sign(x) * mpmath.cbrt(abs(x)), np.cbrt),
+    "tan": (mpmath.tan, np.tan),
+    "sinh": (mpmath.sinh, np.sinh),
+    "cosh": (mpmath.cosh, np.cosh),
+    "arcsin": (mpmath.asin, np.arcsin),
+    "arccos": (mpmath.acos, np.arccos),
+    "arctan": (mpmath.atan, np.arctan),
+    "arcsinh": (mpmath.asinh, np.arcsinh),
+    "arccosh": (mpmath.acosh, np.arccosh),
+    "arctanh": (mpmath.atanh, np.arctanh),
+    "arctan2": (mpmath.atan2, np.arctan2),
+    "hypot": (mpmath.hypot, np.hypot),
+    "logaddexp": (lambda x, y: mpmath.log(mpmath.exp(x) + mpmath.exp(y)), np.logaddexp),
+    "logaddexp2": (lambda x, y: mpmath.log(2**x + 2**y, 2), np.logaddexp2),
 }
-UNARY = [name for name in REFERENCES if name != "power"]
+BINARY = ["power", "arctan2", "hypot", "logaddexp", "logaddexp2"]
+UNARY = [name for name in REFERENCES if name not in BINARY]
+DOMAINS = {
+    **dict.fromkeys(["log", "log2", "log10"], (0, np.inf)),
+    **dict.fromkeys(["arcsin", "arccos", "arctanh"], (-1, 1)),
+    "log1p": (-1, np.inf),
+    "arccosh": (1, np.inf),
+}
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +79,7 @@ def kernel(dtype, width):
         with count(builder, size, step=width) as at:
             x, y = (Lanes.load(builder, builder.gep(p, [at]), dtype, width) for p in inputs)
             for row, name in enumerate(REFERENCES):
-                result = getattr(vector_math, name)(*((x, y) if name == "power" else (x,)))
+                result = getattr(vector_math, name)(*((x, y) if name in BINARY else (x,)))
                 result.store(builder.gep(out, [builder.add(at, builder.mul(size, INT64(row)))]))
         return INT64(0)
 
@@ -93,17 +117,32 @@ def arguments(name, dtype):
     uniform = functools.partial(random.uniform, size=SAMPLES)
     parts = [any_magnitude(random, dtype), 2 ** uniform(-60, 0), uniform(0, 1), uniform(0, 3)]
     parts += [uniform(0, 40), [limits.smallest_subnormal, limits.smallest_normal, limits.max]]
-    if name in ("sin", "cos"):
+    if name in ("sin", "cos", "tan"):
         parts += [np.round(2 ** uniform(0, 44)) * (np.pi / 2), 2 ** uniform(10, 44)]
         parts += [np.arange(SAMPLES) * (np.pi / 2)]
-    elif name in ("log", "log1p"):
+    elif name in DOMAINS:
         parts += [1 + 2 ** uniform(-53, 0), 1 - 2 ** uniform(-53, 0)]
     else:
         edge = uniform(np.log(limits.max) - 4, 2 - np.log(limits.smallest_subnormal))
         parts += [edge, edge / 2, np.log(limits.max) + uniform(-0.5, 0.1)]
     x = np.concatenate(parts).astype(dtype)
     x = np.concatenate([x, -x])
-    return x[x > {"log": 0, "log1p": -1}.get(name, -np.inf)]
+    low, high = DOMAINS.get(name, (-np.inf, np.inf))
+    return x[(low < x) & (x < high)]
+
+
+def pairs(name, dtype):
+    """Of unrelated sizes and of like sizes."""
+    if name == "power":
+        return power_arguments(dtype)
+    random, x = np.random.default_rng(2), arguments(name, dtype)[::2]
+    if name.startswith("logaddexp"):  # where its two terms do not cancel
+        x = x[(abs(x) > 2) & (abs(x) < 1e4)]
+    near = x * random.uniform(0.4, 1, len(x)) * random.choice([-1, 1], len(x))
+    y = np.concatenate([random.permutation(x), near]).astype(dtype)
+    x = np.tile(x, 2)
+    kept = abs(y) > 2 if name.startswith("logaddexp") else (x != 0) & (y != 0)
+    return x[kept], y[kept]
 
 
 def power_arguments(dtype):
@@ -129,7 +168,7 @@ def test_every_function_has_a_reference():
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("name", REFERENCES)
 def test_accuracy(name, dtype):
-    operands = power_arguments(dtype) if name == "power" else [arguments(name, dtype)]
+    operands = pairs(name, dtype) if name in BINARY else [arguments(name, dtype)]
     assert worst_ulp(name, *operands) <= 4
 
 
@@ -138,8 +177,25 @@ def test_accuracy(name, dtype):
 def test_special_values(name, dtype):
     points = [0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan]
     points += {"log": [1, -1, -1e-40, -2], "log1p": [-1, -1.5, -2, -2.2, -1e30]}.get(name, [])
+    points += [-1, -1.5, -2, -1e30] if name in ("log2", "log10", "arccosh") else []
+    points += {"arccosh": [1, 0.5], "arctanh": [1, -1, 2, -1e30], "arccos": [1, 2]}.get(name, [])
     x = np.array(points, dtype)
-    assert_identical(evaluate(name, x), REFERENCES[name][1](x))
+    found, expected = evaluate(name, x), REFERENCES[name][1](x)
+    angles = np.isclose(abs(expected), np.pi / 2)
+    np.testing.assert_array_max_ulp(found[angles], expected[angles], 1)
+    assert_identical(found[~angles], expected[~angles])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_other_bases_and_roots_are_exact(dtype):
+    limits = np.finfo(dtype)
+    counts = np.arange(limits.minexp - limits.nmant, limits.maxexp)
+    powers, roots = np.ldexp(np.ones((), dtype), counts), np.arange(-255, 256, dtype=dtype)
+    assert_identical(evaluate("exp2", counts.astype(dtype)), powers)
+    assert_identical(evaluate("log2", powers), counts)
+    assert_identical(evaluate("cbrt", roots * roots * roots), roots)
+    tens = np.array([f"1e{count}" for count in range(-30, 31)]).astype(dtype)
+    assert_identical(evaluate("log10", tens), np.arange(-30, 31))
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -1,0 +1,50 @@
+"""Operations on how a number is stored: its sign, its exponent, its neighbours and its bits."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from autodiff.core.node import Node, constant
+from autodiff.core.primitive import Primitive
+from autodiff.primitives.arithmetic import sign
+from autodiff.primitives.elementwise import elementwise, unchanged
+from kernels_numba.vector_math import representation
+
+copysign = elementwise(
+    "copysign",
+    np.copysign,
+    lambda x, y: x.intrinsic("copysign", y),
+    partials=[lambda x, result: sign(x) * sign(result), None],
+    prebuilt=False,
+)
+nextafter = elementwise(
+    "nextafter", np.nextafter, representation.nextafter, partials=[unchanged, None], prebuilt=False
+)
+exponent = elementwise(
+    "exponent",
+    lambda x: np.frexp(x)[1].astype(np.int64),
+    representation.exponent,
+    dtype=np.int64,
+    prebuilt=False,
+)
+
+
+def _power_of_two(x: Node, y: Node) -> Node:
+    return times_power_of_two(x, constant(y.dtype.type(1)))
+
+
+times_power_of_two: Primitive = elementwise(
+    "times_power_of_two",
+    lambda count, x: np.ldexp(x, count),
+    representation.times_power_of_two,
+    partials=[None, _power_of_two],
+    prebuilt=False,
+)
+left_shift = elementwise("left_shift", np.left_shift, representation.left_shift, prebuilt=False)
+right_shift = elementwise("right_shift", np.right_shift, representation.right_shift, prebuilt=False)
+bitwise_count = elementwise(
+    "bitwise_count",
+    lambda x: np.bitwise_count(x).astype(np.int64),
+    representation.bitwise_count,
+    prebuilt=False,
+)
