@@ -20,8 +20,15 @@ NAN, INF = np.nan, np.inf
 X = np.random.default_rng(3).uniform(0.5, 2, (2, 3, 4))
 NAMES = {"np": np, "X": X, "MASK": X > 0.9, "GRID": np.array([0.6, 1.0, 1.2, 1.9]), "nan": NAN}
 
-REDUCTIONS = ["sum", "mean", "average", "prod", "max", "min", "ptp", "var", "std", "nansum", "nanprod", "nanmean", "nanmax", "nanmin", "nanvar", "nanstd", "median", "argmax", "argmin", "any", "all", "count_nonzero", "add.reduce", "multiply.reduce", "maximum.reduce", "fmin.reduce", "logical_and.reduce", "logical_or.reduce"]
-RUNNING = ["cumsum", "cumprod", "nancumsum", "nancumprod", "sort", "argsort", "diff", "add.accumulate", "multiply.accumulate", "maximum.accumulate", "minimum.accumulate", "logical_and.accumulate", "logical_or.accumulate"]
+REDUCTIONS = """
+sum mean average prod max min ptp var std nansum nanprod nanmean nanmax nanmin nanvar nanstd
+median argmax argmin any all count_nonzero add.reduce multiply.reduce maximum.reduce fmin.reduce
+logical_and.reduce logical_or.reduce
+"""
+RUNNING = """
+cumsum cumprod nancumsum nancumprod sort argsort diff add.accumulate multiply.accumulate
+maximum.accumulate minimum.accumulate logical_and.accumulate logical_or.accumulate
+"""
 
 EXPRESSIONS = """
 np.sum(x, 1, None, None, True, 2.0, MASK) + np.prod(x, 1, keepdims=True, initial=2, where=MASK[0])
@@ -76,7 +83,7 @@ def samples():
     return [X, X.astype(np.float32), (3 * X).astype(int), X > 1, spoilt, X[:, :0], X[:, :1]]
 
 
-@pytest.mark.parametrize("name", REDUCTIONS)
+@pytest.mark.parametrize("name", REDUCTIONS.split())
 def test_reductions_match_numpy(name):
     for x, axis, keepdims in itertools.product(samples(), [None, 0, -2, (2, 0), (), 3], [0, 1]):
         if not (name in ("median", "average") and (not x.size or axis == ())):  # NumPy fails
@@ -84,7 +91,7 @@ def test_reductions_match_numpy(name):
     compare(function_of(f"np.{name}(x)"), np.array(2.5))
 
 
-@pytest.mark.parametrize("name", RUNNING)
+@pytest.mark.parametrize("name", RUNNING.split())
 def test_operations_along_an_axis_match_numpy(name):
     options = ", kind='stable'" * ("sort" in name)
     for x, axis in itertools.product(samples(), [None, 0, 1, -1, 3]):
