@@ -8,7 +8,7 @@ import numpy as np
 
 from autodiff.core.node import Node, Shape, constant
 from autodiff.numpy_api.convert import BOOL, INT64, astype, promote
-from autodiff.numpy_api.indexing import Key, check_mask, select
+from autodiff.numpy_api.indexing import Key, axes_left, check_mask, select
 from autodiff.primitives.indexing import scatter_add
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.structure import broadcast, reshape, sum_over
@@ -36,14 +36,35 @@ def _scatter(values: Node, positions: Node, like: Node) -> Node:
     return reshape(sums, like.shape)
 
 
+def around_mask(shape: Shape, key: Key, value: Node) -> tuple[Key, Node, Node] | None:
+    """For a key whose one array is a mask: a basic key, and the mask and value for `where` there.
+
+    None unless the value is the same for every true entry.
+    """
+    arrays = [place for place, entry in enumerate(key) if type(entry) is Node]
+    place, mask = arrays[0], key[arrays[0]]
+    if len(arrays) > 1 or mask.dtype != BOOL:
+        return None
+    left = axes_left(key, shape)
+    basic = (*key[:place], *[slice(None)] * mask.ndim, *key[place + 1 :])
+    basic = basic if any(entry is ... for entry in key) else (*basic, ...)
+    part = np.broadcast_to(False, shape)[basic].shape
+    axis = sum(left if entry is ... else type(entry) is not int for entry in key[:place])
+    before, after = part[:axis], part[axis + mask.ndim :]
+    check_mask(mask, part[axis : axis + mask.ndim])
+    # The mask's axis comes first if a slice parts it from an int.
+    advanced = [at for at, entry in enumerate(key) if type(entry) in (int, Node)]
+    at = axis if advanced[-1] - advanced[0] < len(advanced) else 0
+    selected = ((*before, *after)[:at], (*before, *after)[at:])
+    if value.ndim > len(selected[1]) and value.shape[-1 - len(selected[1])] != 1:
+        return None
+    value = fitted(value, (*selected[0], 1, *selected[1]))
+    value = reshape(value, (*before, *[1] * mask.ndim, *after))
+    return basic, reshape(mask, mask.shape + (1,) * len(after)), value
+
+
 def assign_unknown(x: Node, key: Key, value: Node) -> Node:
     """For a key that has no value. Finding the last of repeated indices compares all pairs."""
-    mask = key[0]
-    if len(key) == 1 and mask.dtype == BOOL:
-        check_mask(mask, x.shape[: mask.ndim])
-        rest = x.shape[mask.ndim :]
-        if all(length == 1 for length in value.shape[: max(value.ndim - len(rest), 0)]):
-            return where(reshape(mask, mask.shape + (1,) * len(rest)), fitted(value, rest), x)
     positions = _positions(x, key)
     value, positions = flat(fitted(value, positions.shape)), flat(positions)
     later = constant(~np.tri(positions.size, dtype=bool))

@@ -63,7 +63,7 @@ def _axes_taken(entry: Any) -> int:
     return entry is not None and entry is not Ellipsis
 
 
-def _axes_left(key: Key, shape: Shape) -> int:
+def axes_left(key: Key, shape: Shape) -> int:
     if sum(entry is Ellipsis for entry in key) > 1:
         raise IndexError("An index can hold only one ellipsis. Write : for each of the other axes.")
     taken = sum(map(_axes_taken, key))
@@ -102,7 +102,7 @@ def select(x: Node, key: Key) -> Node:
     if len(key) == 1 and type(key[0]) is int and x.shape:
         region = (_single(key[0], x.shape[0]), *[None] * (x.ndim - 1))
         return reshape(take_region(x, region), x.shape[1:])
-    left = _axes_left(key, x.shape)
+    left = axes_left(key, x.shape)
     parts: list[range | None] = []
     shape: list[int] = []
     indices: dict[int, Node] = {}

@@ -28,11 +28,18 @@ _UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "subok":
 
 class Implementation:
     def __init__(
-        self, original: Any, function: Callable[..., Any], view: bool, direct: Primitive | None
+        self,
+        original: Any,
+        function: Callable[..., Any],
+        view: bool,
+        direct: Primitive | None,
+        mutable: bool,
     ) -> None:
         self.original, self.function, self.view = original, function, view
         self.direct = direct and shortcut(direct, getattr(original, "nin", sys.maxsize))
         parameters = inspect.signature(function).parameters.values()
+        self.mutable = mutable
+        self.takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
         self.first = next(iter(parameters)).name
         self.keywords = {each.name for each in parameters}
         self.most_positional = sum(
@@ -45,6 +52,8 @@ class Implementation:
     ) -> tuple[Sequence[Any], dict[str, Any], Any]:
         """The arguments and keywords to call `function` with, and `out`."""
         if len(arguments) <= self.most_positional and self.keywords.issuperset(keywords):
+            return arguments, keywords, None
+        if self.takes_any and "out" not in keywords:
             return arguments, keywords, None
         defaults = _defaults(self.original)
         surplus = arguments[self.most_positional :]
@@ -74,19 +83,20 @@ SCIPY_UFUNCS: dict[str, Callable[..., Any]] = {}
 
 
 def implements(
-    *originals: Any, view: bool = False, direct: Primitive | None = None
+    *originals: Any, view: bool = False, direct: Primitive | None = None, mutable: bool = False
 ) -> Callable[[Function], Function]:
     """Register the decorated function for NumPy's functions, ufuncs or methods of ufuncs.
 
     `view` says that NumPy may answer with views of the first argument. `direct` is a primitive
-    that does the whole job when all operands have one floating dtype.
+    that does the whole job when all operands have one floating dtype. `mutable` says that a 0-d
+    result is an array and not a scalar.
     """
 
     def register(function: Function) -> Function:
         for original in originals:
             if original in IMPLEMENTATIONS:
                 raise ValueError(f"{name_of(original)} is implemented already.")
-            IMPLEMENTATIONS[original] = Implementation(original, function, view, direct)
+            IMPLEMENTATIONS[original] = Implementation(original, function, view, direct, mutable)
         return function
 
     return register

@@ -88,5 +88,6 @@ def matrix_transpose(x: Any) -> Node:
 
 
 @implements(np.broadcast_to, view=True)
-def broadcast_to(array: Any, shape: Any) -> Node:
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Node:
+    """A tensor stays a tensor whatever `subok` is."""
     return structure.broadcast(as_node(array), as_shape(shape))

@@ -1,6 +1,7 @@
 """Linear primitives on rectangular regions: take one out, put some in, join arrays.
 
-A region has one entry for each axis: a `range`, or None for the whole axis.
+A region has one entry for each axis: a `range`, or None for the whole axis. For `slice` and
+`embed` it may also be an int, counted from 0, which drops the axis.
 """
 
 from __future__ import annotations
@@ -12,21 +13,24 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.machine import Machine
-from autodiff.core.node import Node, Shape
-from autodiff.core.primitive import Piece, Primitive
+from autodiff.core.node import Node, Shape, constant
+from autodiff.core.primitive import Axes, Piece, Primitive
+from autodiff.core.state import state
 from autodiff.primitives.structure import absent_like, batch_all, linear, same_axes
 from kernels_numba.absence import ABSENT
 
-Region = tuple[range | None, ...]
-_WHOLE = slice(None)
+Region = tuple[range | int | None, ...]
+_WHOLE, _EMPTY = slice(None), range(0)
 
 
-def as_key(region: Region) -> tuple[slice, ...]:
+def as_key(region: Region) -> tuple[slice | int, ...]:
     return tuple(
         [
             _WHOLE
             if part is None
             else slice(part.start, part.stop if part.stop >= 0 else None, part.step)
+            if isinstance(part, range)
+            else part
             for part in region
         ]
     )
@@ -34,7 +38,9 @@ def as_key(region: Region) -> tuple[slice, ...]:
 
 def region_shape(shape: Shape, region: Region) -> Shape:
     return tuple(
-        old if part is None else len(part) for old, part in zip(shape, region, strict=True)
+        old if part is None else len(part)
+        for old, part in zip(shape, region, strict=True)
+        if not isinstance(part, int)
     )
 
 
@@ -46,10 +52,26 @@ def _cut_axes(*regions: Region) -> set[int]:
     return {axis for region in regions for axis, part in enumerate(region) if part is not None}
 
 
+def _kept_axes(region: Region) -> list[int]:
+    return [axis for axis, part in enumerate(region) if not isinstance(part, int)]
+
+
+def _slice_axes(node: Node) -> Axes:
+    region = node.params["region"]
+    kept = _kept_axes(region)
+    return [[kept.index(axis) if part is None else None for axis, part in enumerate(region)]]
+
+
+def _embed_axes(node: Node) -> Axes:
+    regions = node.params["regions"]
+    cut = _cut_axes(*regions)
+    return [[None if axis in cut else axis for axis in _kept_axes(each)] for each in regions]
+
+
 def _tidy(shape: Shape, region: Region) -> Region:
     return tuple(
         [
-            None if part is None or part == range(length) else part or range(0)
+            None if part is None or part == range(length) else range(0) if part == _EMPTY else part
             for length, part in zip(shape, region, strict=True)
         ]
     )
@@ -66,7 +88,7 @@ slice_p: Primitive = linear(
     shape=lambda x, region: region_shape(x.shape, region),
     transpose=lambda node, cotangent, _: [Piece(_assemble, cotangent, node.params["region"])],
     batch=lambda node, operands, _: slice_p(operands[0], region=(None, *node.params["region"])),
-    axes=lambda node: same_axes(node, _cut_axes(node.params["region"])),
+    axes=_slice_axes,
     view=True,
 )
 
@@ -81,12 +103,48 @@ def take_range(x: Node, axis: int, *bounds: int) -> Node:
     return take_region(x, along(x.ndim, axis % x.ndim, range(*bounds)))
 
 
+class Reader:
+    """Applies `slice` to one node many times. The results share what the graph keeps of it."""
+
+    __slots__ = ("_operands", "node")
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self._operands: tuple[Node, ...] = ()
+
+    def __call__(self, region: Any) -> Node:
+        x = self.node
+        if x.scope is not None:
+            return slice_p(x, region=region)
+        value = x.value[region if _is_entry(region) else as_key(region)]
+        if not (x.live and state.recording):
+            return constant(value)
+        if not self._operands:
+            self._operands = tuple(slice_p._keep([x]))
+        return Node(slice_p, self._operands, {"region": region}, value.shape, x.dtype, value, True)
+
+
+def _is_entry(region: Region) -> bool:
+    for part in region:  # noqa: SIM110 (a generator costs more than the read itself)
+        if type(part) is not int:
+            return False
+    return True
+
+
 def _embed(*pieces: Any, regions: Sequence[Region], shape: Shape) -> np.ndarray:
     result = np.full(shape, ABSENT, pieces[0].dtype)
     for piece, region in zip(pieces, regions, strict=True):
-        target = result[as_key(region)]
-        np.add(target, piece, out=target)
+        if piece.shape:
+            target = result[as_key(region)]
+            np.add(target, piece, out=target)
+        else:
+            result[region] += piece  # type: ignore[index]
     return result
+
+
+def _transpose_embed(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+    read, pairs = Reader(cotangent), zip(node.params["regions"], wanted, strict=True)
+    return [read(region) if flag else None for region, flag in pairs]
 
 
 def _batch_embed(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
@@ -109,15 +167,18 @@ embed_p = linear(
     "embed",
     _embed,
     shape=lambda *pieces, regions, shape: shape,
-    transpose=lambda node, cotangent, wanted: [
-        slice_p(cotangent, region=region) if flag else None
-        for region, flag in zip(node.params["regions"], wanted, strict=True)
-    ],
+    transpose=_transpose_embed,
     batch=_batch_embed,
-    axes=lambda node: same_axes(node, _cut_axes(*node.params["regions"])),
+    axes=_embed_axes,
     lower=_lower_embed,
 )
 """The sum of pieces, each placed in its region of an array that is otherwise absent."""
+
+
+def stack_scalars(scalars: Sequence[Node]) -> Node:
+    """A vector, in one node."""
+    regions = tuple(zip(range(len(scalars))))
+    return embed_p(*scalars, regions=regions, shape=(len(scalars),))
 
 
 def _assign(x: Any, y: Any, region: Region) -> np.ndarray:

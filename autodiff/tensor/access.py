@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from autodiff.core.node import Node, next_serial
+from autodiff.core.node import Node, constant, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
-from autodiff.numpy_api.assignment import assign_unknown, fitted
+from autodiff.numpy_api.assignment import add_at, around_mask, assign_unknown, fitted
 from autodiff.numpy_api.indexing import Key, is_basic, plain_key, select
 from autodiff.primitives.identity import identity
+from autodiff.primitives.logic import where
 from autodiff.tensor.storage import Storage, View, as_recorded
 
 Link = Storage | View
@@ -34,7 +35,7 @@ def read_item(link: Link, key: Key) -> Node | View:
         node = identity(node) if node is whole and node.live else node
         view = view_of(link, link.layout[key], node) if node.shape and is_basic(key) else None
         return view or node
-    positions = storage.positions(link.layout)[plain]
+    positions = link.places()[plain]
     view = view_of(link, link.layout[key], None) if positions.shape and is_basic(key) else None
     if view is not None:
         return view
@@ -50,7 +51,10 @@ def is_same_view(link: Link, key: Key, other: Link | None) -> bool:
     if not (isinstance(other, View) and other.storage is link.storage and is_basic(key)):
         return False
     _check_writable(link)
-    same = link.layout[key].__array_interface__ == other.layout.__array_interface__
+    target = link.layout[key]
+    same = target.shape == other.shape and (
+        target.__array_interface__ == other.layout.__array_interface__
+    )
     return same and other.recording == state.recording
 
 
@@ -67,18 +71,45 @@ def write_item(link: Link, key: Key, value: Node) -> None:
     _check_writable(link)
     storage, plain = link.storage, plain_key(key)
     if plain is None:
-        value = as_recorded(value)
-        edit(link, lambda node: assign_unknown(node, key, value))
+        _write_unknown(link, key, as_recorded(value))
     elif is_basic(key) and (storage.queue is None or not _is_entry(key, link)):
         layout = link.layout[key if any(entry is ... for entry in key) else (*key, ...)]
         value = fitted(value, layout.shape)
         if layout.size:
             storage.write_layout(layout, value)
     else:
-        positions = storage.positions(link.layout)[plain]
+        positions = link.places()[plain]
         value = fitted(value, positions.shape)
         if positions.size:
             storage.write_positions(positions, value)
+
+
+def _write_unknown(link: Link, key: Key, value: Node) -> None:
+    split = around_mask(link.shape, key, value)
+    if split is None:
+        edit(link, lambda node: assign_unknown(node, key, value))
+        return
+    basic, mask, chosen = split
+    layout = link.layout[basic]
+    if layout.size:
+        is_all = all(entry is ... or entry == slice(None) for entry in basic)
+        edit(link if is_all else View(link, layout, None), lambda node: where(mask, chosen, node))
+
+
+def add_to_item(link: Link, key: Key, updates: Node) -> None:
+    """`np.add.at`. A few entries cost no more than they are many."""
+    _check_writable(link)
+    storage, plain = link.storage, plain_key(key)
+    updates = as_recorded(updates)
+    if plain is None or storage.is_bulk((positions := link.places()[plain]).size):
+        edit(link, lambda node: add_at(node, key, updates))
+        return
+    distinct, inverse = np.unique(positions, return_inverse=True)
+    with setting(recording=not storage.leaf):
+        among = (constant(inverse.reshape(positions.shape)),)
+        sums = add_at(storage.read_positions(distinct), among, updates)
+        if distinct.size:
+            storage.write_positions(distinct, sums)
 
 
 def edit(link: Link, change: Callable[[Node], Node]) -> None:

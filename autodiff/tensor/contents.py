@@ -45,6 +45,9 @@ class Contents(Handle):
             self._link, self._node = Storage(self._node), None
         return self._link
 
+    def _layout(self) -> np.ndarray:
+        return self._linked().layout if self.shape else np.empty((), np.bool_)
+
     @property
     def shape(self) -> Shape:
         return self._node.shape if self._link is None else self._link.shape

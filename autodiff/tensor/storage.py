@@ -12,6 +12,7 @@ from autodiff.core.state import setting, state
 from autodiff.numpy_api.assignment import flat
 from autodiff.primitives.identity import identity, stand_in
 from autodiff.primitives.indexing import take
+from autodiff.primitives.slicing import Reader
 from autodiff.tensor.layout import find_block, offset_in
 from autodiff.tensor.queue import WriteQueue
 
@@ -26,8 +27,8 @@ class Storage:
     """The whole array. Like a `View`, it has a `storage`, a `layout`, and can be `read`."""
 
     __slots__ = (
-        "_layout", "_positions", "bypassed", "leaf", "node", "paused", "queue", "streak", "version",
-        "watched",
+        "_layout", "_positions", "bypassed", "flushed", "leaf", "node", "paused", "queue", "reader",
+        "streak", "version", "watched",
     )  # fmt: skip
 
     def __init__(self, node: Node, leaf: bool = False) -> None:
@@ -41,6 +42,9 @@ class Storage:
         self.version = self.streak = 0
         self.bypassed = -1
         """The latest version from which entries were read without passing through its node."""
+        self.flushed = False
+        """Whether a queue has been joined into the node before."""
+        self.reader: Reader | None = None
         self.watched = False
         """Whether a view of it retains its gradient, so that writes must not wait."""
         self._layout: np.ndarray | None = None
@@ -71,25 +75,45 @@ class Storage:
         strides = [stride * width for stride in layout.strides]
         return np.ndarray(layout.shape, np.int64, self._positions, offset, strides)
 
+    def places(self) -> np.ndarray:
+        """The flat position of each entry."""
+        return self.positions(self.layout) if self._positions is None else self._positions
+
     def read(self) -> Node:
         if self.queue is not None:
             self.node, self.queue, self.streak = self.queue.flush(), None, 0
+            self.flushed, self.reader = True, None
         return self.node
 
-    def _is_bulk(self, count: int) -> bool:
+    def queue_to_read(self, count: int) -> WriteQueue | None:
+        """The queue, if `count` entries should come from it and not from the joined node.
+
+        Only the node gives the tensor a gradient of its own, so a filling loop ends in a join
+        where the loop has paid for one.
+        """
+        queue = self.queue
+        if queue is None or self.is_bulk(count):
+            return None
+        if not queue.was_read:
+            if not self.flushed or self.is_bulk(np.count_nonzero(queue.owners)):  # type: ignore
+                return None
+            queue.was_read = True
+        self.bypassed = self.version
+        return queue
+
+    def is_bulk(self, count: int) -> bool:
         return count * _BULK_SHARE >= self.layout.size
 
     def read_layout(self, layout: np.ndarray) -> Node:
-        if self.queue is None or self._is_bulk(layout.size):
+        if self.queue_to_read(layout.size) is None:
             block = find_block(self.layout, layout)
             if block is not None:
-                return block.read(self.node if self.queue is None else self.read(), layout.shape)
+                return block.read(self.read(), layout.shape)
         return self.read_positions(self.positions(layout))
 
     def read_positions(self, positions: Any) -> Node:
-        if self.queue is not None and not self._is_bulk(positions.size):
-            self.bypassed = self.version
-            return self.queue.read(positions)
+        if (queue := self.queue_to_read(positions.size)) is not None:
+            return queue.read(positions)
         return take(flat(self.read()), constant(np.array(positions)), 0)
 
     def replace(self, value: Node) -> None:
@@ -100,14 +124,14 @@ class Storage:
             value = self.node.outline(value.require_value("Updating a live leaf", remedy))
         elif _retains(self.node):
             value = _move_retention(self.node, value)
-        self.node, self.queue = value, None
+        self.node, self.queue, self.reader = value, None, None
         self._changed()
 
     def write_layout(self, layout: np.ndarray, value: Node) -> None:
         """Write a value of the layout's shape, which is not empty."""
         self.check_writable()
         few = self.queue is None and self.streak < _SMALL_WRITES
-        is_direct = few or self.leaf or self._is_bulk(layout.size)
+        is_direct = few or self.leaf or self.is_bulk(layout.size)
         block = find_block(self.layout, layout) if is_direct else None
         if block is None:
             self.write_positions(self.positions(layout), value)
@@ -117,7 +141,7 @@ class Storage:
             edited = block.write(self.read(), value)
             edited = identity(edited) if edited is value and edited.live else edited
         self.replace(edited)
-        self.streak += not self._is_bulk(layout.size)
+        self.streak += not self.is_bulk(layout.size)
 
     def write_positions(self, positions: Any, value: Node) -> None:
         self.check_writable()
@@ -177,9 +201,17 @@ def as_recorded(value: Node) -> Node:
 class View:
     """Part of a storage. Its node is remade, as it was first made, after the storage changes."""
 
-    __slots__ = ("layout", "node", "recording", "storage", "version")
+    __slots__ = ("_places", "layout", "node", "reader", "recording", "storage", "version")
 
-    def __init__(self, parent: Storage | View, layout: np.ndarray, node: Node | None) -> None:
+    def __init__(
+        self,
+        parent: Storage | View,
+        layout: np.ndarray,
+        node: Node | None,
+        places: np.ndarray | None = None,
+    ) -> None:
+        self._places = places
+        self.reader: Reader | None = None
         self.storage: Storage = parent.storage
         self.layout, self.node = layout, node
         self.version = self.storage.version
@@ -189,14 +221,20 @@ class View:
     def shape(self) -> Shape:
         return self.layout.shape
 
+    def places(self) -> np.ndarray:
+        if self._places is None:
+            self._places = self.storage.positions(self.layout)
+        return self._places
+
     def read(self) -> Node:
         storage = self.storage
         if self.node is None or self.version != storage.version:
             with setting(recording=self.recording):
-                node = storage.read_layout(self.layout)
+                queue = storage.queue_to_read(self.layout.size)
+                node = queue.read(self.places()) if queue else storage.read_layout(self.layout)
                 node = identity(node) if node.live else node
             if self.node is not None and _retains(self.node):
                 node = _move_retention(self.node, node)
-            self.node = node
+            self.node, self.reader = node, None
             self.version = storage.version
         return self.node

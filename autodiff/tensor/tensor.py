@@ -23,7 +23,14 @@ from autodiff.numpy_api.convert import (
     promote,
 )
 from autodiff.numpy_api.indexing import read_key, select
-from autodiff.numpy_api.registry import IMPLEMENTATIONS, REMEDY, Implementation, find, implements, name_of
+from autodiff.numpy_api.registry import (
+    IMPLEMENTATIONS,
+    REMEDY,
+    Implementation,
+    find,
+    implements,
+    name_of,
+)
 from autodiff.primitives.identity import identity
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import access, entries
