@@ -1,4 +1,4 @@
-"""The functions of np.linalg that factorise square matrices."""
+"""The functions of np.linalg that factorise matrices."""
 
 from __future__ import annotations
 
@@ -8,17 +8,23 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from autodiff.core.node import Node, constant
+from autodiff.core.errors import UnsupportedError
+from autodiff.core.node import Node, constant, full
 from autodiff.numpy_api.convert import as_floating, as_node, promote
 from autodiff.numpy_api.products import matmul
 from autodiff.numpy_api.registry import implements
-from autodiff.primitives.linalg import determinants, solving, symmetric
+from autodiff.primitives.checks import check
+from autodiff.primitives.linalg import determinants, solving, spectra
+from autodiff.primitives.linalg.cholesky import cholesky_p
+from autodiff.primitives.linalg.pseudoinverse import pseudoinverse
 from autodiff.primitives.linalg.stacks import transposed
-from autodiff.primitives.structure import broadcast, reshape
+from autodiff.primitives.slicing import take_range
+from autodiff.primitives.structure import broadcast, reshape, sum_over
 
 # NumPy does not export its named tuples.
 _SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
 _EighResult: Any = type(np.linalg.eigh(np.empty((0, 0))))
+_SVDResult: Any = type(np.linalg.svd(np.empty((0, 0))))
 
 
 def square(a: Node, name: str) -> Node:
@@ -62,14 +68,14 @@ def solve(a: Any, b: Any) -> Node:
 @implements(np.linalg.cholesky)
 def cholesky(a: Any, *, upper: bool = False) -> Node:
     a = square(as_floating(a), "cholesky")
-    return transposed(symmetric.cholesky_p(transposed(a))) if upper else symmetric.cholesky_p(a)
+    return transposed(cholesky_p(transposed(a))) if upper else cholesky_p(a)
 
 
 def _eigenpairs(a: Any, triangle: Any, name: str) -> tuple[Node, Node]:
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"UPLO is {triangle!r}. Pass 'L' or 'U', for the triangle to read.")
     a = square(as_floating(a), name)
-    return symmetric.eigh(a, lower=triangle.upper() == "L")
+    return spectra.eigh(a, lower=triangle.upper() == "L")
 
 
 @implements(np.linalg.eigh)
@@ -97,3 +103,59 @@ def matrix_power(a: Any, n: Any) -> Node:
         if bit == "1":
             result = matmul(result, base)
     return result
+
+
+def _matrices(a: Any, name: str) -> Node:
+    a = as_floating(a)
+    if a.ndim < 2:
+        raise LinAlgError(
+            f"{name} needs a matrix or a stack of them, but the shape is {a.shape}. "
+            "Add an axis with None."
+        )
+    return a
+
+
+@implements(np.linalg.svdvals)
+def svdvals(x: Any) -> Node:
+    return spectra.svd(_matrices(x, "svdvals"))[1]
+
+
+@implements(np.linalg.svd)
+def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
+    a = _matrices(a, "svd")
+    if compute_uv and full_matrices and a.shape[-2] != a.shape[-1]:
+        raise UnsupportedError(
+            f"np.linalg.svd of shape {a.shape} with full_matrices=True has vectors that are "
+            "arbitrary, and so have no derivative. Pass full_matrices=False."
+        )
+    return _SVDResult(*spectra.svd(a)) if compute_uv else svdvals(a)
+
+
+@implements(np.linalg.pinv)
+def pinv(a: Any, rcond: Any = None) -> Node:
+    return pseudoinverse(_matrices(a, "pinv"), 1e-15 if rcond is None else float(rcond))
+
+
+@implements(np.linalg.lstsq)
+def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Node, ...]:
+    """For full rank only, since the shape of NumPy's residuals depends on the rank."""
+    a, b = promote(as_floating(a), as_floating(b))
+    if a.ndim != 2 or b.ndim not in (1, 2) or a.shape[0] != b.shape[0]:
+        raise LinAlgError(
+            f"lstsq got shapes {a.shape} and {b.shape}. Pass (m, n), and (m,) or (m, k)."
+        )
+    rounding, rank = float(np.finfo(np.float64).eps), min(a.shape)
+    cutoff = rounding * max(a.shape) if rcond is None else rounding if rcond < 0 else float(rcond)
+    values, inverse = svdvals(a), pseudoinverse(a, cutoff)
+    if rank:
+        deficient = take_range(values, 0, rank - 1, rank) <= cutoff * take_range(values, 0, 1)
+        message = (
+            "lstsq on tensors needs a matrix of full rank, as the solution jumps where the rank "
+            "changes. Remove the dependent columns, or add a ridge term."
+        )
+        inverse = check(~deficient, inverse, error=LinAlgError, message=message)
+    x, residuals = matmul(inverse, b), full((0,), 0, a.dtype)
+    if a.shape[0] > a.shape[1]:
+        misfit = b - matmul(a, x)
+        residuals = reshape(sum_over(misfit * misfit, [0]), b.shape[1:] or (1,))
+    return x, residuals, constant(np.int64(rank)), values

@@ -12,6 +12,7 @@ from numpy.linalg import LinAlgError, cholesky, det, eigh, eigvalsh, inv, slogde
 
 from autodiff import to_tensor
 from autodiff.compiler.fused import kernels
+from autodiff.core.errors import UnsupportedError
 from autodiff.core.handle import wrap
 from autodiff.func import grad, hessian, jacfwd, jacrev, jit, jvp, vmap
 from autodiff.primitives.linalg.solving import solve_triangular
@@ -48,6 +49,14 @@ FUNCTIONS = {
     "eigenvalues": lambda a: eigh(a).eigenvalues,
     "eigenvectors": lambda a: eigh(a, "U").eigenvectors ** 2,
     "eigvalsh": lambda a: eigvalsh(a, UPLO="U"),
+    "svdvals": lambda a: np.linalg.svdvals(a[..., :3]),
+    "svd values": lambda a: np.linalg.svd(a[:, :3], compute_uv=False),
+    "svd tall": lambda a: np.linalg.svd(a[..., :3], full_matrices=False).U ** 2,
+    "svd wide": lambda a: np.linalg.svd(a[:, :3], full_matrices=False).Vh ** 2,
+    "pinv tall": lambda a: np.linalg.pinv(a[..., :3]),
+    "pinv wide": lambda a: np.linalg.pinv(a[:, :3]),
+    "lstsq": lambda a: np.linalg.lstsq(a[0, :3], a[1, :3])[0],
+    "lstsq residuals": lambda a: np.sum(np.linalg.lstsq(a[0, :, :3], a[1, 0])[1], keepdims=True),
     "lower": lambda a: triangular(a[0], a[1], True),
     "unit upper": lambda a: triangular(a[0], a[1], False, True),
     **{f"power {n}": lambda a, n=n: np.linalg.matrix_power(a, n) for n in (-3, 0, 1, 6)},
@@ -197,6 +206,10 @@ def test_a_matrix_that_cannot_be_factorised_raises(function, message, size):
         (lambda a: eigh(a[:2]), LinAlgError, "square"),
         (lambda a: eigvalsh(a, "X"), ValueError, "UPLO"),
         (lambda a: solve(a, a[:2]), ValueError, "stack of vectors"),
+        (lambda a: np.linalg.svd(a[:2]), UnsupportedError, "full_matrices=False"),
+        (lambda a: np.linalg.pinv(a[0]), LinAlgError, "needs a matrix"),
+        (lambda a: np.linalg.lstsq(a * a[0], a[0]), LinAlgError, "full rank"),
+        (lambda a: np.linalg.lstsq(a, a[:2]), LinAlgError, "got shapes"),
         (lambda a: solve(a, 1.0), ValueError, "needs b of shape"),
         (lambda a: np.linalg.matrix_power(a, 0.5), TypeError, "integer exponent"),
     ],
@@ -276,3 +289,28 @@ def test_curvature_at_a_tie_is_right_or_nan(outer, inner):
     for function in (lambda a: np.sum(eigvalsh(a) ** 3), lambda a: eigh(a)[1][0, 2] ** 2):
         found, expected = outer(inner(function))(a), differences.jacobian(grad(function), a)
         assert_close(np.where(np.isnan(found), expected, found), expected, 1e-8)
+
+
+@pytest.mark.parametrize(("outer", "inner"), SECOND_ORDER)
+@pytest.mark.parametrize("columns", [3, 4])
+@pytest.mark.parametrize("values", [(3, 2, 1, 0), (3, 1, 1, 0), (3, 0, 0, 0)])
+def test_singular_values_that_tie_or_vanish(outer, inner, columns, values):
+    left, right = (np.linalg.qr(normal(size, size, seed=size)).Q for size in (4, columns))
+    a = left[:, :columns] * values[:columns] @ right
+
+    def squares(a):
+        return np.sum(np.linalg.svdvals(a) ** 2)
+
+    def largest(a):
+        return np.linalg.svdvals(a)[0]
+
+    nuclear = left[:, :columns] * np.sign(values[:columns]) @ right
+    assert_close(inner(lambda a: np.sum(np.linalg.svdvals(a)))(a), nuclear)
+    assert_close(outer(inner(largest))(a), differences.jacobian(grad(largest), a), 1e-9)
+    found, expected = outer(inner(squares))(a).reshape(a.size, -1), 2 * np.eye(a.size)
+    assert_close(np.where(np.isnan(found), expected, found), expected)
+
+
+@both_modes
+def test_pinv_has_no_slope_below_full_rank(mode):
+    assert np.isnan(mode(np.linalg.pinv)(np.ones((3, 2)))).all()

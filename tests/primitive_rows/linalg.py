@@ -1,7 +1,7 @@
 """Rows for the factorisations."""
 
 import numpy as np
-from primitive_case import Case, Operand, real
+from primitive_case import Case, Operand, positive, real
 
 
 def regular(*stack, size, definite=False):
@@ -20,10 +20,14 @@ def cofactors_along(a, direction):
     return np.linalg.det(a)[..., None, None] * (trace * inverse - inverse @ direction @ inverse).mT
 
 
-def packed_eigh(a):
-    values, vectors = np.linalg.eigh(a, "U")
-    groups = np.broadcast_to(np.arange(a.shape[-1], dtype=a.dtype), values.shape)
-    return np.concatenate([vectors, values[..., None, :], groups[..., None, :]], -2)
+def packed(values, *vectors):
+    groups = np.broadcast_to(np.arange(values.shape[-1], 0, -1, values.dtype), values.shape)
+    return np.concatenate([*vectors, values[..., None, :], groups[..., None, :]], -2)
+
+
+def packed_svd(a):
+    left, values, right = np.linalg.svd(a, full_matrices=False)
+    return packed(values, left, right.mT)
 
 
 # fmt: off
@@ -36,6 +40,9 @@ CASES = [
     Case("solve_triangular", lambda a, b: np.linalg.solve(np.tril(a), b),
          regular(2, size=2, definite=True), real(1, 2, 1), lower=True, absent=True, checked=True),
     Case("cholesky", np.linalg.cholesky, regular(size=2, definite=True)),
-    Case("eigh", packed_eigh, regular(2, size=2, definite=True), lower=False),
+    Case("eigh", lambda a: packed(*np.linalg.eigh(a, "U")), regular(2, size=2, definite=True),
+         lower=False),
+    Case("svd", packed_svd, regular(size=2)),
+    Case("pseudoinverse", np.linalg.pinv, positive(2, 3, 1), cutoff=1e-15),
 ]
 # fmt: on

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 import functools
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from autodiff.primitives.linalg.solving import guarded
-from autodiff.primitives.linalg.stacks import apart_from, stack_of
+from autodiff.primitives.linalg.stacks import on_finite, stack_of
 from kernels_numba.absence import ABSENT, is_absent
 
 _MOST_CANCELLATION = 1e4
@@ -41,7 +40,7 @@ def _derivative(a: Any, directions: Sequence[Any]) -> Any:
     result = _through_inverse(inverse, determinant, directions)
     if safe.all():
         return result
-    careful = apart_from(~np.isfinite(a).all(_MATRIX), _through_pivots, a, directions)
+    careful = on_finite(_through_pivots, a, directions)
     return np.where(safe[..., None, None], result, careful)
 
 
@@ -118,4 +117,4 @@ def _at_diagonal(pivots: Any, directions: Sequence[Any]) -> Any:
         moved = pivots + reach * np.array((0,) * kept + signs)
         inverse = np.where(diagonal, 1 / moved[..., None], 0)
         total = total + _through_inverse(inverse, moved.prod(-1), directions)
-    return np.where(np.expand_dims(vanishes, -1), 0, total / math.pow(2, order))
+    return np.where(np.expand_dims(vanishes, -1), 0, total / 2**order)

@@ -111,9 +111,14 @@ def folded(cotangent: Node, lower: bool = True) -> Node:
 def apart_from(bad: Any, function: Callable[..., Any], a: Any, *others: Any) -> Any:
     """The function's matrices, with NaN for those that are `bad`, which it never sees."""
     bad = bad[..., None, None]
-    result = function(np.where(bad, np.eye(a.shape[-1], dtype=a.dtype), a), *others)
+    result = function(np.where(bad, np.eye(*a.shape[-2:], dtype=a.dtype), a), *others)
     return np.where(bad, np.nan, result)
 
 
 def has_nan(a: Any) -> Any:
     return np.isnan(a).any((-2, -1))
+
+
+def on_finite(function: Callable[..., Any], a: Any, *others: Any) -> Any:
+    bad = ~np.isfinite(a).all((-2, -1))
+    return apart_from(bad, function, a, *others) if bad.any() else function(a, *others)
