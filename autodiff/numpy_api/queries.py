@@ -13,8 +13,7 @@ from autodiff.numpy_api.registry import implements
 def _of_its_type(x: Any) -> Any:
     if not isinstance(x, Handle):
         return x
-    dtype = x.dtype  # type: ignore[attr-defined]
-    return np.broadcast_to(dtype.type(0), np.shape(x))
+    return np.zeros((), x.dtype)  # type: ignore[attr-defined]
 
 
 @implements(np.common_type)

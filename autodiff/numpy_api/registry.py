@@ -33,7 +33,7 @@ class Implementation:
         function: Callable[..., Any],
         view: bool,
         direct: Primitive | None,
-        mutable: bool,
+        mutable: bool = False,
     ) -> None:
         self.original, self.function, self.view = original, function, view
         self.direct = direct and shortcut(direct, getattr(original, "nin", sys.maxsize))

@@ -27,7 +27,8 @@ _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
 
 def take_runs(x: Node, index: np.ndarray, axis: int) -> Node:
     """np.take for a vector that is in range, by slices if it steps evenly for long stretches."""
-    steps, parts, start = np.diff(index), [], 0
+    parts: list[Node] = []
+    steps, start = np.diff(index), 0
     while start < len(index) and len(parts) < _MOST_SLICES:
         first, step = int(index[start]), int(steps[start]) if start < len(steps) else 1
         changes = np.flatnonzero(steps[start:] != step)

@@ -138,7 +138,7 @@ def _embed(*pieces: Any, regions: Sequence[Region], shape: Shape) -> np.ndarray:
             target = result[as_key(region)]
             np.add(target, piece, out=target)
         else:
-            result[region] += piece  # type: ignore[index]
+            result[region] += piece
     return result
 
 

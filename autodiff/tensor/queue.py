@@ -66,7 +66,7 @@ class WriteQueue:
         with setting(recording=True):
             arrays = [flat(piece) for piece in self.pieces if piece.shape]
             scalars = [piece for piece in self.pieces if not piece.shape]
-            joined = concat(arrays + [stack_scalars(scalars)] if scalars else arrays)
+            joined = concat([*arrays, stack_scalars(scalars)] if scalars else arrays)
             is_array = np.array([bool(piece.shape) for piece in self.pieces])
             bounds = np.cumsum([0] + [array.size for array in arrays])
             starts = np.cumsum(~is_array) + (bounds[-1] - 1)

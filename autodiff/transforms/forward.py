@@ -9,6 +9,7 @@ import numpy as np
 
 from autodiff.core.node import Node
 from autodiff.primitives.elementwise import add
+from autodiff.transforms.collector import uncollected
 from autodiff.transforms.path import Path, check_unreleased
 from autodiff.transforms.transposition import hooked_tangent, layer_tangent
 
@@ -24,7 +25,7 @@ def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
     }
     last_use.update((output.serial, None) for output in path.outputs)
     tangents: dict[int, Any] = {}
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), uncollected(path):
         for node in path.nodes:
             incoming = [tangents.get(operand.serial) for operand in node.operands]
             notes, tangent = node.notes, None

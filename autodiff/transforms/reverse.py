@@ -12,6 +12,7 @@ from autodiff.core.primitive import Piece
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.structure import sum_to
+from autodiff.transforms.collector import uncollected
 from autodiff.transforms.opaque import observe
 from autodiff.transforms.path import Path, check_unreleased
 
@@ -65,7 +66,7 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
 
     bare = not state.recording
     arrived: dict[int, Node | None] = {node.serial: None for node in path.inputs}
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), uncollected(path):
         for output, seed in zip(path.outputs, seeds, strict=True):
             if seed is not None and output.serial in on_path:
                 accumulate(output.serial, seed)

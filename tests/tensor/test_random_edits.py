@@ -1,5 +1,7 @@
 """Random programs of views, edits and assignments, against NumPy and finite differences."""
 
+import gc
+
 import numpy as np
 import pytest
 from differences import assert_close, slope
@@ -128,3 +130,13 @@ def test_adding_at_a_few_entries_computes_a_few():
         return sum(node.size for node in history([out.node], lambda node: True))
 
     assert entries_computed(400) < 4.5 * entries_computed(100)
+
+
+@pytest.mark.parametrize("switch", [gc.enable, gc.disable])
+def test_a_long_walk_leaves_the_cycle_collector_as_it_was(switch):
+    switch()
+    try:
+        assert grad(sum)(np.ones(6000)).tolist() == [1] * 6000
+        assert gc.isenabled() == (switch is gc.enable)
+    finally:
+        gc.enable()
