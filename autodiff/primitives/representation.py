@@ -4,21 +4,27 @@ from __future__ import annotations
 
 import numpy as np
 
-from autodiff.core.node import Node, constant
+from autodiff.core.node import Node, constant, full
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import sign
 from autodiff.primitives.elementwise import elementwise, unchanged
+from kernels_numba.absence import ABSENT
 from kernels_numba.vector_math import representation
+
+
+def _flat(tangent: Node) -> Node:
+    return full(tangent.shape, ABSENT, tangent.dtype)
+
 
 copysign = elementwise(
     "copysign",
     np.copysign,
     lambda x, y: x.intrinsic("copysign", y),
-    partials=[lambda x, result: sign(x) * sign(result), None],
+    partials=[lambda x, result: sign(x) * sign(result), _flat],
     prebuilt=False,
 )
 nextafter = elementwise(
-    "nextafter", np.nextafter, representation.nextafter, partials=[unchanged, None], prebuilt=False
+    "nextafter", np.nextafter, representation.nextafter, partials=[unchanged, _flat], prebuilt=False
 )
 exponent = elementwise(
     "exponent",

@@ -6,7 +6,7 @@ from autodiff.func import vmap
 
 MISTAKES = [
     (lambda x: np.fft.fft(x), UnsupportedError, r"np\.fft\.fft is not supported.*custom_jvp"),
-    (lambda x: np.gcd(x, x), UnsupportedError, r"np\.gcd is not supported"),
+    (np.isnat, UnsupportedError, r"np\.isnat is not supported"),
     (lambda x: np.gcd.reduce(x), UnsupportedError, r"np\.gcd\.reduce is not supported"),
     (lambda x: np.sin(x, where=x > 0, out=x), UnsupportedError, r"np\.sin .* where=.*np\.where"),
     (lambda x: np.interp(x, x, x, period=1), UnsupportedError, r"np\.interp .* support period="),

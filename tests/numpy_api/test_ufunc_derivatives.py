@@ -86,7 +86,7 @@ def exact(ufunc, point, path):
     function, point = EXACT[ufunc][0], np.atleast_1d(point).tolist()
     with mpmath.workdps(1700):
         steps = [
-            mpmath.ldexp(min(abs(x), 1) if ufunc is np.tan else abs(x) or 1, -70) for x in point
+            mpmath.ldexp(min(abs(x), 1) if ufunc is np.tan else abs(x) or 1, -100) for x in point
         ]
         total = 0
         for signs in itertools.product((1, -1), repeat=len(path)):
