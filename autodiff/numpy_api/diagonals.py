@@ -41,6 +41,16 @@ def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = 
     return find(np.sum).function(diagonal(a, offset, axis1, axis2), axis=-1, dtype=dtype)
 
 
+@implements(np.linalg.diagonal, view=True)
+def matrix_diagonal(x: Any, *, offset: int = 0) -> Node:
+    return diagonal(x, offset, -2, -1)
+
+
+@implements(np.linalg.trace)
+def matrix_trace(x: Any, *, offset: int = 0, dtype: Any = None) -> Node:
+    return trace(x, offset, -2, -1, dtype)
+
+
 @implements(np.diagflat)
 def diagflat(v: Any, k: int = 0) -> Node:
     x, k = flat(as_node(v)), operator.index(k)

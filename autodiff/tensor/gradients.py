@@ -46,7 +46,7 @@ def source_node(tensor: Contents) -> Node:
     node, link = tensor.node, tensor._link
     if node.live and link is not None and link.storage.bypassed == link.storage.version:
         raise RuntimeError(
-            "This tensor was filled by many small assignments and then read in pieces, which "
+            "This tensor was read in pieces between many small assignments, and the reads "
             "were traced to what was assigned and not to the tensor. To get its own gradient, "
             "write `t = t.copy()` after the last assignment."
         )

@@ -178,13 +178,12 @@ def test_a_negative_zero_seed_is_a_number():
     assert np.isnan(grad(np.sqrt(x), x, -0.0)[0].item())
 
 
-def test_a_tensor_read_past_its_waiting_writes_refuses_to_be_an_input():
+def test_a_tensor_with_waiting_writes_can_be_an_input():
     x, y = live(), to_tensor(np.zeros(200))
     for index in range(10):
         y[index] = x[0] * index
     z = y[9] + y.sum()
-    with pytest.raises(RuntimeError, match="copy"):
-        grad(z, y)
+    assert_array_equal(grad(z, y, retain_graph=True)[0], 1 + np.eye(200)[9])
     assert_array_equal(grad(z, x)[0], [54, 0])
 
 

@@ -80,6 +80,7 @@ np.diag(x[0, 0, :1])
 np.diag(x[0], 7)
 np.diagonal(x, -1, 2, 1)
 x.diagonal()
+np.linalg.diagonal(x, offset=1) + np.linalg.trace(x)[:, None]
 np.trace(x[0]) + x.trace(1, 1, 2)
 np.tril(x, 1) + 2 * np.triu(x, -1) + np.triu(x)
 np.tril(x[0, 0])
