@@ -8,6 +8,7 @@ from autodiff.func import grad, hessian, jacfwd, jacrev, jit, vmap
 
 X = np.random.default_rng(0).uniform(0.5, 2, (2, 3, 4))
 INDEX = np.array([[[3, 0, 0], [1, -1, 2], [2, 2, 2]]])
+sliding_window_view = np.lib.stride_tricks.sliding_window_view
 
 # Each is affine in x.
 EXPRESSIONS = """
