@@ -37,7 +37,7 @@ def _read(arguments: Sequence[Any]) -> tuple[Sequence[Any], list[list[Any]], lis
         inputs, arrow, output = arguments[0].replace(" ", "").partition("->")
         subscripts = list(map(_read_letters, inputs.split(",")))
         return arguments[1:], subscripts, _read_letters(output) if arrow else None
-    lists = [*arguments[1::2], *arguments[-1:] * (len(arguments) % 2)]
+    lists = [*arguments[1::2], *arguments[len(arguments) // 2 * 2 :]]
     lists = [[each if each is ... else operator.index(each) for each in row] for row in lists]
     if any(each is not ... and each < 0 for row in lists for each in row):
         raise ValueError(f"einsum got the subscripts {lists}; none may be negative.")

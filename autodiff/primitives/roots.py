@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import sqrt
 from autodiff.primitives.elementwise import elementwise
 from autodiff.primitives.logic import where
 
 root = elementwise("root", formula=lambda x: sqrt(x), partials=[lambda x: root_slope(x)])
-root_slope = elementwise(
+root_slope: Primitive = elementwise(
     "root_slope",
     formula=lambda x: where(x.equals(0), 0, 0.5 * (1 / sqrt(x))),
     # NaN at zero, or the Hessian of norm(x)**2 there would be a wrong zero.
