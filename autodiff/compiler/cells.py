@@ -113,17 +113,17 @@ class Memory:
             if source == 0 or (source not in self.sizes and len(sources) > 1):
                 chosen = split(numbers)[0] == source
                 distinct, places = np.unique(numbers[chosen], return_inverse=True)
-                numbers[chosen] = self._copy(distinct, cells.dtype)[places]
+                numbers[chosen] = self.copy(distinct, cells.dtype)[places]
         return numbers.reshape(cells.shape)
 
     def strided(self, cells: Cells) -> Strided:
         numbers = self.stored(cells)
         strides = strides_of(numbers) if len(self.buffers(numbers)) == 1 else None
         if strides is None:
-            return self.strided(Cells(self._copy(numbers, cells.dtype), cells.dtype))
+            return self.strided(Cells(self.copy(numbers, cells.dtype), cells.dtype))
         return Strided(*split(int(numbers.flat[0])), strides)
 
-    def _copy(self, numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    def copy(self, numbers: np.ndarray, dtype: np.dtype) -> np.ndarray:
         key = numbers.tobytes()
         if key not in self._copies:
             sources: Iterable[int] = self.buffers(numbers)

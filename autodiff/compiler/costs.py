@@ -15,7 +15,7 @@ from autodiff.compiler.values import Value, Values
 from autodiff.core.primitive import Primitive
 from kernels_numba.lanes import Lanes
 
-_FREE = {"constant", "parameter", "shared", "load", "neg"}
+_FREE = {"constant", "parameter", "shared", "load", "neg", "placed"}
 _SLOW = {"div": 6, "sqrt": 8}
 _LOOP_OVERHEAD = 30
 
@@ -66,10 +66,15 @@ def cost(values: Values, order: Iterable[int], sizes: dict[int, int]) -> Cost:
             size += (body + len(nest.sources)) * math.prod(nest.block) + _LOOP_OVERHEAD
             traffic = len(nest.sources) / math.prod(nest.block)
             time += math.prod(nest.shape) * (body + traffic) + 2 * sizes[number]
+        elif value.kind == "loop":
+            loop = value.detail
+            step, moved = cost(values, loop.body, sizes), sum(m.cells.size for m in loop.during)
+            size += step.size + _LOOP_OVERHEAD * (1 + len(loop.during)) + 2 * len(loop.registers)
+            time += loop.steps.length * (step.time + moved)
         elif value.kind in ("pack", "write"):
             size += 2 * len(value.operands)
             time += 2 * len(value.operands)
-        elif value.kind in ("copy", "read_all", "write_all", "accumulate"):
+        elif value.kind in ("copy", "window", "read_all", "write_all", "accumulate"):
             size += 2 * _LOOP_OVERHEAD
             time += 4 * (sizes.get(number) or value.detail.cells.size)
         else:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
+from autodiff.compiler.loops import Loop, Move
 from autodiff.compiler.nests import Nest
 from autodiff.compiler.program import Program
 from autodiff.compiler.scratch import Buffer, Layout, advance, table_reader
@@ -94,6 +95,52 @@ class Emitter:
         with count(self.builder, value.detail.size) as position:
             (buffer + position).store(read(position))
         return buffer
+
+    def placed(self, value: Value, *loop: None) -> Buffer:
+        return self.own_buffer(value)
+
+    def entry(self, value: Value, source: Buffer, index: ir.Value) -> Lanes:
+        _, start, strides = value.detail
+        return (source + start + _offset(self.builder, [index], strides)).load()
+
+    def window(self, value: Value, source: Buffer, index: ir.Value) -> Buffer:
+        buffer, (_, start, strides) = self.own_buffer(value), value.detail
+        with count(self.builder, self.program.memory.sizes[self.number]) as position:
+            offset = _offset(self.builder, [index, position], strides)
+            (buffer + position).store((source + start + offset).load())
+        return buffer
+
+    def loop(self, value: Value, *needed: Any) -> None:
+        loop: Loop = value.detail
+        builder, length = self.builder, loop.steps.length
+        inner: Any = ChainMap({}, self.known)
+        variables = {number: Variable(inner[first]) for number, first, _ in loop.registers}
+        self._move(loop.before, inner, None)
+        with count(builder, length) as step:
+            index = builder.sub(INT64(length - 1), step) if loop.steps.reverse else step
+            inner[loop.index] = index
+            inner.update({number: variable.get() for number, variable in variables.items()})
+            self.emit(loop.body, inner)
+            self._move(loop.during, inner, index)
+            for number, _, following in loop.registers:
+                variables[number].set(inner[following])
+        inner.update({number: variable.get() for number, variable in variables.items()})
+        self._move(loop.after, inner, None)
+
+    def _move(self, moves: Sequence[Move], known: Known, index: ir.Value | None) -> None:
+        for cells, numbers, buffer, stacked in moves:
+            target = self.buffer_at(
+                self.layout.starts[buffer], self.program.values.table[buffer].dtype
+            )
+            if stacked:
+                target += self.builder.mul(index, INT64(cells.size))
+            for offset, number in enumerate(numbers or ()):
+                (target + offset).store(known[number])
+            if numbers is None:
+                source = self.program.memory.buffers(cells)[0]
+                read = self.reader(cells, target if source in self.layout.starts else known[source])
+                with count(self.builder, cells.size) as position:
+                    (target + position).store(read(position))
 
     def nest(self, value: Value, *needed: Any) -> Buffer:
         nest: Nest = value.detail

@@ -114,7 +114,7 @@ class Fused:
 
 
 def lane_count(graph: Graph) -> int:
-    single = all(node.dtype != np.float64 for node in graph.nodes)
+    single = all(node.dtype is None or node.dtype != np.float64 for node in graph.nodes)
     return jit.vector_bytes() // (4 if single else 8)
 
 

@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.algebra import BOOL, Algebra
-from autodiff.compiler.cells import Cells, Memory
+from autodiff.compiler.cells import Cells, Memory, split
 from autodiff.compiler.constants import BUILT_IN, Pattern
+from autodiff.compiler.loops import LoopBuilder
 from autodiff.compiler.nests import Expression, run_in_loops
-from autodiff.compiler.simplify import bits, compact
-from autodiff.compiler.values import ROW
+from autodiff.compiler.simplify import bits, compact, simplify
+from autodiff.compiler.values import NEST, ROW
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Shape
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.logic import both
+from autodiff.transforms.scan import Steps
 from kernels_numba.absence import ABSENT
 
 Array = Cells | Expression
@@ -29,6 +31,7 @@ _MOST_ENTRIES = 1_500_000
 _MOST_UNROLLED_PRODUCTS = 1000
 """Beyond this, a dense matrix product is a loop even if all else could be unrolled."""
 _DEEPEST_EXPRESSION = 40
+_LONG = 2048
 
 
 class TooLargeError(Exception):
@@ -44,7 +47,7 @@ class Machine:
         self.memory = Memory(self.values)
         self.checks: list[int] = []
         self.failures: list[tuple[type[Exception], str]] = []
-        self._entries = 0
+        self._entries = self._depth = 0
 
     def run(
         self, graph: Graph, arguments: Sequence[Any], lift: Callable[[Node], Any]
@@ -85,7 +88,7 @@ class Machine:
     ) -> Array:
         shape, fixed = np.broadcast_shapes(*(each.shape for each in arrays)), tuple(params.items())
         size = math.prod(shape)
-        if size > self.unrolled:
+        if self._loops_over(size, arrays):
             # An operand that is stretched would be computed many times over.
             operands = [
                 each
@@ -116,7 +119,7 @@ class Machine:
             return self.constant(np.full(result_shape, 0 if combine is add else start, dtype))
         if length == 1:
             return self.move(lambda numbers: numbers.reshape(result_shape), array)
-        if math.prod(shape) > self.unrolled:
+        if self._loops_over(math.prod(shape), [array]):
             return run_in_loops(self.memory, array, list(axes), combine, start)
         terms = self.memory.read(self.cells(array).numbers.transpose([*kept, *axes]))
         before, results = len(values.table), []
@@ -151,6 +154,29 @@ class Machine:
         self.failures.append((error, message))
         operands = tuple(self.memory.read(holds.numbers))
         self.checks.append(self.values.fresh("require", operands, len(self.failures), BOOL, ROW))
+
+    def loop(self, arrays: Sequence[Array], body: Graph, steps: Steps) -> list[Cells]:
+        cells, graph = list(map(self.cells, arrays)), simplify(body, for_kernel=True)
+        if steps.length == 0:
+            stacks = [np.empty((0, *y.shape), y.dtype) for y in body.outputs[steps.carries :]]
+            return [*cells[: steps.carries], *map(self.constant, stacks)]
+
+        def step(arguments: list[Cells]) -> list[Cells]:
+            return self.run(graph, arguments, lambda node: self.constant(node.value))
+
+        self._depth += 1
+        builder = LoopBuilder(self.memory, steps, NEST << self._depth, self.unrolled)
+        results = builder.build(cells, step, self.checks)
+        self._depth -= 1
+        return results
+
+    def _loops_over(self, size: int, arrays: Sequence[Array]) -> bool:
+        """Even in flat code, a long array that is in memory already is left there."""
+        return size > self.unrolled or any(
+            isinstance(each, Expression)
+            or (each.numbers.size > _LONG and split(each.numbers)[0].all())
+            for each in arrays
+        )
 
     def _spend(self, entries: int) -> None:
         self._entries += entries

@@ -7,9 +7,10 @@ from typing import Any
 
 from autodiff.compiler.constants import Constants
 from autodiff.compiler.program import Port, lower
-from autodiff.compiler.simplify import has_lowering, simplify
+from autodiff.compiler.simplify import simplify
 from autodiff.core import trees
 from autodiff.core.graph import Graph, history
+from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
 from autodiff.core.state import setting, state
 from autodiff.transforms.jacobians import Blocks, forward_jacobian, mirror, reverse_jacobian
@@ -30,7 +31,7 @@ def _worth_counting(outputs: Sequence[Node], inputs: Sequence[Node]) -> bool:
     return (
         _entries(inputs) <= _MOST_COUNTED_INPUTS
         and len(nodes) <= _MOST_COUNTED_NODES
-        and all(node.dtype and node.size <= _LARGEST_COUNTED_ARRAY for node in nodes)
+        and all(node.dtype is not None and node.size <= _LARGEST_COUNTED_ARRAY for node in nodes)
     )
 
 

@@ -14,6 +14,7 @@ from autodiff.compiler.regions import (
     ALONE,
     LARGEST_SAMPLE,
     LARGEST_SHARED,
+    LONGEST_LOOP,
     SMALL,
     Region,
     Rows,
@@ -21,9 +22,11 @@ from autodiff.compiler.regions import (
     partition,
     sample_graph,
 )
-from autodiff.compiler.simplify import has_lowering, simplify
+from autodiff.compiler.simplify import simplify
 from autodiff.core.graph import Graph
+from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
+from autodiff.transforms.scan import run_steps, scan_p
 
 
 class Step(NamedTuple):
@@ -42,6 +45,8 @@ def _port(node: Node, axis: int | None) -> Port:
 
 def _unfused(node: Node) -> Step:
     kernel, params = node.primitive.kernel, node.params
+    if node.primitive is scan_p:
+        kernel = functools.partial(run_steps, Plan(params["body"]))
     return Step(lambda *values: (kernel(*values, **params),), node.operands, [node], [node], None)
 
 
@@ -70,7 +75,9 @@ def _steps(graph: Graph) -> list[Step]:
     steps: list[Step] = []
     for region in regions:
         step = None
-        operations = sum(1 if node.dtype else 2 for node in region.nodes if not node.primitive.view)
+        operations = sum(
+            2 if node.dtype is None else 1 for node in region.nodes if not node.primitive.view
+        )
         if region.kind != ALONE and operations > 1:
             step = _fuse_region(region, rows, [node for node in region.nodes if node in exported])
         steps += [step] if step else map(_unfused, region.nodes)
@@ -136,10 +143,13 @@ def compile_mapped(graph: Graph, in_axes: Sequence[Any], out_axes: Sequence[int]
     pairs = list(zip(graph.inputs, in_axes, strict=True))
     shared = [*graph.captured, *(node for node, axis in pairs if axis is None)]
     samples = [*graph.nodes, *graph.outputs, *(node for node, axis in pairs if axis is not None)]
+    longest = LONGEST_LOOP // 2 if any(node.primitive is scan_p for node in graph.nodes) else 0
     if (
         not all(map(has_lowering, graph.nodes))
-        or any(node.size > LARGEST_SHARED for node in shared)
-        or any(node.dtype and node.size > LARGEST_SAMPLE for node in samples)
+        or any(node.size > (longest or LARGEST_SHARED) for node in shared)
+        or any(
+            node.dtype is not None and node.size > (longest or LARGEST_SAMPLE) for node in samples
+        )
     ):
         return None
 

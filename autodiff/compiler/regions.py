@@ -10,12 +10,15 @@ import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
-from autodiff.compiler.simplify import is_fusable
 from autodiff.core.graph import Graph, reapply
+from autodiff.core.machine import is_fusable
 from autodiff.core.node import Node, Scope, Shape, constant
+from autodiff.transforms.scan import scan_p
 
 LARGEST_SAMPLE = 1 << 15
 LARGEST_SHARED = 1 << 18
+LONGEST_LOOP = 1 << 21
+"""The most entries that a `scan` inside a kernel may read and stack."""
 _LARGEST_TOTAL = 4096
 """A larger sum over the rows is a matrix product that BLAS does better."""
 _FEWEST_ROWS = 16
@@ -57,7 +60,9 @@ def work(node: Node) -> int:
         for target, length in zip(targets, operand.shape, strict=True)
         if target is not None and target < 0
     }
-    inputs = [0 if node.primitive.view else each.size for each in node.operands if each.dtype]
+    inputs = [
+        0 if node.primitive.view else each.size for each in node.operands if each.dtype is not None
+    ]
     return max(node.size * math.prod(summed.values()), *inputs, 1)
 
 
@@ -187,6 +192,14 @@ def choose_rows(graph: Graph) -> dict[Node, Rows]:
     return chosen
 
 
+def _is_small(node: Node) -> bool:
+    """A loop is, however long it runs, if each of its steps is."""
+    if node.primitive is scan_p:
+        steps = node.params["body"].nodes
+        return work(node) <= LONGEST_LOOP and all(x.primitive.view or _is_small(x) for x in steps)
+    return work(node) <= _SMALL_WORK and all(x.size <= LARGEST_SHARED for x in node.operands)
+
+
 def partition(graph: Graph, rows: dict[Node, Rows]) -> list[Region]:
     """Regions in an order in which they can run.
 
@@ -204,10 +217,7 @@ def partition(graph: Graph, rows: dict[Node, Rows]) -> list[Region]:
         elif node.primitive.name == "pick":
             kind = kinds[node.operands[0]]
         else:
-            small = work(node) <= _SMALL_WORK and all(
-                x.size <= LARGEST_SHARED for x in node.operands
-            )
-            kind = SMALL if small and is_fusable(node) else ALONE
+            kind = SMALL if _is_small(node) and is_fusable(node) else ALONE
         kinds[node] = kind
         sources = {operand for operand in node.operands if operand in users}
         for source in sources:

@@ -41,8 +41,14 @@ class Layout:
         last = {operand: number for number in order for operand in table[number].operands}
         own = {number for number in order if number in sizes}.difference(kept)
         for number in order:
-            if number in sizes:
-                self.starts[number] = self.reserve(sizes[number], table[number].dtype)
+            loop = table[number].detail if table[number].kind == "loop" else None
+            # A loop writes its carries and results from its first step on.
+            moves = [*loop.before, *loop.during, *loop.after] if loop else []
+            for buffer in (number, *(move.target for move in moves)):
+                if buffer in sizes and buffer not in self.starts:
+                    self.starts[buffer] = self.reserve(sizes[buffer], table[buffer].dtype)
+            if loop:
+                self.place(loop.body, loop.kept)
             for operand in set(table[number].operands):
                 if operand in own and last[operand] == number:
                     size = self._bytes(sizes[operand], table[operand].dtype)

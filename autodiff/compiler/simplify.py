@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.graph import Graph, history, reapply
+from autodiff.core.graph import Graph, reapply
+from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node, Scope, constant
+from autodiff.transforms.scan import scan_p, without_unused
 
 _LARGEST_COMPARED = 4096
 """Larger constants merge only if they are one node."""
@@ -33,28 +35,6 @@ def compact(value: Any) -> np.ndarray:
             ):
                 value = first
     return value
-
-
-def has_lowering(node: Node) -> bool:
-    rules = node.primitive
-    return rules.lower is not None and (rules.fusable is None or rules.fusable(node))
-
-
-def is_fusable(node: Node) -> bool:
-    """Whether the node, or else all that it decomposes into, can be part of a kernel."""
-    if has_lowering(node):
-        return True
-    decompose = node.primitive.decompose
-    with Scope("the compiler") as scope:
-        operands = [scope.input(*each.spec) if each.scope else each for each in node.operands]
-        result = decompose and decompose(*operands, **node.params)
-    if result is None:
-        return False
-    parts = history(
-        [result] if isinstance(result, Node) else result,
-        lambda part: part.scope is scope and part.primitive is not None,
-    )
-    return all(map(is_fusable, parts))
 
 
 def _rewrite(graph: Graph, step: Callable[..., Any], lift: Callable[[Node], Node]) -> Graph:
@@ -84,6 +64,26 @@ def _inline(graph: Graph, for_kernel: bool) -> Graph:
     return graph
 
 
+def _prune_loops(graph: Graph) -> Graph:
+    """Without the carries and stacked results of a `scan` that nothing uses."""
+    used: dict[Node, set[int]] = {}
+    changed = True
+
+    def step(node: Node, operands: list[Any]) -> Any:
+        nonlocal changed
+        results = without_unused(node, operands, used[node]) if node.primitive is scan_p else None
+        changed = changed or results is not None
+        return results or reapply(node, operands)
+
+    while changed and any(node.primitive is scan_p for node in graph.nodes):
+        changed = False
+        for node in graph.nodes:
+            if node.primitive.name == "pick":
+                used.setdefault(node.operands[0], set()).add(node.params["index"])
+        graph = _rewrite(graph, step, lambda node: node)
+    return graph
+
+
 def simplify(graph: Graph, for_kernel: bool = False) -> Graph:
     """The same function. Everything that `graph` captures must have a value."""
     known: dict[Any, Any] = {}
@@ -106,4 +106,4 @@ def simplify(graph: Graph, for_kernel: bool = False) -> Graph:
             known[key] = reapply(node, operands)
         return known[key]
 
-    return _rewrite(_inline(graph, for_kernel), step, lift)
+    return _prune_loops(_rewrite(_inline(graph, for_kernel), step, lift))

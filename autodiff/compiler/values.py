@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 ROW, NEST = 1, 2
-"""Bits for the loops that a value varies with: over samples, and over an array's entries."""
+"""Bits for the loops that a value varies with: over samples, and over an array's entries.
+
+Each `scan` takes the next bit after that of the one around it.
+"""
 
 
 class Value(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -58,7 +59,8 @@ class Graph:
         reached = [*self.captured, *(operand for node in newer for operand in node.operands)]
         return any(node.live and node.serial < scope.serial for node in reached)
 
-    def last_uses(self) -> dict[Node, Node | None]:
+    @functools.cached_property
+    def _last_uses(self) -> dict[Node, Node | None]:
         last: dict[Node, Node | None] = {
             operand: node for node in self.nodes for operand in node.operands
         }
@@ -74,7 +76,7 @@ class Graph:
         """Give each node a meaning: `arguments` for inputs, `lift` for captures, else `step`."""
         meanings = {node: lift(node) for node in self.captured}
         meanings.update(zip(self.inputs, arguments, strict=True))
-        last = self.last_uses()
+        last = self._last_uses
         with np.errstate(all="ignore"):
             for node in self.nodes:
                 meanings[node] = step(node, [meanings[operand] for operand in node.operands])
@@ -85,6 +87,14 @@ class Graph:
 
     def __call__(self, *arguments: Node) -> list[Node]:
         return self.interpret(arguments, reapply, lambda node: node)
+
+    def evaluate(self, *values: Any) -> list[Any]:
+        """On arrays, by the primitives' own kernels."""
+        return self.interpret(values, _compute, attrgetter("value"))
+
+
+def _compute(node: Node, values: Sequence[Any]) -> Any:
+    return node.primitive.kernel(*values, **node.params)
 
 
 def trace(

@@ -111,7 +111,7 @@ class Primitive:
         if type(value) is not tuple:
             return Node(self, kept, params, value.shape, value.dtype, value, True)
         specs = [Spec(each.shape, each.dtype) for each in value]
-        return _pick_all(Node(self, kept, params, specs, None, value, True))
+        return pick_all(Node(self, kept, params, specs, None, value, True))
 
     def _keep(self, operands: Sequence[Node]) -> list[Node]:
         """The operands, without the bulky values that no rule reads."""
@@ -133,7 +133,7 @@ class Primitive:
         node = Node(self, operands, params, shape, dtype, None, live, innermost_scope(operands))
         if node.scope is not None:
             node.scope.adopt(node)
-        return node if dtype is not None else _pick_all(node)
+        return node if dtype is not None else pick_all(node)
 
 
 def shortcut(primitive: Primitive, arity: int) -> Callable[..., Node]:
@@ -186,7 +186,7 @@ def stop(node: Node) -> Node:
     return PRIMITIVES["stop"](node) if node.live else node
 
 
-def _pick_all(node: Node) -> list[Node]:
+def pick_all(node: Node) -> list[Node]:
     picked = []
     source = node
     if node.bulky and RESULT not in node.primitive.reads(node.operands):

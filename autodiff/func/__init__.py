@@ -2,6 +2,7 @@
 
 from autodiff.func.compilation import jit
 from autodiff.func.jacobians import hessian, jacfwd, jacobian, jacrev
+from autodiff.func.loops import scan
 from autodiff.func.mapping import vmap
 from autodiff.func.products import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
 
@@ -14,6 +15,7 @@ __all__ = [
     "jacrev",
     "jit",
     "jvp",
+    "scan",
     "stop_gradient",
     "value_and_grad",
     "vjp",
