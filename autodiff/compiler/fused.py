@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,8 @@ class Fused:
         self._summed = sum(port.inner for port in outputs if port.before is None)
         tiles = max(8 if self._summed else 1, int(_BLOCK_NANOSECONDS / self._tile_nanoseconds))
         self._block_rows = tiles * kernel.width
+        self.allocators: dict[int, Callable[[], np.ndarray]] = {}
+        """For a fixed number of rows, other ways to get an output's contiguous memory."""
 
     def __call__(self, *arrays: Any) -> list[Any]:
         assert self._rows_from is not None
@@ -78,8 +80,10 @@ class Fused:
         results = [
             np.empty((blocks, *port.after), total_dtype(port))
             if port.before is None
+            else self.allocators[position]()
+            if position in self.allocators
             else np.empty((*port.before, padded, *port.after), port.dtype)
-            for port in self._outputs
+            for position, port in enumerate(self._outputs)
         ]
         flat = [*map(jit.clean, arrays), *self._pools, *[result.ravel() for result in results]]
         guess = self._tile_nanoseconds * min(padded, block_rows) / width

@@ -2,94 +2,35 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from autodiff.compiler.fused import Fused, fuse, lane_count
 from autodiff.compiler.program import Port
 from autodiff.compiler.regions import (
-    ALONE,
     LARGEST_SAMPLE,
     LARGEST_SHARED,
     LONGEST_LOOP,
-    SMALL,
-    Region,
-    Rows,
-    choose_rows,
-    partition,
-    sample_graph,
 )
 from autodiff.compiler.simplify import simplify
+from autodiff.compiler.stencils import open_stencils
+from autodiff.compiler.steps import make_steps
 from autodiff.core.graph import Graph
 from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
-from autodiff.transforms.scan import run_steps, scan_p
-
-
-class Step(NamedTuple):
-    run: Callable[..., Sequence[Any]]
-    sources: Sequence[Node]
-    targets: Sequence[Node]
-    nodes: Sequence[Node]
-    fused: Fused | None
-
-
-def _port(node: Node, axis: int | None) -> Port:
-    if axis is None:
-        return Port(node.dtype, None, node.shape)
-    return Port(node.dtype, node.shape[:axis], node.shape[axis + 1 :])
-
-
-def _unfused(node: Node) -> Step:
-    kernel, params = node.primitive.kernel, node.params
-    if node.primitive is scan_p:
-        kernel = functools.partial(run_steps, Plan(params["body"]))
-    return Step(lambda *values: (kernel(*values, **params),), node.operands, [node], [node], None)
-
-
-def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) -> Step | None:
-    outputs = [(node, rows[node].result if node in rows else None) for node in targets]
-    graph, inputs = sample_graph(region.nodes, rows, outputs)
-    graph = simplify(graph, for_kernel=True)
-    ports = [_port(node, axis) for node, axis in inputs]
-    run: Any
-    if region.kind == SMALL:
-        fused = fuse(graph, ports, [Port(node.dtype, (), node.shape) for node in targets], 1)
-        run = fused and fused.run_once
-    else:
-        results = [_port(node, axis) for node, axis in outputs]
-        fused = fuse(graph, ports, results, lane_count(graph))
-        run = fused and functools.partial(fused.run, rows[region.nodes[0]].length)
-    return Step(run, [node for node, _ in inputs], targets, region.nodes, fused) if fused else None
-
-
-def _steps(graph: Graph) -> list[Step]:
-    rows = choose_rows(graph)
-    regions = partition(graph, rows)
-    homes = {node: index for index, region in enumerate(regions) for node in region.nodes}
-    exported = {x for node in graph.nodes for x in node.operands if homes.get(x) != homes[node]}
-    exported.update(graph.outputs)
-    steps: list[Step] = []
-    for region in regions:
-        step = None
-        operations = sum(
-            2 if node.dtype is None else 1 for node in region.nodes if not node.primitive.view
-        )
-        if region.kind != ALONE and operations > 1:
-            step = _fuse_region(region, rows, [node for node in region.nodes if node in exported])
-        steps += [step] if step else map(_unfused, region.nodes)
-    return steps
+from autodiff.transforms.scan import scan_p
 
 
 class Plan:
     """Takes a value for each of a graph's inputs, and gives a list of fresh results."""
 
     def __init__(self, graph: Graph) -> None:
-        self.graph = graph = simplify(graph)
-        self.steps = _steps(graph)
+        graph = simplify(graph)
+        opened = open_stencils(graph)
+        self.graph = graph = simplify(opened) if opened else graph
+        self.steps = make_steps(graph, Plan)
         nodes = [*graph.inputs, *graph.captured, *(node for s in self.steps for node in s.targets)]
         slots = {node: slot for slot, node in enumerate(nodes)}
         self._blank = [node.value for node in nodes[len(graph.inputs) :]]

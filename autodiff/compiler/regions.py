@@ -66,7 +66,7 @@ def work(node: Node) -> int:
     return max(node.size * math.prod(summed.values()), *inputs, 1)
 
 
-def _options(node: Node) -> list[Rows]:
+def row_options(node: Node) -> list[Rows]:
     """Each long axis that could be the node's rows."""
     axes, found = _axes(node), []
     for target in dict.fromkeys(target for targets in axes for target in targets):
@@ -152,7 +152,7 @@ def _fits(node: Node, rows: Rows) -> bool:
 
 def choose_rows(graph: Graph) -> dict[Node, Rows]:
     """Axes that dataflow ties together form a class, and each node takes its busiest class."""
-    options = {node: _options(node) for node in graph.nodes}
+    options = {node: row_options(node) for node in graph.nodes}
     parents: dict[Any, Any] = {}
 
     def find(key: Any) -> Any:

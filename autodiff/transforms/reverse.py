@@ -34,7 +34,8 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
         elif serial not in sums:
             sums[serial] = term
         elif type(term) is dict:  # the results of one node arrive each from its own pick
-            sums[serial].update(term)
+            known = sums[serial]
+            known |= {at: add(known[at], new) if at in known else new for at, new in term.items()}
         else:
             sums[serial] = add(_as_node(sums[serial]), _as_node(term))
 

@@ -74,7 +74,23 @@ def laplacian_loss(w, x):
     return np.sum((second[:, 0, 0] + second[:, 1, 1]) ** 2)
 
 
+def diffusion(u):
+    for _ in range(3):
+        around = np.concatenate([u[-1:], u[:-1]]) + np.concatenate([u[1:], u[:1]])
+        u = u + 0.1 * np.sin(around - 2 * u)
+    return u
+
+
+def relaxed(u):
+    new = np.exp(u)
+    new[1:-1, 1:-1] = new[2:, 1:-1] * new[:-2, 1:-1] + new[1:-1, 2:] - u[1:-1, :-2]
+    return new
+
+
 PROGRAMS = {
+    "periodic": (value_and_grad(lambda u: np.sum(diffusion(u) ** 2)), [(17_000,)]),
+    "grid": (lambda u: (relaxed(u), grad(lambda u: np.sum(relaxed(u) ** 2))(u)), [(150, 120)]),
+    "entrywise": (lambda a, b, c: (np.sin(a) * b + c, a > b), [(70, 301), (70, 301), ()]),
     "stencil": (grad(rosenbrock), [(20_001,)]),
     "parameters": (
         lambda w, b, x: value_and_grad(regression)({"w": w, "b": b}, x),

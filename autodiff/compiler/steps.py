@@ -1,0 +1,146 @@
+"""Each region of a graph as something to call: a fused kernel, or the primitives' own kernels."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.compiler.fused import Fused, fuse, lane_count
+from autodiff.compiler.program import Port
+from autodiff.compiler.regions import (
+    ALONE,
+    SMALL,
+    Region,
+    Rows,
+    Source,
+    choose_rows,
+    partition,
+    sample_graph,
+)
+from autodiff.compiler.simplify import compact, simplify
+from autodiff.core.graph import Graph, reapply
+from autodiff.core.node import Node, Scope, Spec, constant
+from autodiff.primitives.slicing import concat_p
+from autodiff.transforms.scan import run_steps, scan_p
+
+
+class Step(NamedTuple):
+    run: Callable[..., Sequence[Any]]
+    sources: Sequence[Node]
+    targets: Sequence[Node]
+    nodes: Sequence[Node]
+    fused: Fused | None
+
+
+def _port(node: Node, axis: int | None) -> Port:
+    if axis is None:
+        return Port(node.dtype, None, node.shape)
+    return Port(node.dtype, node.shape[:axis], node.shape[axis + 1 :])
+
+
+def _unfused(node: Node, compile_body: Callable[[Graph], Any]) -> Step:
+    kernel, params = node.primitive.kernel, node.params
+    if node.primitive is scan_p:
+        kernel = functools.partial(run_steps, compile_body(params["body"]))
+    return Step(lambda *values: (kernel(*values, **params),), node.operands, [node], [node], None)
+
+
+def _as_scalars(graph: Graph, ports: Sequence[Port], outputs: Sequence[Source]) -> Graph | None:
+    """If the graph of a row is elementwise throughout, each entry can be a row of its own."""
+    mapped = [
+        node for node, port in zip(graph.inputs, ports, strict=True) if port.before is not None
+    ]
+    shape = graph.outputs[0].shape
+    if not (
+        graph.outputs[0].size > 1
+        and all(node.primitive.lanes for node in graph.nodes)
+        and all(node.shape == shape for node in (*mapped, *graph.outputs))
+        and len(
+            {axis for _, axis in outputs} | {len(p.before) for p in ports if p.before is not None}
+        )
+        == 1
+        and outputs[0][1] is not None
+        and all(node.size == 1 for node in graph.inputs if node not in mapped)
+        and all(compact(node.value).size == 1 for node in graph.captured)
+    ):
+        return None
+    with Scope("the compiler") as scope:
+        inputs = [scope.input((), node.dtype) for node in graph.inputs]
+        return Graph(inputs, graph.interpret(inputs, reapply, lambda x: constant(x.value.flat[0])))
+
+
+def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) -> Step | None:
+    outputs = [(node, rows[node].result if node in rows else None) for node in targets]
+    graph, inputs = sample_graph(region.nodes, rows, outputs)
+    graph = simplify(graph, for_kernel=True)
+    ports = [_port(node, axis) for node, axis in inputs]
+    run: Any
+    if region.kind == SMALL:
+        fused = fuse(graph, ports, [Port(node.dtype, (), node.shape) for node in targets], 1)
+        run = fused and fused.run_once
+    elif (flat := _as_scalars(graph, ports, outputs)) is not None:
+        ports = [Port(port.dtype, None if port.before is None else (), ()) for port in ports]
+        fused = fuse(flat, ports, [Port(node.dtype, (), ()) for node in targets], lane_count(flat))
+        run = fused and functools.partial(fused.run, targets[0].size)
+        for position, node in enumerate(targets if fused else ()):
+            fused.allocators[position] = functools.partial(np.empty, *node.spec)
+    else:
+        results = [_port(node, axis) for node, axis in outputs]
+        fused = fuse(graph, ports, results, lane_count(graph))
+        run = fused and functools.partial(fused.run, rows[region.nodes[0]].length)
+    return Step(run, [node for node, _ in inputs], targets, region.nodes, fused) if fused else None
+
+
+def make_steps(graph: Graph, compile_body: Callable[[Graph], Any]) -> list[Step]:
+    rows = choose_rows(graph)
+    regions = partition(graph, rows)
+    homes = {node: index for index, region in enumerate(regions) for node in region.nodes}
+    exported = {x for node in graph.nodes for x in node.operands if homes.get(x) != homes[node]}
+    exported.update(graph.outputs)
+    steps: list[Step] = []
+    for region in regions:
+        step = None
+        operations = sum(
+            2 if node.dtype is None else 1 for node in region.nodes if not node.primitive.view
+        )
+        if region.kind != ALONE and operations > 1:
+            step = _fuse_region(region, rows, [node for node in region.nodes if node in exported])
+        steps += [step] if step else [_unfused(node, compile_body) for node in region.nodes]
+    _join_in_place(graph, steps, rows)
+    return steps
+
+
+def _join_in_place(graph: Graph, steps: list[Step], rows: dict[Node, Rows]) -> None:
+    """The largest part of a concatenation is computed where it belongs, and never copied."""
+    uses = Counter([*graph.outputs, *(x for node in graph.nodes for x in node.operands)])
+    makers = {node: step for step in steps for node in step.targets}
+    for index, step in enumerate(steps):
+        node = step.nodes[0]
+        if step.fused or node.primitive is not concat_p or node.params["axis"]:
+            continue
+        part = max(node.operands, key=lambda operand: operand.size)
+        fused = makers[part].fused if part in rows and rows[part].result is not None else None
+        if fused and uses[part] == 1:
+            bounds = [0, *itertools.accumulate(operand.shape[0] for operand in node.operands)]
+            places = list(itertools.starmap(slice, itertools.pairwise(bounds)))
+            position = list(node.operands).index(part)
+            allocate = functools.partial(_allocate_part, node.spec, places[position])
+            fused.allocators[list(makers[part].targets).index(part)] = allocate
+            steps[index] = step._replace(run=functools.partial(_fill_around, places, position))
+
+
+def _allocate_part(spec: Spec, place: slice) -> np.ndarray:
+    return np.empty(*spec)[place]
+
+
+def _fill_around(places: Sequence[slice], position: int, *parts: Any) -> tuple[np.ndarray]:
+    whole = parts[position].base
+    for index, place in enumerate(places):
+        if index != position:
+            whole[place] = parts[index]
+    return (whole,)
