@@ -189,7 +189,12 @@ def choose_rows(graph: Graph) -> dict[Node, Rows]:
             if _fits(node, choices[position]):
                 chosen[node] = choices[position]
                 break
-    return chosen
+    # A class whose large nodes all went to a busier one is no longer worth a kernel.
+    classes = {node: find(members(node, rows)[0]) for node, rows in chosen.items()}
+    busy = dict.fromkeys(classes.values(), 0)
+    for node, root in classes.items():
+        busy[root] += 0 if node.primitive.view else work(node)
+    return {node: rows for node, rows in chosen.items() if busy[classes[node]] >= _SMALL_WORK}
 
 
 def _is_small(node: Node) -> bool:

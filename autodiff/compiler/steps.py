@@ -21,12 +21,15 @@ from autodiff.compiler.regions import (
     choose_rows,
     partition,
     sample_graph,
+    work,
 )
 from autodiff.compiler.simplify import compact, simplify
-from autodiff.core.graph import Graph, reapply
+from autodiff.core.graph import Graph, by_serial, history, reapply
 from autodiff.core.node import Node, Scope, Spec, constant
 from autodiff.primitives.slicing import concat_p
 from autodiff.transforms.scan import run_steps, scan_p
+
+_MOST_PREPARATION = 512
 
 
 class Step(NamedTuple):
@@ -92,25 +95,43 @@ def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) ->
     else:
         results = [_port(node, axis) for node, axis in outputs]
         fused = fuse(graph, ports, results, lane_count(graph))
-        run = fused and functools.partial(fused.run, rows[region.nodes[0]].length)
+        run = fused and functools.partial(fused.run, rows[targets[0]].length)
     return Step(run, [node for node, _ in inputs], targets, region.nodes, fused) if fused else None
+
+
+def _with_preparation(nodes: list[Node], rows: dict[Node, Rows], small: set[Node]) -> list[Node]:
+    """A kernel prepares its own small shared operands, or it would not know their masks."""
+    pairs = [
+        pair for node in nodes for pair in zip(node.operands, rows[node].operands, strict=True)
+    ]
+    mapped = {operand for operand, axis in pairs if axis is not None}
+
+    def is_cheap(node: Node) -> bool:
+        if node not in small or node in mapped or node.primitive.name in ("scan", "pick"):
+            return False
+        return node.primitive.view or work(node) <= _MOST_PREPARATION
+
+    shared = [operand for operand, axis in pairs if axis is None]
+    return sorted([*history(shared, is_cheap), *nodes], key=by_serial)
 
 
 def make_steps(graph: Graph, compile_body: Callable[[Graph], Any]) -> list[Step]:
     rows = choose_rows(graph)
     regions = partition(graph, rows)
-    homes = {node: index for index, region in enumerate(regions) for node in region.nodes}
-    exported = {x for node in graph.nodes for x in node.operands if homes.get(x) != homes[node]}
-    exported.update(graph.outputs)
+    small = {node for region in regions if region.kind == SMALL for node in region.nodes}
+    needed = set(graph.outputs)
     steps: list[Step] = []
-    for region in regions:
-        step = None
-        operations = sum(
-            2 if node.dtype is None else 1 for node in region.nodes if not node.primitive.view
-        )
-        if region.kind != ALONE and operations > 1:
-            step = _fuse_region(region, rows, [node for node in region.nodes if node in exported])
-        steps += [step] if step else [_unfused(node, compile_body) for node in region.nodes]
+    for kind, members in reversed(regions):
+        targets = [node for node in members if node in needed]
+        nodes, step = history(targets, set(members).__contains__), None
+        operations = sum(2 if x.dtype is None else 1 for x in nodes if not x.primitive.view)
+        if kind != ALONE and operations > 1:
+            prepared = nodes if kind == SMALL else _with_preparation(nodes, rows, small)
+            step = _fuse_region(Region(kind, prepared), rows, targets)
+        for each in [step] if step else [_unfused(node, compile_body) for node in reversed(nodes)]:
+            steps.append(each)
+            needed.update(each.sources)
+    steps.reverse()
     _join_in_place(graph, steps, rows)
     return steps
 
