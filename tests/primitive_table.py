@@ -11,6 +11,7 @@ from autodiff.core.node import PRIMITIVES
 from autodiff.core.primitive import Primitive, never
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.transcendental import cos, sin
+from autodiff.transforms.scan import scan
 from autodiff.transforms.shortcut import shortcut
 from kernels_numba.reverse_steps import find
 
@@ -32,6 +33,11 @@ del PRIMITIVES["sin_and_cos"]
 def both_picks(x):
     sine, cosine = sin_and_cos(x)
     return sine + 2 * cosine
+
+
+def by_scan(start, factors):
+    (last,), (earlier,) = scan(lambda c, x, _: ([c[0] * x[0]], c), [start], [factors], [], 2, False)
+    return last + earlier
 
 
 def by_shortcut(x, y):
@@ -170,6 +176,8 @@ CASES = [
     Case("scatter_add", lambda y, i: added((1, 3), ((0, i), y)), real(2, 2),
          integers(2, 2, below=3), axis=1, shape=(1, 3)),
 
+    Case("scan", lambda c, x: c * x.prod() + np.stack([c, c * x[0]]), real(), real(2),
+         through=by_scan),
     Case("shortcut", lambda x, y: x * y + 2 * np.sin(x), real(2), real(2), through=by_shortcut),
 
     Case("root", np.sqrt, positive(3)),

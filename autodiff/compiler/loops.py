@@ -1,4 +1,4 @@
-"""A `scan` as a loop inside a kernel. Small carries stay in registers, and large ones in scratch."""
+"""A `scan` as a loop inside a kernel. Small carries stay in registers, large ones in scratch."""
 
 from __future__ import annotations
 

@@ -19,6 +19,7 @@ from autodiff.primitives.slicing import (
     concat,
     concat_p,
     embed_p,
+    kept_axes,
     slice_p,
     take_range,
     take_region,
@@ -29,6 +30,7 @@ _SMALLEST_ARRAY, _FEWEST_ROWS = 1 << 14, 64
 _MOST_SHIFTS = 3
 """A node that would be computed more often than this is stored instead."""
 _MOST_CUTS = 4
+NO_AXIS = -1
 
 
 class Link(NamedTuple):
@@ -36,6 +38,7 @@ class Link(NamedTuple):
 
     position: int
     axis: int
+    """Or NO_AXIS, for an operand that fills one row."""
     rows: range
     shift: int
 
@@ -58,13 +61,20 @@ def _links(node: Node, axis: int) -> tuple[list[Link], bool] | None:
             pairs = enumerate(option.operands)
             return [Link(at, along, whole, 0) for at, along in pairs if along is not None], True
     if node.primitive is slice_p:
-        part = params["region"][axis]
-        return ([Link(0, axis, whole, part.start)], False) if part.step == 1 else None
+        source = kept_axes(params["region"])[axis]
+        part = params["region"][source]
+        return ([Link(0, source, whole, part.start)], False) if part.step == 1 else None
+    sources = [axis] * len(node.operands)
     if node.primitive is concat_p:
         bounds = [0, *itertools.accumulate(operand.shape[axis] for operand in node.operands)]
         parts = list(itertools.starmap(range, itertools.pairwise(bounds)))
     elif node.primitive is embed_p:
-        parts = [whole if each[axis] is None else each[axis] for each in params["regions"]]
+        places = [whole if each[axis] is None else each[axis] for each in params["regions"]]
+        parts = [range(at, at + 1) if isinstance(at, int) else at for at in places]
+        sources = [
+            kept.index(axis) if axis in kept else NO_AXIS
+            for kept in map(kept_axes, params["regions"])
+        ]
     elif node.primitive is assign_p:
         parts = [whole, params["region"][axis]]
     else:
@@ -72,7 +82,7 @@ def _links(node: Node, axis: int) -> tuple[list[Link], bool] | None:
     ends = {end for part in parts for end in (part.start, part.stop)}
     if len(ends) > _MOST_CUTS + 2 or any(part.step != 1 for part in parts):
         return None
-    return [Link(at, axis, part, -part.start) for at, part in enumerate(parts)], False
+    return [Link(at, sources[at], part, -part.start) for at, part in enumerate(parts)], False
 
 
 class _Rewriter:
@@ -164,7 +174,9 @@ class _Rewriter:
     ) -> Node:
         axis, params, parts = self.axes[node], node.params, {}
         for link in self.links[node]:
-            if rows.start in link.rows:
+            if rows.start in link.rows and link.axis == NO_AXIS:
+                parts[link.position] = wholes[node.operands[link.position]]
+            elif rows.start in link.rows:
                 operand, needed = node.operands[link.position], _shifted(rows, link)
                 parts[link.position] = (
                     take_range(wholes[operand], link.axis, needed.start, needed.stop)
@@ -180,9 +192,10 @@ class _Rewriter:
                 *operands, **(params | {"shape": shape} if "shape" in params else params)
             )
         if node.primitive is slice_p:
-            return take_region(parts[0], _put(params["region"], axis, None))
+            return take_region(parts[0], _put(params["region"], self.links[node][0].axis, None))
         if node.primitive is embed_p:
-            regions = tuple(_put(params["regions"][at], axis, None) for at in parts)
+            entries = [0 if link.axis == NO_AXIS else None for link in self.links[node]]
+            regions = tuple(_put(params["regions"][at], axis, entries[at]) for at in parts)
             if not parts:
                 return full(shape, ABSENT, node.dtype)
             return embed_p(*parts.values(), regions=regions, shape=shape)

@@ -90,8 +90,10 @@ def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) ->
         ports = [Port(port.dtype, None if port.before is None else (), ()) for port in ports]
         fused = fuse(flat, ports, [Port(node.dtype, (), ()) for node in targets], lane_count(flat))
         run = fused and functools.partial(fused.run, targets[0].size)
-        for position, node in enumerate(targets if fused else ()):
-            fused.allocators[position] = functools.partial(np.empty, *node.spec)
+        if fused:
+            fused.allocators = {
+                at: functools.partial(np.empty, *x.spec) for at, x in enumerate(targets)
+            }
     else:
         results = [_port(node, axis) for node, axis in outputs]
         fused = fuse(graph, ports, results, lane_count(graph))

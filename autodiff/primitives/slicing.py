@@ -52,20 +52,20 @@ def _cut_axes(*regions: Region) -> set[int]:
     return {axis for region in regions for axis, part in enumerate(region) if part is not None}
 
 
-def _kept_axes(region: Region) -> list[int]:
+def kept_axes(region: Region) -> list[int]:
     return [axis for axis, part in enumerate(region) if not isinstance(part, int)]
 
 
 def _slice_axes(node: Node) -> Axes:
     region = node.params["region"]
-    kept = _kept_axes(region)
+    kept = kept_axes(region)
     return [[kept.index(axis) if part is None else None for axis, part in enumerate(region)]]
 
 
 def _embed_axes(node: Node) -> Axes:
     regions = node.params["regions"]
     cut = _cut_axes(*regions)
-    return [[None if axis in cut else axis for axis in _kept_axes(each)] for each in regions]
+    return [[None if axis in cut else axis for axis in kept_axes(each)] for each in regions]
 
 
 def _tidy(shape: Shape, region: Region) -> Region:

@@ -154,7 +154,8 @@ def _every_carry(node: Node) -> list[Node]:
     def step(carries: Nodes, entries: Nodes, shared: Nodes) -> tuple[Nodes, Nodes]:
         return body(*carries, *entries, *shared)[: steps.carries], carries
 
-    return scan(step, *steps.split(node.operands), steps.length, steps.reverse)[1]
+    starts, sequences, common = steps.split(node.operands)
+    return scan(step, starts, sequences, common, steps.length, steps.reverse)[1]
 
 
 def _cotangent(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> list[Node | None]:

@@ -90,6 +90,10 @@ def relaxed(u):
 PROGRAMS = {
     "periodic": (value_and_grad(lambda u: np.sum(diffusion(u) ** 2)), [(17_000,)]),
     "grid": (lambda u: (relaxed(u), grad(lambda u: np.sum(relaxed(u) ** 2))(u)), [(150, 120)]),
+    "columns": (
+        grad(lambda u: np.sum(np.diff(u[:, 0] * u[:, 1]) ** 2) * u[0, 1] + u[-1] @ u[0]),
+        [(17_000, 2)],
+    ),
     "entrywise": (lambda a, b, c: (np.sin(a) * b + c, a > b), [(70, 301), (70, 301), ()]),
     "stencil": (grad(rosenbrock), [(20_001,)]),
     "parameters": (

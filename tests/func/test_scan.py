@@ -56,8 +56,10 @@ def nested(loop, p):
 
 
 def guarded(loop, p):
+    p = p if isinstance(p, autodiff.Tensor) else autodiff.to_tensor(p)
+
     def step(carry, index):
-        x = carry[0] - autodiff.func.jit(lambda p, index: p[index])(p, index)
+        x = carry[0] - p[index]
         return (np.where(x > 0, np.sqrt(x), x * x), carry[1] + np.log(-1.0 - x * x)), None
 
     return loop(step, (p[0], 0.0), np.array([1, 2, -1, 0]))[0][0]
@@ -136,7 +138,9 @@ def test_edges(wrap):
         == 8
     )
     with pytest.raises(IndexError):
-        wrap(lambda x, at: scan(lambda c, i: (c + autodiff.to_tensor(x)[i], None), 0.0, at))(np.ones(2), np.arange(3))
+        wrap(lambda x, at: scan(lambda c, i: (c + autodiff.to_tensor(x)[i], None), 0.0, at))(
+            np.ones(2), np.arange(3)
+        )
 
 
 def test_a_captured_live_tensor_gets_its_gradient():
