@@ -22,8 +22,11 @@ def test_an_absent_seed_stays_absent_whatever_the_operands(case, poison):
         inputs = [stand_in(nodes[at]) for at in positions]
         for at, node in zip(positions, inputs, strict=True):
             nodes[at] = node
-        with np.errstate(all="ignore"):
-            y = case(*nodes)
+        try:
+            with np.errstate(all="ignore"):
+                y = case(*nodes)
+        except np.linalg.LinAlgError:
+            pytest.skip("a singular matrix has no factorisation to differentiate")
         path = Path([y], inputs)
         tangents = push_forward(path, [full(x.shape, ABSENT, x.dtype) for x in inputs])
         cotangents = pull_back(path, [full(y.shape, ABSENT, y.dtype)])

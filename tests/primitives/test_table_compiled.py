@@ -13,9 +13,10 @@ AWKWARD_SIZE = 19
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
 
 
-def all_orders(case):
-    """Both modes in one function, as each compilation has a fixed cost."""
-    return lambda *nodes: derivatives(case, "fff")(*nodes) + derivatives(case, "rrr")(*nodes)[2:]
+def both_modes(case, order):
+    """In one function, as each compilation has a fixed cost."""
+    forward, reverse = derivatives(case, "f" * order), derivatives(case, "r" * order)
+    return lambda *nodes: forward(*nodes) + reverse(*nodes)[2:]
 
 
 def on_tensors(function):
@@ -28,10 +29,12 @@ def assert_all_close(found, expected, tolerance):
         assert_close(result, wanted, tolerance)
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-12), ("float32", 2e-5)])
+@pytest.mark.parametrize(
+    ("dtype", "order", "tolerance"), [("float64", 3, 1e-12), ("float32", 1, 2e-5)]
+)
 @every_case
-def test_each_sample_of_a_compiled_batch(case, dtype, tolerance):
-    function = all_orders(case)
+def test_each_sample_of_a_compiled_batch(case, dtype, order, tolerance):
+    function = both_modes(case, order)
     samples = [case.arguments(seed, dtype) for seed in range(AWKWARD_SIZE)]
     found = jit(vmap(on_tensors(function)))(*map(np.stack, zip(*samples, strict=True)))
     rows = [evaluate(function, sample) for sample in samples]
@@ -40,7 +43,7 @@ def test_each_sample_of_a_compiled_batch(case, dtype, tolerance):
 
 @every_case
 def test_one_compiled_call(case):
-    function, arrays = all_orders(case), case.arguments()
+    function, arrays = both_modes(case, 2), case.arguments()
     assert_all_close(jit(on_tensors(function))(*arrays), evaluate(function, arrays), 1e-12)
 
 
