@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import functools
 import os
+import pickle
 import sys
 import threading
 import types as python_types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from llvmlite import ir
+
+from kernels_numba import cache, internals
 
 # A callee inherits whichever of these it does not state, so each is stated.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False}
@@ -36,6 +39,15 @@ class Array:
 
 
 Parameter = Array | type[int]
+Fact = TypeVar("Fact")
+
+
+class _Stored(NamedTuple):
+    """A kernel on disk."""
+
+    parameters: Sequence[Parameter]
+    code: bytes
+    facts: Any
 
 
 def clean(array: Any) -> np.ndarray:
@@ -74,27 +86,96 @@ def _numba_type(parameter: Parameter) -> Any:
     return numba.types.Array(element, parameter.ndim, "C", readonly=not parameter.written)
 
 
-def compile_function(function: Callable[..., Any], parameters: Sequence[Parameter]) -> Any:
-    """`function` as an `@njit` dispatcher with exactly one signature."""
+def _key(name: str) -> str | None:
+    toolchain = None if cache.directory() is None else internals.toolchain()
+    return toolchain and repr([name, toolchain, sorted(_features())])
+
+
+def _read(key: str | None) -> Any:
+    content = key and cache.read(key)
+    try:
+        return pickle.loads(content) if content else None
+    except Exception:
+        return None
+
+
+def remembered(name: str, compute: Callable[[], Fact]) -> Fact:
+    """`compute()`, kept on disk as kernels are. `name` must identify the result."""
+    key = _key(name)
+    fact = _read(key)
+    if fact is None:
+        fact = compute()
+        if key:
+            cache.write(key, pickle.dumps(fact))
+    return fact
+
+
+def _dispatcher(function: Callable[..., Any]) -> Any:
     import numba
 
+    if numba.config.DISABLE_JIT:
+        raise RuntimeError("Kernels cannot run while NUMBA_DISABLE_JIT is set. Unset it.")
+    return numba.njit(**_OPTIONS, no_cfunc_wrapper=True)(function)
+
+
+def _load(function: Callable[..., Any], stored: _Stored) -> Any:
+    dispatcher = _dispatcher(function)
+    if not internals.load(dispatcher, stored.code):
+        return None
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def _compile(
+    name: str, function: Callable[..., Any], parameters: Sequence[Parameter], facts: Any
+) -> Any:
     with lock:
-        dispatcher = numba.njit(**_OPTIONS, no_cfunc_wrapper=True)(function)
+        key = _key(name)
+        stored = _read(key)
+        matches = stored and (stored.parameters, stored.facts) == (list(parameters), facts)
+        if matches and (dispatcher := _load(function, stored)):
+            return dispatcher
+        dispatcher = _dispatcher(function)
         dispatcher.compile(tuple(map(_numba_type, parameters)))
         dispatcher.disable_compile()
+        if key and (code := internals.dump(dispatcher)):
+            cache.write(key, pickle.dumps(_Stored(list(parameters), code, facts)))
     return dispatcher
+
+
+def compile_function(function: Callable[..., Any], parameters: Sequence[Parameter]) -> Any:
+    """A module's `function` as an `@njit` dispatcher with exactly one signature."""
+    name = f"{function.__module__}.{function.__qualname__}{list(parameters)}"
+    return _compile(name, function, parameters, None)
 
 
 def compile_emitted(
     name: str,
     parameters: Sequence[Parameter],
     emit: Callable[[ir.IRBuilder, list[ir.Value]], ir.Value],
+    facts: Any = None,
 ) -> Any:
     """An `@njit` function whose body `emit` writes as LLVM instructions.
 
     `emit` gets a pointer for each array and an int64 for each integer, and returns an int64.
-    `name` must identify the body, since equal names can share one symbol.
+    `name` must identify the body, since equal names can share one symbol and one file.
+    `facts` are kept on disk with the code, for `recall`.
     """
+    with lock:
+        return _compile(name, _emitting_function(name, len(parameters), emit), parameters, facts)
+
+
+def recall(name: str) -> tuple[Any, Any] | None:
+    """From the disk, what `compile_emitted` once returned for `name`, and its `facts`."""
+    with lock:
+        stored = _read(_key(name))
+        dispatcher = stored and _load(
+            _emitting_function(name, len(stored.parameters), None), stored
+        )
+    return (dispatcher, stored.facts) if dispatcher else None
+
+
+def _emitting_function(name: str, count: int, emit: Any) -> Callable[..., Any]:
     import numba
     from numba.extending import intrinsic
 
@@ -110,9 +191,9 @@ def compile_emitted(
     def body(typing_context: Any, arguments: Any) -> Any:
         return numba.int64(arguments), generate
 
-    names = "".join(f"a{position}, " for position in range(len(parameters)))
+    names = "".join(f"a{position}, " for position in range(count))
     module = python_types.ModuleType(f"kernels_numba.generated_{name}")
     module.__dict__["body"] = intrinsic(body)
     sys.modules[module.__name__] = module
     exec(f"def {name}({names}):\n    return body(({names}))", module.__dict__)
-    return compile_function(getattr(module, name), parameters)
+    return getattr(module, name)

@@ -92,7 +92,7 @@ class Job:
 
 
 def compile_parallel(
-    name: str, parameters: Sequence[jit.Parameter], emit: Callable[[Job], None]
+    name: str, parameters: Sequence[jit.Parameter], emit: Callable[[Job], None], facts: Any = None
 ) -> Any:
     """A kernel `(board, first_block, last_block, *parameters) -> status` for `pool.run`."""
 
@@ -125,7 +125,7 @@ def compile_parallel(
                 _give_way(builder)
         return _read(builder, frame, _STATUS)
 
-    return jit.compile_emitted(name, [int, int, int, *parameters], emit_entry)
+    return jit.compile_emitted(name, [int, int, int, *parameters], emit_entry, facts)
 
 
 def _emit_worker(builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:

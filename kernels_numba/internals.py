@@ -1,0 +1,118 @@
+"""Every use of Numba's private API. If that changes, kernels are plain and uncached, not wrong."""
+
+from __future__ import annotations
+
+import functools
+import pickle
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+_NOT_ABOUT_CODE = ("CUDA", "CACHE", "THREAD", "COLOR")
+
+
+def toolchain() -> str | None:
+    """All that decides the machine code, apart from our own sources. None if it is unknown."""
+    import llvmlite
+    import numba
+
+    try:
+        numba.config.reload_config()
+        settings = [
+            (name, value)
+            for name, value in sorted(vars(numba.config).items())
+            if name.isupper() and not any(word in name for word in _NOT_ABOUT_CODE)
+            if isinstance(value, int | float | str | tuple | None)
+        ]
+        processor = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
+    except Exception:
+        return None
+    versions = [sys.version, numba.__version__, llvmlite.__version__, np.__version__]
+    return repr([versions, sys.implementation.cache_tag, processor, settings])
+
+
+def _dump(dispatcher: Any) -> bytes | None:
+    from numba.core import serialize
+
+    (result,) = dispatcher.overloads.values()
+    if result.library.has_dynamic_globals:  # addresses that only this process has
+        return None
+    module = result.library._final_module
+    symbols = [
+        each.name
+        for each in (*module.functions, *module.global_variables)
+        if each.is_declaration and not each.name.startswith("llvm.")
+    ]
+    return serialize.dumps((symbols, result._reduce()))
+
+
+def _load(dispatcher: Any, code: bytes) -> None:
+    from llvmlite import binding
+    from numba.core.compiler import CompileResult
+    from numba.core.compiler_lock import global_compiler_lock
+    from numba.core.runtime import rtsys
+
+    context = dispatcher.targetctx
+    with global_compiler_lock:
+        symbols, parts = pickle.loads(code)
+        # Numba's own cache would first load all that its compiler knows, SciPy's BLAS included.
+        # Machine code needs only its symbols, but LLVM aborts the process if one is missing.
+        rtsys.initialize(context)
+        if not all(map(binding.address_of_symbol, symbols)):
+            raise LookupError("The machine code needs a symbol that this process lacks.")
+        result = CompileResult._rebuild(context, *parts)
+        context.insert_user_function(result.entry_point, result.fndesc, [result.library])
+        dispatcher.add_overload(result)
+
+
+def _entry(dispatcher: Any) -> Any:
+    return dispatcher.get_overload(dispatcher.signatures[0])
+
+
+def _probe(array: np.ndarray, index: int) -> Any:
+    return array[index]
+
+
+@functools.cache
+def _passes_self_test() -> bool:
+    """Only a writer runs this: what a reader finds was written under the same `toolchain`."""
+    import numba
+
+    try:
+        original, copy = (numba.njit(no_cfunc_wrapper=True)(_probe) for _ in range(2))
+        original.compile((numba.int64[::1], numba.int64))
+        _load(copy, _dump(original) or b"")
+        copy.disable_compile()
+        array = np.array([3, 5], np.int64)
+        return bool(copy(array, 0) == 3 and _entry(copy)(array, 1) == 5)
+    except Exception:
+        return False
+
+
+def dump(dispatcher: Any) -> bytes | None:
+    """The machine code of a dispatcher with one signature, if another process could use it."""
+    try:
+        return _dump(dispatcher) if _passes_self_test() else None
+    except Exception:
+        return None
+
+
+def load(dispatcher: Any, code: bytes) -> bool:
+    """Give a new dispatcher the code that `dump` gave. If this fails, discard the dispatcher."""
+    try:
+        _load(dispatcher, code)
+        return len(dispatcher.signatures) == 1
+    except Exception:
+        return False
+
+
+def entry(dispatcher: Any) -> Callable[..., Any]:
+    """The same function without the check of its arguments' types, where Numba allows that."""
+    try:
+        found = _entry(dispatcher)
+    except Exception:
+        return dispatcher
+    return found if isinstance(found, types.BuiltinFunctionType) else dispatcher
