@@ -12,10 +12,10 @@ import numpy as np
 
 from autodiff.core.errors import user_line
 from autodiff.core.graph import history
+from autodiff.core.listing import listing
 from autodiff.core.node import Node, Scope, Spec
 from autodiff.numpy_api.convert import clean_dtype
 from autodiff.primitives.attributes import as_shape
-from autodiff.static.listing import listing
 from autodiff.tensor import Tensor
 
 
