@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import time
+from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.compiler.constants import Constants, fingerprint
-from autodiff.compiler.program import Port, Program, lower
+from autodiff.compiler.program import Port, lower
 from autodiff.compiler.tiles import OUT_OF_MEMORY, compile_program, total_dtype
 from autodiff.core.graph import Graph
-from kernels_numba import jit, pool
+from kernels_numba import internals, jit, pool
 
 _NANOSECONDS_PER_INSTRUCTION = 0.2
 _BLOCK_NANOSECONDS = 5000
@@ -21,12 +23,11 @@ _MOST_PARTIAL_SUMS = 1 << 18
 class Kernel:
     """Machine code for every graph that has one fingerprint."""
 
-    def __init__(self, name: str, program: Program) -> None:
-        self.width, self.cost = program.width, program.cost
-        self.failures = program.machine.failures
-        self.dispatcher = compile_program(name, program)
+    def __init__(self, dispatcher: Any, facts: Any) -> None:
+        self.dispatcher = dispatcher
+        self.width, self.cost, self.failures = facts
         # Its callers get the types right, so they skip the dispatcher, which would check again.
-        self.entry = self.dispatcher.get_overload(self.dispatcher.signatures[0])
+        self.entry = internals.entry(dispatcher)
 
     def fail(self, status: int) -> None:
         if status == OUT_OF_MEMORY:
@@ -39,6 +40,14 @@ kernels: dict[str, Kernel | None] = {}
 """By fingerprint, with None for a graph that is too large."""
 
 
+class Origin(NamedTuple):
+    """How a graph got its kernel."""
+
+    source: str
+    seconds: float
+    operations: Counter[str]
+
+
 class Fused:
     """Takes an array for each input port, of just its dtype and shape, and gives fresh results."""
 
@@ -48,7 +57,9 @@ class Fused:
         pools: list[np.ndarray],
         inputs: Sequence[Port],
         outputs: Sequence[Port],
+        origin: Origin,
     ) -> None:
+        self.origin = origin
         self.kernel, self._pools, self._inputs, self._outputs = kernel, pools, inputs, outputs
         mapped = [
             (at, len(port.before)) for at, port in enumerate(inputs) if port.before is not None
@@ -126,9 +137,18 @@ def fuse(graph: Graph, inputs: Sequence[Port], outputs: Sequence[Port], width: i
     """One kernel for a simplified graph whose nodes all have lowerings. None if it is too large."""
     constants = Constants(graph)
     key = fingerprint(graph, constants, inputs, outputs, width)
+    name, started = f"fused_{key}", time.perf_counter()
     with jit.lock:
-        if key not in kernels:
-            program = lower(graph, constants, inputs, outputs, width)
-            kernels[key] = Kernel(f"fused_{key}", program) if program else None
-    kernel = kernels[key]
-    return Fused(kernel, list(constants.pools.values()), inputs, outputs) if kernel else None
+        if key in kernels:
+            source = "memory"
+        elif stored := jit.recall(name):
+            source, kernels[key] = "disk", Kernel(*stored)
+        elif program := lower(graph, constants, inputs, outputs, width):
+            facts = program.width, program.cost, program.machine.failures
+            source, kernels[key] = "compiler", Kernel(compile_program(name, program, facts), facts)
+        kernel = kernels.setdefault(key, None)
+    if kernel is None:
+        return None
+    operations = Counter(node.primitive.name for node in graph.nodes)
+    origin = Origin(source, time.perf_counter() - started, operations)
+    return Fused(kernel, list(constants.pools.values()), inputs, outputs, origin)

@@ -38,6 +38,11 @@ class Step(NamedTuple):
     targets: Sequence[Node]
     nodes: Sequence[Node]
     fused: Fused | None
+    rows: int = 1
+    refused: bool = False
+    """Whether it is unfused because its region was too large for a kernel."""
+    body: Any = None
+    """The plan for each turn of an unfused `scan`."""
 
 
 def _port(node: Node, axis: int | None) -> Port:
@@ -46,11 +51,12 @@ def _port(node: Node, axis: int | None) -> Port:
     return Port(node.dtype, node.shape[:axis], node.shape[axis + 1 :])
 
 
-def _unfused(node: Node, compile_body: Callable[[Graph], Any]) -> Step:
-    kernel, params = node.primitive.kernel, node.params
+def _unfused(node: Node, compile_body: Callable[[Graph], Any], refused: bool) -> Step:
+    kernel, params, body = node.primitive.kernel, node.params, None
     if node.primitive is scan_p:
-        kernel = functools.partial(run_steps, compile_body(params["body"]))
-    return Step(lambda *values: (kernel(*values, **params),), node.operands, [node], [node], None)
+        kernel = functools.partial(run_steps, body := compile_body(params["body"]))
+    step = Step(lambda *values: (kernel(*values, **params),), node.operands, [node], [node], None)
+    return step._replace(refused=refused, body=body)
 
 
 def _as_scalars(graph: Graph, ports: Sequence[Port], outputs: Sequence[Source]) -> Graph | None:
@@ -85,11 +91,12 @@ def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) ->
     run: Any
     if region.kind == SMALL:
         fused = fuse(graph, ports, [Port(node.dtype, (), node.shape) for node in targets], 1)
-        run = fused and fused.run_once
+        run, length = fused and fused.run_once, 1
     elif (flat := _as_scalars(graph, ports, outputs)) is not None:
         ports = [Port(port.dtype, None if port.before is None else (), ()) for port in ports]
         fused = fuse(flat, ports, [Port(node.dtype, (), ()) for node in targets], lane_count(flat))
-        run = fused and functools.partial(fused.run, targets[0].size)
+        length = targets[0].size
+        run = fused and functools.partial(fused.run, length)
         if fused:
             fused.allocators = {
                 at: functools.partial(np.empty, *x.spec) for at, x in enumerate(targets)
@@ -97,8 +104,10 @@ def _fuse_region(region: Region, rows: dict[Node, Rows], targets: list[Node]) ->
     else:
         results = [_port(node, axis) for node, axis in outputs]
         fused = fuse(graph, ports, results, lane_count(graph))
-        run = fused and functools.partial(fused.run, rows[targets[0]].length)
-    return Step(run, [node for node, _ in inputs], targets, region.nodes, fused) if fused else None
+        length = rows[targets[0]].length
+        run = fused and functools.partial(fused.run, length)
+    sources = [node for node, _ in inputs]
+    return Step(run, sources, targets, region.nodes, fused, length) if fused else None
 
 
 def _with_preparation(nodes: list[Node], rows: dict[Node, Rows], small: set[Node]) -> list[Node]:
@@ -127,10 +136,10 @@ def make_steps(graph: Graph, compile_body: Callable[[Graph], Any]) -> list[Step]
         targets = [node for node in members if node in needed]
         nodes, step = history(targets, set(members).__contains__), None
         operations = sum(2 if x.dtype is None else 1 for x in nodes if not x.primitive.view)
-        if kind != ALONE and operations > 1:
+        if tried := kind != ALONE and operations > 1:
             prepared = nodes if kind == SMALL else _with_preparation(nodes, rows, small)
             step = _fuse_region(Region(kind, prepared), rows, targets)
-        for each in [step] if step else [_unfused(node, compile_body) for node in reversed(nodes)]:
+        for each in [step] if step else [_unfused(x, compile_body, tried) for x in reversed(nodes)]:
             steps.append(each)
             needed.update(each.sources)
     steps.reverse()

@@ -172,7 +172,7 @@ def _lanes_between(
     return (rows >= start) & (rows < stop)
 
 
-def compile_program(name: str, program: Program) -> Any:
+def compile_program(name: str, program: Program, facts: Any) -> Any:
     """A kernel for `pool.run`, of `(rows, real rows, rows in a block, *arrays)`.
 
     There must be at least one tile of rows. A summed output has a row of sums for each block.
@@ -184,5 +184,5 @@ def compile_program(name: str, program: Program) -> Any:
         for position, port in enumerate(program.ports)
     ]
     return parallel.compile_parallel(
-        name, [int, int, int, *arrays], lambda job: _emit(program, job)
+        name, [int, int, int, *arrays], lambda job: _emit(program, job), facts
     )
