@@ -5,6 +5,8 @@ A cell is the number of a value, or a place in a buffer: `buffer << 32 | offset`
 
 from __future__ import annotations
 
+import functools
+import operator
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -128,8 +130,18 @@ class Memory:
         if key not in self._copies:
             sources: Iterable[int] = self.buffers(numbers)
             if sources == (0,):
-                buffer = self.values.fresh("pack", tuple(self.read(numbers)), None, dtype)
+                buffer = self._pack(self.read(numbers), dtype)
             else:
                 buffer = self.values.fresh("copy", tuple(sources), numbers.ravel(), dtype)
             self._copies[key] = self.declare(buffer, numbers.shape, self.present(numbers))
         return self._copies[key].reshape(numbers.shape)
+
+    def _pack(self, entries: list[int], dtype: np.dtype) -> int:
+        """Each entry is stored as soon as it is ready, or they would all wait in registers."""
+        values = self.values
+        loops = functools.reduce(operator.or_, map(values.loops.__getitem__, entries))
+        buffer = len(values.table) + len(entries)
+        puts = [
+            values.fresh("put", (x,), (buffer, at), dtype, loops) for at, x in enumerate(entries)
+        ]
+        return values.fresh("placed", tuple(puts), None, dtype)

@@ -71,7 +71,7 @@ def cost(values: Values, order: Iterable[int], sizes: dict[int, int]) -> Cost:
             step, moved = cost(values, loop.body, sizes), sum(m.cells.size for m in loop.during)
             size += step.size + _LOOP_OVERHEAD * (1 + len(loop.during)) + 2 * len(loop.registers)
             time += loop.steps.length * (step.time + moved)
-        elif value.kind in ("pack", "write"):
+        elif value.kind in ("put", "write"):
             size += 2 * len(value.operands)
             time += 2 * len(value.operands)
         elif value.kind in ("copy", "window", "read_all", "write_all", "accumulate"):

@@ -84,11 +84,9 @@ class Emitter:
     def load(self, value: Value, buffer: Buffer) -> Lanes:
         return (buffer + value.detail).load()
 
-    def pack(self, value: Value, *entries: Lanes) -> Buffer:
-        buffer = self.own_buffer(value)
-        for offset, entry in enumerate(entries):
-            (buffer + offset).store(entry)
-        return buffer
+    def put(self, value: Value, entry: Lanes) -> None:
+        buffer, offset = value.detail
+        (self.buffer_at(self.layout.starts[buffer], value.dtype) + offset).store(entry)
 
     def copy(self, value: Value, *sources: Buffer) -> Buffer:
         buffer, read = self.own_buffer(value), self.reader(value.detail, sources[0])
@@ -96,7 +94,8 @@ class Emitter:
             (buffer + position).store(read(position))
         return buffer
 
-    def placed(self, value: Value, *loop: None) -> Buffer:
+    def placed(self, value: Value, *writers: None) -> Buffer:
+        """A buffer that other statements have filled."""
         return self.own_buffer(value)
 
     def entry(self, value: Value, source: Buffer, index: ir.Value) -> Lanes:

@@ -31,7 +31,7 @@ _MOST_ENTRIES = 1_500_000
 _MOST_UNROLLED_PRODUCTS = 1000
 """Beyond this, a dense matrix product is a loop even if all else could be unrolled."""
 _DEEPEST_EXPRESSION = 40
-_LONG = 2048
+_LONG = 256
 
 
 class TooLargeError(Exception):
@@ -129,7 +129,8 @@ class Machine:
                 if combine is not add or term not in values.absent:
                     total = values.apply(combine, (total, term), dtype)
             results.append(total)
-        if length >= 12 and len(values.table) - before > 2 * _MOST_UNROLLED_PRODUCTS:
+        dense = len(values.table) - before > max(2 * _MOST_UNROLLED_PRODUCTS, len(terms))
+        if length >= 12 and dense:
             raise TooLargeError
         return Cells(np.array(results, np.int64).reshape(result_shape), dtype)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.compiler.constants import Constants
+from autodiff.compiler.constants import Constants, fingerprint
 from autodiff.compiler.program import Port, lower
 from autodiff.compiler.simplify import simplify
 from autodiff.core import trees
@@ -14,6 +14,7 @@ from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
 from autodiff.core.state import setting, state
 from autodiff.transforms.jacobians import Blocks, forward_jacobian, mirror, reverse_jacobian
+from kernels_numba import jit
 
 _MOST_COUNTED_INPUTS = 32
 _MOST_COUNTED_NODES = 600
@@ -48,16 +49,23 @@ def _counts(candidates: Sequence[Any], inputs: Sequence[Node]) -> list[float]:
         if node.scope and node not in inputs and (node.serial < newest or not node.operands)
     ]
     graph = simplify(Graph([*inputs, *outer], outputs), for_kernel=True)
-    program = None
-    if all(map(has_lowering, graph.nodes)):
-        mapped = [Port(node.dtype, (), node.shape) for node in graph.inputs[: len(inputs)]]
-        shared = [Port(node.dtype, None, node.shape) for node in outer]
-        results = [Port(node.dtype, (), node.shape) for node in outputs]
-        program = lower(graph, Constants(graph), mapped + shared, results, 1)
-    if program is None:
-        return [float("inf")] * len(groups)
-    writes = iter(program.writes)
-    return [program.cost_of([s for _ in group for s in next(writes)]).time for group in groups]
+    unknown = [float("inf")] * len(groups)
+    if not all(map(has_lowering, graph.nodes)):
+        return unknown
+    mapped = [Port(node.dtype, (), node.shape) for node in graph.inputs[: len(inputs)]]
+    shared = [Port(node.dtype, None, node.shape) for node in outer]
+    results = [Port(node.dtype, (), node.shape) for node in outputs]
+    constants = Constants(graph)
+
+    def count() -> list[float]:
+        program = lower(graph, constants, mapped + shared, results, 4)
+        if program is None:
+            return unknown
+        writes = iter(program.writes)
+        return [program.cost_of([s for _ in group for s in next(writes)]).time for group in groups]
+
+    key = fingerprint(graph, constants, len(inputs), list(map(len, groups)))
+    return jit.remembered(f"counts_{key}", count)
 
 
 def _cheapest(families: Sequence[Sequence[Any]], inputs: Sequence[Node]) -> Any:

@@ -17,7 +17,7 @@ from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Shape
 from kernels_numba.transposes import strips
 
-_QUICK_TO_COMPILE = 5000
+_QUICK_TO_COMPILE = 1500
 _LARGEST_PROGRAM = 20_000
 _UNROLLED_BESIDE_LOOPS = 16
 _LARGEST_UNROLLED_PORT = 400
@@ -143,4 +143,8 @@ def lower(
     if flat and flat.cost.size <= _QUICK_TO_COMPILE:
         return flat
     looped = attempt(_UNROLLED_BESIDE_LOOPS)
-    return flat if looped is None or (flat and looped.cost.time > 3 * flat.cost.time) else looped
+    if flat is None or looped is None:
+        return flat or looped
+    # The longer flat code takes to compile, the more it must gain; and one lane runs only once.
+    gain = 1 + flat.cost.size / (_LARGEST_PROGRAM if width > 1 else _QUICK_TO_COMPILE) * 4
+    return flat if looped.cost.time > gain * flat.cost.time else looped

@@ -19,7 +19,7 @@ LARGEST_SAMPLE = 1 << 15
 LARGEST_SHARED = 1 << 18
 LONGEST_LOOP = 1 << 21
 """The most entries that a `scan` inside a kernel may read and stack."""
-_LARGEST_TOTAL = 4096
+_LARGEST_TOTAL = 2048
 """A larger sum over the rows is a matrix product that BLAS does better."""
 _FEWEST_ROWS = 16
 _SMALL_WORK = 8192

@@ -44,7 +44,8 @@ class Layout:
             loop = table[number].detail if table[number].kind == "loop" else None
             # A loop writes its carries and results from its first step on.
             moves = [*loop.before, *loop.during, *loop.after] if loop else []
-            for buffer in (number, *(move.target for move in moves)):
+            filled = table[number].detail[:1] if table[number].kind == "put" else ()
+            for buffer in (number, *filled, *(move.target for move in moves)):
                 if buffer in sizes and buffer not in self.starts:
                     self.starts[buffer] = self.reserve(sizes[buffer], table[buffer].dtype)
             if loop:
