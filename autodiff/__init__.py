@@ -1,7 +1,7 @@
 """Derivatives of NumPy code, through Numba."""
 
 from autodiff import func, primitives, special, static, testing  # noqa: F401
-from autodiff.core.errors import TraceError, UnsupportedError
+from autodiff.core.errors import RecompileWarning, TraceError, UnsupportedError
 from autodiff.eager import (
     PyLayer,
     backward,
@@ -21,6 +21,7 @@ __all__ = [
     "Hessian",
     "Jacobian",
     "PyLayer",
+    "RecompileWarning",
     "Tensor",
     "TraceError",
     "UnsupportedError",

@@ -1,8 +1,10 @@
-"""The suite never touches the user's own disk cache."""
+"""Tests share nothing with the user's own disk cache, and no count of traces with each other."""
 
 import tempfile
 
 import pytest
+
+from autodiff.func import recompiling
 
 
 def pytest_configure(config):
@@ -15,3 +17,9 @@ def pytest_configure(config):
     environment.delenv("AUTODIFF_CACHE_MEGABYTES", raising=False)
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(environment.undo)
+
+
+@pytest.fixture(autouse=True)
+def _forget_earlier_traces():
+    """A table that applies jit to the same code in each of its rows is not a user's loop."""
+    recompiling.repeats.clear()

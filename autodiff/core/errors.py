@@ -17,6 +17,10 @@ class UnsupportedError(TypeError):
     """A function, keyword or dtype that cannot be differentiated was used on a tensor."""
 
 
+class RecompileWarning(UserWarning):
+    """A function under `jit` is traced again and again, which costs more than it saves."""
+
+
 _LIBRARIES = tuple(
     os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__)
 )
@@ -28,3 +32,12 @@ def user_line() -> str:
     while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
     return "unknown line" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def user_stacklevel() -> int:
+    """The `stacklevel` with which the caller's warning names that line."""
+    frame: FrameType | None = sys._getframe(1)
+    level = 1
+    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame, level = frame.f_back, level + 1
+    return level

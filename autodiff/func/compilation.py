@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
+import time
 import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -10,13 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.compiler import compile_graph, compile_mapped
+from autodiff.compiler.description import Kernel, Unfused, describe
 from autodiff.core import trees
 from autodiff.core.graph import Graph
-from autodiff.core.node import Scope, Spec, constant
+from autodiff.core.node import Node, Scope, Spec, constant
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, named_after, positions, result_nodes
+from autodiff.func.calls import Call, Statics
 from autodiff.func.mapping import Mapped
+from autodiff.func.recompiling import Watch, name_of
+from autodiff.func.reports import Report
 from autodiff.numpy_api.convert import as_node, clean_array
 from autodiff.primitives.structure import without
 from autodiff.tensor import Tensor, is_weak, wrap
@@ -25,24 +29,24 @@ _MOST_TRACES = 256
 _NUMBERS = {float: np.float64, int: np.int64, bool: np.bool_, np.float64: np.float64}
 
 
-class Call(NamedTuple):
-    """A call's arguments, apart from the values of the traced ones. It keys the traces."""
-
-    structure: trees.Structure
-    statics: tuple[tuple[int | str, type, Any], ...]
-    specs: tuple[Spec, ...]
-    weak: tuple[bool, ...]
-
-
 class Trace(NamedTuple):
     graph: Graph
     nesting: trees.Structure
     meets_live: bool
+    seconds: float
 
 
 class Executable(NamedTuple):
-    run: Callable[..., list[Any]]
+    run: Any
     nesting: trees.Structure
+    trace: Trace
+    seconds: float
+
+
+def _compile(compiler: Callable[..., Any], trace: Trace, *axes: Any) -> Executable | None:
+    started = time.perf_counter()
+    run = compiler(trace.graph, *axes)
+    return run and Executable(run, trace.nesting, trace, time.perf_counter() - started)
 
 
 def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
@@ -54,9 +58,8 @@ def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
 class Compiled:
     """What `jit` returns."""
 
-    def __init__(self, function: Function, numbers: Sequence[int], names: Sequence[str]) -> None:
-        self.function = function
-        self._static_numbers, self._static_names = numbers, names
+    def __init__(self, function: Function, statics: Statics) -> None:
+        self.function, self._statics, self._watch = function, statics, Watch(function)
         self._executables: dict[Any, Executable | None] = {}
         self._shortcuts: dict[Any, Executable] = {}
 
@@ -88,31 +91,22 @@ class Compiled:
         return results[0] if nesting is trees.LEAF else trees.unflatten(nesting, results)
 
     def _call_in_full(self, args: Sequence[Any], kwargs: dict[str, Any], shortcut: Any) -> Any:
-        leaves, structure, statics = self._split(args, kwargs)
+        leaves, structure, statics = self._statics.split(args, kwargs)
         weak = tuple(map(is_weak, leaves))
         nodes = [leaf.node for leaf in leaves if isinstance(leaf, Tensor)]
-        if state.depth or any(node.scope or (node.live and state.recording) for node in nodes):
+        if _is_differentiated(nodes):
             return self._replay(leaves, structure, statics, weak)
         values = [
             leaf.node.value if isinstance(leaf, Tensor) else clean_array(leaf) for leaf in leaves
         ]
         key = Call(structure, statics, tuple(Spec(each.shape, each.dtype) for each in values), weak)
-        executable = self._executables.get(key) or self._compile_per_sample(key)
-        if executable is None:
-            trace = self.trace(key)
-            if any(node.scope for node in trace.graph.captured) or (
-                trace.meets_live and state.recording
-            ):
-                return _replay(trace, leaves)
-            executable = Executable(compile_graph(trace.graph), trace.nesting)
-            if trace.meets_live:
-                shortcut = None
-            else:
-                _remember(self._executables, key, executable)
+        executable = self._executables.get(key) or self._prepare(key)
+        if isinstance(executable, Trace):
+            return _replay(executable, leaves)
         pairs = zip(leaves, values, strict=True)
         if (
             shortcut
-            and not statics
+            and not (statics or executable.trace.meets_live)
             and all(getattr(x, "dtype", v.dtype) == v.dtype for x, v in pairs)
         ):
             _remember(self._shortcuts, shortcut, executable)
@@ -121,32 +115,50 @@ class Compiled:
             executable.nesting, [wrap(constant(each)) for each in results] if nodes else results
         )
 
-    def _split(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Any, Any]:
-        """The traced leaves, their nesting with None for each static argument, and the statics."""
-        count = len(args)
-        numbers = {number % count for number in self._static_numbers if -count <= number < count}
-        statics: list[Any] = [(number, args[number]) for number in sorted(numbers)]
-        statics += [(name, kwargs[name]) for name in self._static_names if name in kwargs]
-        for place, value in statics:
-            try:
-                hash(value)
-            except TypeError:
-                raise TypeError(
-                    f"Static argument {place!r} is a {type(value).__name__}, which cannot be "
-                    "hashed. Pass a tuple, or do not make it static."
-                ) from None
-        traced = tuple(None if at in numbers else arg for at, arg in enumerate(args))
-        named = {name: None if name in self._static_names else kwargs[name] for name in kwargs}
-        leaves, structure = trees.flatten((traced, named))
-        for leaf in leaves:
-            if not (hasattr(leaf, "__array__") or isinstance(leaf, int | float | complex)):
-                raise TypeError(
-                    f"jit traces arrays and numbers, but got a {type(leaf).__name__}. "
-                    "Name that argument in static_argnums."
-                )
-        return leaves, structure, tuple((place, type(value), value) for place, value in statics)
+    def explain(self, /, *args: Any, **kwargs: Any) -> Report:
+        """What `jit` makes of these arguments. It compiles as a call does, but runs nothing."""
+        leaves, structure, statics = self._statics.split(args, kwargs)
+        nodes = list(map(as_node, leaves))
+        key = Call(structure, statics, tuple(x.spec for x in nodes), tuple(map(is_weak, leaves)))
+        found: Executable | Trace
+        if _is_differentiated(nodes):
+            found = self.trace(key, [node.live for node in nodes])
+        else:
+            found = self._executables.get(key) or self._prepare(key)
+        title = f"jit({name_of(self.function)})"
+        if isinstance(found, Trace):
+            title += (
+                " is not compiled here: it is inside a transform, or meets a tensor that needs a "
+                "gradient. Apply jit outside the derivative."
+            )
+            return Report(title, found.graph, [], [], found.seconds, 0.0)
+        parts = list(describe(found.run))
+        kernels = [part for part in parts if isinstance(part, Kernel)]
+        unfused = [part for part in parts if isinstance(part, Unfused)]
+        if kernels and kernels[0].rows is None:
+            title += ", traced on one sample"
+        trace = found.trace
+        return Report(title, trace.graph, kernels, unfused, trace.seconds, found.seconds)
+
+    def _prepare(self, key: Call) -> Executable | Trace:
+        """A trace comes back if it has to be replayed, so that a derivative can pass through it."""
+        sample, axes = self._sample(key)
+        executable = self._compile_per_sample(sample, axes) if axes else None
+        if executable is None:
+            trace = self.trace(key)
+            if any(node.scope for node in trace.graph.captured) or (
+                trace.meets_live and state.recording
+            ):
+                return trace
+            executable = _compile(compile_graph, trace)
+            assert executable is not None
+            if not trace.meets_live:
+                _remember(self._executables, key, executable)
+                self._watch.note(sample, trace.graph)
+        return executable
 
     def trace(self, key: Call, live: Iterable[bool] = (), function: Any = None) -> Trace:
+        started = time.perf_counter()
         flags = list(live) or [False] * len(key.specs)
         compiling = state.compiling or not (state.depth or any(flags))
         with Scope("jit") as scope, setting(compiling=compiling):
@@ -157,37 +169,46 @@ class Compiled:
             result = call(function or self.function, *args, **{**kwargs, **statics})
             outputs, nesting = result_nodes(result, "jit")
             graph = Graph(inputs, outputs)
-        return Trace(graph, nesting, graph.captures_live(scope))
+        return Trace(graph, nesting, graph.captures_live(scope), time.perf_counter() - started)
 
     def _replay(self, leaves: list[Any], structure: Any, statics: Any, weak: Any) -> Any:
         nodes = list(map(as_node, leaves))
         key = Call(structure, statics, tuple(node.spec for node in nodes), weak)
         return _replay(self.trace(key, [node.live for node in nodes]), nodes)
 
-    def _compile_per_sample(self, key: Call) -> Executable | None:
-        """For `jit(vmap(f))`, one trace and one kernel serve every batch size."""
+    def _sample(self, key: Call) -> tuple[Call, list[Any]]:
+        """Under `vmap`, the call for one sample and the mapped axes. Otherwise the call itself."""
         mapped = self.function
-        if not isinstance(mapped, Mapped) or mapped.size is not None:
-            return None
-        if not all(
+        if not isinstance(mapped, Mapped) or not all(
             isinstance(place, int)
             and isinstance(mapped.in_axes, tuple)
             and mapped.in_axes[place : place + 1] == (None,)
             for place, _, _ in key.statics
         ):
-            return None
+            return key, []
         given = mapped.given_axes(key.structure)
         axes, _ = mapped.input_axes(given, [spec.shape for spec in key.specs])
         pairs = zip(key.specs, axes, strict=True)
         sample = key._replace(specs=tuple(Spec(without(s.shape, [at]), s.dtype) for s, at in pairs))
-        if (sample, "sample") not in self._executables:
+        return sample, axes if mapped.size is None else []
+
+    def _compile_per_sample(self, sample: Call, axes: Sequence[Any]) -> Executable | None:
+        """For `jit(vmap(f))`, one trace and one kernel serve every batch size."""
+        mapped, key = self.function, (sample, "sample")
+        assert isinstance(mapped, Mapped)
+        if key not in self._executables:
             trace = self.trace(sample, function=mapped.function)
             if trace.meets_live or any(node.scope for node in trace.graph.captured):
                 return None
             out_axes = mapped.output_axes(trace.nesting, trace.graph.outputs)
-            run = None if None in out_axes else compile_mapped(trace.graph, axes, out_axes)
-            _remember(self._executables, (sample, "sample"), run and Executable(run, trace.nesting))
-        return self._executables.get((sample, "sample"))
+            found = None if None in out_axes else _compile(compile_mapped, trace, axes, out_axes)
+            _remember(self._executables, key, found)
+            self._watch.note(sample, trace.graph)
+        return self._executables.get(key)
+
+
+def _is_differentiated(nodes: Iterable[Node]) -> bool:
+    return bool(state.depth) or any(x.scope or (x.live and state.recording) for x in nodes)
 
 
 def _replay(trace: Trace, leaves: Sequence[Any]) -> Any:
@@ -196,23 +217,6 @@ def _replay(trace: Trace, leaves: Sequence[Any]) -> Any:
     if not (state.recording and (trace.meets_live or any(node.live for node in nodes))):
         results = list(map(stop, results))
     return trees.unflatten(trace.nesting, map(wrap, results))
-
-
-def _static_parameters(
-    function: Function, numbers: Sequence[int], names: Sequence[str]
-) -> tuple[list[int], list[str]]:
-    """A static parameter is static whether it is passed by position or by name."""
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return list(numbers), list(names)
-    both = [
-        (at, parameter.name)
-        for at, parameter in enumerate(parameters)
-        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
-        and (at in numbers or parameter.name in names)
-    ]
-    return sorted({*numbers, *(at for at, _ in both)}), sorted({*names, *(n for _, n in both)})
 
 
 def jit(
@@ -227,5 +231,5 @@ def jit(
     """
     function = accept(fun, "jit")
     names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)
-    statics = _static_parameters(function, positions(static_argnums, "static_argnums"), names)
-    return named_after(fun, Compiled(function, *statics))
+    statics = Statics(function, positions(static_argnums, "static_argnums"), names)
+    return named_after(fun, Compiled(function, statics))
