@@ -61,7 +61,7 @@ class Watch:
             name_of(inner) if hasattr(inner, "__name__") else type(inner)
         )
         # One piece of code can stand for many functions, so only equal graphs count.
-        form = hash(tuple((x.primitive.name, *x.spec) for x in graph.nodes))
+        form = hash(tuple((x.primitive.name, str(x.shape)) for x in graph.nodes))
         # Code compares by its text, but a notebook's cell that is run again is no loop.
         key = (id(code) if inspect.iscode(code) else 0, code, form)
         if key not in repeats and len(repeats) >= _MOST_WATCHED:
