@@ -101,7 +101,8 @@ def _read(key: str | None) -> Any:
 
 def remembered(name: str, compute: Callable[[], Fact]) -> Fact:
     """`compute()`, kept on disk as kernels are. `name` must identify the result."""
-    key = _key(name)
+    with lock:  # the first key starts Numba
+        key = _key(name)
     fact = _read(key)
     if fact is None:
         fact = compute()
