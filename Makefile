@@ -5,6 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --ed
 
 .PHONY: run test lint
 
+# Flags go in ARGS, as in: make run ARGS="small --dtype both"
 run: $(VENV)/installed-bench
 	$(BIN)/autodiff-perf $(ARGS)
 

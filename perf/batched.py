@@ -1,18 +1,22 @@
 """Cases of one kind: the Jacobian or Hessian of a small function, at each sample of a batch."""
 
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from . import checks, peers
-from .case import OURS, Contender, Inputs
+from . import casadi_peer, checks, peers
+from .case import OURS, Contender, Inputs, Namespace
 from .workloads import WORKLOADS, Workload, tanh_network
 
 
 @dataclass(frozen=True)
 class BatchedDerivative:
     workload: Workload
+    in_mean: bool = field(default=False, kw_only=True)
+    step: float = field(default=checks.STEP, kw_only=True)
     resizable = True
 
     @property
@@ -28,47 +32,64 @@ class BatchedDerivative:
         return self.workload.batch
 
     @property
-    def in_mean(self) -> bool:
-        # A network's time goes to matrix products, which says nothing of small functions.
-        return self.workload.function is not tanh_network
+    def order(self) -> int:
+        return 2 if self.task == "hessian" else 1
 
     def inputs(self, batch: int) -> Inputs:
         return (self.workload.samples(batch),)
 
-    def contenders(self, library: str) -> list[Contender]:
-        builders = {OURS: _our_contenders, "JAX": _jax_contenders}
-        return builders[library](self.workload) if library in builders else []
+    def function(self, module: Any, dtype: str) -> Callable[[Any], Any]:
+        function: Callable[..., Any] = self.workload.function
+        xp = Namespace(module, dtype)
+        return lambda x: function(xp, x)
+
+    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
+        if library == OURS:
+            from autodiff import func
+
+            derivative = getattr(func, "grad" if self.task == "gradient" else self.task)
+            return [Contender(self.task, func.jit(func.vmap(derivative(self.function(np, dtype)))))]
+        if library == "JAX":
+            jax = peers.load_jax()
+            modes = peers.nestings(jax, self.function(jax.numpy, dtype), self.order)
+            return [peers.jax_contender(mode, jax.vmap(each)) for mode, each in modes.items()]
+        if library == "PyTorch":
+            torch = peers.load_torch()
+            modes = peers.nestings(torch.func, self.function(torch, dtype), self.order)
+            return [peers.torch_contender(mode, torch.vmap(each)) for mode, each in modes.items()]
+        if library == "CasADi":
+            shape = self.workload.samples(1).shape[1:]
+            return casadi_peer.contenders(self.function(np, dtype), shape, self.order, dtype)
+        return []
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
-        order = {"jacobian": 1, "hessian": 2}[self.task]
-        function = partial(self.workload.function, np)
-        checks.check_batched_derivative(function, order, inputs[0], result)
+        function = self.function(np, "float64")
+        checks.check_batched_derivative(function, self.order, inputs[0], result, self.step)
 
 
-def _our_contenders(workload: Workload) -> list[Contender]:
-    from autodiff.func import hessian, jacobian, jit, vmap
-
-    derivative = hessian if workload.derivative == "hessian" else jacobian
-    compiled = jit(vmap(derivative(lambda x: workload.function(np, x))))
-    return [Contender(workload.derivative, compiled)]
-
-
-def _jax_contenders(workload: Workload) -> list[Contender]:
-    jax = peers.load_jax()
-    function = partial(workload.function, jax.numpy)
-    transforms = {"jacfwd": jax.jacfwd, "jacrev": jax.jacrev}
-    modes = {name: transform(function) for name, transform in transforms.items()}
-    if workload.derivative == "hessian":
-        # jax.hessian is jacfwd(jacrev), so these four include it.
-        modes = {
-            f"{outer}({inner})": transform(first_derivative)
-            for outer, transform in transforms.items()
-            for inner, first_derivative in modes.items()
-        }
-    return [
-        peers.jax_contender(mode, jax.jit(jax.vmap(derivative)))
-        for mode, derivative in modes.items()
-    ]
+def draw_layers(*widths: int) -> list[np.ndarray]:
+    """The weights and then the bias of each layer."""
+    normal = np.random.default_rng(0).normal
+    pairs = pairwise(widths)
+    return [each for n, m in pairs for each in (normal(0, n**-0.5, (m, n)), normal(0, 1, m))]
 
 
-CASES = [BatchedDerivative(workload) for workload in WORKLOADS]
+def network(xp: Any, layers: Any, x: Any) -> Any:
+    for weights, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
+        x = xp.tanh(weights @ x + bias)
+    return xp.sum(layers[-2] @ x + layers[-1])
+
+
+_WIDE = draw_layers(3, 128, 128, 1)
+
+
+def tanh_network_128(xp: Any, x: Any) -> Any:
+    return network(xp, [xp.asarray(each) for each in _WIDE], x)
+
+
+# A network's time goes to matrix products, which says nothing of small functions.
+CASES = [
+    BatchedDerivative(workload, in_mean=workload.function is not tanh_network)
+    for workload in WORKLOADS
+]
+WIDE_NETWORK = BatchedDerivative(Workload(tanh_network_128, "hessian", 3, 5_000))

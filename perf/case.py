@@ -9,8 +9,36 @@ import numpy as np
 OURS = "autodiff"
 OURS_PER_SAMPLE = "jit(vmap)"
 """Our compiled transforms, as a peer of our other interfaces."""
+NUMBA = "Numba"
+"""A kernel written by hand, as a peer of our start."""
 
 Inputs = tuple[np.ndarray, ...]
+
+
+class UsageError(Exception):
+    """A mistake in the command line or in a file that it names, found before the run."""
+
+
+class SkippedError(Exception):
+    """A peer cannot take part, for the reason given."""
+
+
+class Namespace:
+    """A library's `xp`, whose `asarray` keeps float64 constants from promoting float32 samples."""
+
+    def __init__(self, module: Any, dtype: str) -> None:
+        self._module, self._dtype = module, getattr(module, dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._module, name)
+
+    def asarray(self, value: Any, **options: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic | list | tuple | float):
+            if not options and np.asarray(value).dtype.kind == "f":
+                options = {"dtype": self._dtype}
+        elif not options and hasattr(value, "shape"):
+            return value  # traced, and the library's own already
+        return self._module.asarray(value, **options)
 
 
 @dataclass(frozen=True)
@@ -22,6 +50,8 @@ class Contender:
     """Timed. It allocates its result, and returns only once that is complete."""
     place: Callable[[np.ndarray], Any] = np.asarray
     """Not timed. It turns an input into the library's own kind of array."""
+    collect: Callable[[Any], np.ndarray] = np.asarray
+    """Not timed. It turns the result into one array, to be checked."""
 
     def bind(self, inputs: Inputs) -> Callable[[], Any]:
         function, arguments = self.function, [self.place(array) for array in inputs]
@@ -49,10 +79,22 @@ class Case(Protocol):
     def in_mean(self) -> bool:
         """Whether the geometric mean counts it."""
 
-    def inputs(self, batch: int) -> Inputs: ...
+    def inputs(self, batch: int) -> Inputs:
+        """In float64."""
 
-    def contenders(self, library: str) -> list[Contender]:
+    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         """Every mode worth trying: exactly one of ours, none of a peer that cannot do the job."""
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
         """Raise `WrongResultError` unless a method that uses none of the libraries agrees."""
+
+
+def cast(inputs: Inputs, dtype: str) -> Inputs:
+    return tuple(array.astype(dtype, copy=False) for array in inputs)
+
+
+def explain(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return (
+        str(error) if isinstance(error, SkippedError) else f"{type(error).__name__}: {first_line}"
+    )

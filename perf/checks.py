@@ -5,10 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from .case import Inputs
+
 # Second differences lose eps / step**2 to rounding and step**2 to truncation: equal at eps**(1/4).
-_STEP = 1e-4
-_DIFFERENCE_TOLERANCE = 1e-5
-_PEER_TOLERANCE = 1e-9
+STEP = 1e-4
+_DIFFERENCE_TOLERANCE = {"float64": 1e-5, "float32": 1e-3}
+_PEER_TOLERANCE = {"float64": 1e-9, "float32": 1e-3}
 
 Function = Callable[[np.ndarray], np.ndarray]
 
@@ -17,23 +19,36 @@ class WrongResultError(Exception):
     """A result disagrees with a reference."""
 
 
-def central_difference(function: Function, x: np.ndarray) -> np.ndarray:
-    columns = [function(x + step) - function(x - step) for step in _STEP * np.eye(x.size)]
-    return np.stack(columns, axis=-1) / (2 * _STEP)
+def central_difference(function: Function, order: int, step: float, x: np.ndarray) -> np.ndarray:
+    if order == 0:
+        return np.asarray(function(x))
+    lower = partial(central_difference, function, order - 1, step)
+    moves = step * np.eye(x.size).reshape(-1, *x.shape)
+    columns = [lower(x + move) - lower(x - move) for move in moves]
+    return np.stack(columns, axis=-1).reshape(np.shape(columns[0]) + x.shape) / (2 * step)
+
+
+def complex_step(function: Callable[..., complex], inputs: Inputs, direction: Inputs) -> float:
+    """The slope of an analytic function along a direction, exact to rounding."""
+    step = 1e-30
+    moved = [x.astype(float) + 1j * step * v for x, v in zip(inputs, direction, strict=True)]
+    return function(*moved).imag / step
 
 
 def check_batched_derivative(
-    function: Function, order: int, samples: np.ndarray, result: np.ndarray
+    function: Function, order: int, samples: np.ndarray, result: np.ndarray, step: float = STEP
 ) -> None:
     """Compare with finite differences across the batch and in its last, partly filled vector."""
-    for _ in range(order):
-        function = partial(central_difference, function)
-    batch = len(samples)
-    _check_form(result, (batch, *function(samples[0]).shape), samples.dtype)
+    batch, shape = len(samples), np.shape(function(samples[0])) + samples.shape[1:] * order
+    _check_form(result, (batch, *shape), samples.dtype)
+    tolerance = _DIFFERENCE_TOLERANCE[samples.dtype.name]
     spread = np.linspace(0, batch - 1, 6).astype(int)
     for row in np.union1d(spread, np.arange(max(0, batch - 4), batch)):
-        expected = function(samples[row])
-        _check_close(result[row], expected, _DIFFERENCE_TOLERANCE, f"differences at sample {row}")
+        x = samples[row].astype(float)
+        fine, coarse = (central_difference(function, order, h, x) for h in (step, 2 * step))
+        # The differences' own error: truncation, as the two steps show it, and rounding.
+        slack = np.abs(fine - coarse) + 1e-15 * np.abs(function(x)).max() / step**order
+        _check_close(result[row], fine, tolerance, f"differences at sample {row}", slack)
     if not np.isfinite(result).all():
         raise WrongResultError(f"entry {np.argwhere(~np.isfinite(result))[0]} is not finite")
 
@@ -41,7 +56,7 @@ def check_batched_derivative(
 def check_agreement(result: np.ndarray, expected: np.ndarray, peer: str) -> None:
     """Compare every entry with a peer's."""
     _check_form(result, expected.shape, expected.dtype)
-    _check_close(result, expected, _PEER_TOLERANCE, peer)
+    _check_close(result, expected, _PEER_TOLERANCE[expected.dtype.name], peer)
 
 
 def _check_form(result: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:
@@ -49,9 +64,15 @@ def _check_form(result: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> 
         raise WrongResultError(f"got {result.dtype} {result.shape}, expected {dtype} {shape}")
 
 
-def _check_close(result: np.ndarray, expected: np.ndarray, tolerance: float, source: str) -> None:
+def _check_close(
+    result: np.ndarray,
+    expected: np.ndarray,
+    tolerance: float,
+    source: str,
+    slack: np.ndarray | float = 0.0,
+) -> None:
     # An entry that cancels keeps the error of its terms, so the largest entry sets the scale.
-    wrong = ~(np.abs(result - expected) <= tolerance * np.abs(expected).max())
+    wrong = ~(np.abs(result - expected) <= tolerance * np.abs(expected).max() + slack)
     if wrong.any():
         entry = tuple(np.argwhere(wrong)[0].tolist())
         raise WrongResultError(

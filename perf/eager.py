@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from . import checks, peers
-from .case import OURS, Contender, Inputs
+from .case import OURS, Contender, Inputs, cast
 
 STEPS = 300
 
@@ -53,7 +53,7 @@ class EagerGradient:
     def inputs(self, batch: int) -> Inputs:
         return tuple(np.random.default_rng(0).uniform(-1, 1, (self.arity, batch)))
 
-    def contenders(self, library: str) -> list[Contender]:
+    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
             from autodiff import grad, to_tensor
 
@@ -67,7 +67,8 @@ class EagerGradient:
         return []
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
-        checks.check_agreement(result, self.closed_form(*inputs), "the closed form")
+        expected = self.closed_form(*cast(inputs, "float64")).astype(inputs[0].dtype)
+        checks.check_agreement(result, expected, "the closed form")
 
 
 CASES = [

@@ -5,10 +5,8 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
 
-import numpy as np
-
 from . import machine
-from .case import OURS, Case
+from .case import OURS, Case, cast, explain
 from .checks import WrongResultError
 
 DEFAULT_BATCH = 1_000_000
@@ -19,7 +17,9 @@ _WARM_UP_BATCH = 2_000
 
 @dataclass(frozen=True)
 class Memory:
-    case: Case
+    workload: str
+    task: str
+    dtype: str
     batch: int
     data_bytes: int = 0
     """Input plus output."""
@@ -28,24 +28,41 @@ class Memory:
     failure: str | None = None
 
 
-def measure_memory(case: Case, batch: int, threads: int) -> Memory:
+def measure_memory(case: Case, batch: int, threads: int, dtype: str = "float64") -> Memory:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         try:
-            return process.submit(_measure_here, case, batch, threads).result()
+            return process.submit(_measure_here, case, batch, threads, dtype).result()
         except (BrokenProcessPool, MemoryError):
-            return Memory(case, batch, failure="crashed or out of memory; try a smaller --batch")
+            return Memory(
+                case.name,
+                case.task,
+                dtype,
+                batch,
+                failure="crashed or out of memory; try a smaller --batch",
+            )
+        except Exception as error:
+            return Memory(case.name, case.task, dtype, batch, failure=explain(error))
 
 
-def _measure_here(case: Case, batch: int, threads: int) -> Memory:
+def _measure_here(case: Case, batch: int, threads: int, dtype: str = "float64") -> Memory:
     machine.limit_threads(threads)
-    (contender,) = case.contenders(OURS)
-    contender.bind(case.inputs(min(batch, _WARM_UP_BATCH)))()
+    machine.start_compiler()  # which a small eager call would not
+    (contender,) = case.contenders(OURS, dtype)
+    contender.bind(cast(case.inputs(min(batch, _WARM_UP_BATCH)), dtype))()
     baseline, _ = machine.resident_bytes()
-    inputs = case.inputs(batch)
-    result = np.asarray(contender.bind(inputs)())
+    inputs = cast(case.inputs(batch), dtype)
+    machine.forget_peak()  # of making the inputs
+    result = contender.collect(contender.bind(inputs)())
     _, peak = machine.resident_bytes()
     try:
         case.check(inputs, result)
     except WrongResultError as error:
-        return Memory(case, batch, failure=f"wrong result: {error}")
-    return Memory(case, batch, sum(array.nbytes for array in (*inputs, result)), peak - baseline)
+        return Memory(case.name, case.task, dtype, batch, failure=f"wrong result: {error}")
+    return Memory(
+        case.name,
+        case.task,
+        dtype,
+        batch,
+        sum(array.nbytes for array in (*inputs, result)),
+        peak - baseline,
+    )

@@ -1,89 +1,190 @@
-"""Measurements as text."""
+"""Measurements as text, in 100 columns."""
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from math import floor, log10
 from statistics import geometric_mean
+from typing import Any
 
 from .case import OURS
 from .memory import Memory
+from .saved import Baseline, Run
 from .speed import Speed
 
-_LEFT_ALIGNED = ("workload", "computes", "best mode")
+WIDTH = 100
 
 
-def speed_tables(results: Sequence[Speed]) -> str:
-    """One table for each set of peers, so that none has empty columns."""
-    groups: dict[tuple[str, ...], list[Speed]] = {}
+def setting(run: Run) -> str:
+    software = ", ".join(f"{name} {number}" for name, number in run.software.items())
+    return f"{run.hardware['processor']}; threads: {run.hardware['threads']}\n{wrap(software)}"
+
+
+def wrap(text: str) -> str:
+    lines = (textwrap.fill(line, WIDTH, subsequent_indent="  ") for line in text.splitlines())
+    return "\n".join(lines)
+
+
+def figure(value: float) -> str:
+    """Three significant digits, or all of the whole part."""
+    return f"{value:,.{max(0, 2 - floor(log10(float(f'{value:.3g}') or 1)))}f}"
+
+
+def speed_report(run: Run, baseline: Baseline | None) -> str:
+    """The steady times come after the first calls, where a terminal leaves them in sight."""
+    results: list[Speed] = run.results
+    timed = [result for result in results if not result.failure]
+    # One table for each set of peers, so that none has empty columns.
+    groups = _grouped(results, lambda result: (result.dtype, *result.peers))
+    parts = []
+    if timed:
+        parts += ["FIRST CALL, seconds: it traces and compiles. Beside a peer's, its fastest mode."]
+        parts += [_first_table(group) for group in groups if any(each.best for each in group)]
+    legend = "STEADY CALL, milliseconds. write: merely allocating and filling the result."
+    if any(result.peers for result in results):
+        legend += "\nratio: the peer's time over ours. Above 1 we win; * marks a loss."
+    parts += [legend, *map(_steady_table, groups), _dtype_table(timed)]
+    if baseline:
+        parts.append(_comparison(timed, baseline, run.hardware))
+    parts.append(wrap("\n".join([*_losses(timed), *_skips(results), *run.notes])))
+    return "\n\n".join(filter(None, parts))
+
+
+def _grouped(results: Iterable[Speed], key: Callable[[Speed], Any]) -> list[list[Speed]]:
+    groups: dict[Any, list[Speed]] = {}
     for result in results:
-        groups.setdefault(result.peers, []).append(result)
-    legend = (
-        "first call: traces and compiles; the first workload's also starts the compiler.\n"
-        "steady: median time of a call, with the allocation of its result."
-    )
-    if any(groups):
-        legend += "\nratio: the peer's steady time in its best mode over ours; above 1, we win."
-    return "\n\n".join([*(_speed_table(group, peers) for peers, group in groups.items()), legend])
+        groups.setdefault(key(result), []).append(result)
+    return list(groups.values())
 
 
-def _speed_table(results: Sequence[Speed], peers: Sequence[str]) -> str:
-    header = ["workload", "computes", "batch", "first call s", "steady ms"]
-    for peer in peers:
-        header += [f"{peer} first s", f"{peer} ms", "ratio", "best mode"]
-    counted = [result for result in results if result.case.in_mean]
-    apart = [result for result in results if not result.case.in_mean]
-    rows = [_speed_row(result, peers) for result in counted]
-    if peers and len(counted) > 1:
-        rows.append(_mean_row(counted, peers))
-    if counted and apart:
-        rows.append([])
-    rows += [_speed_row(result, peers) for result in apart]
+def _first_table(results: Sequence[Speed]) -> str:
+    peers, rows = results[0].peers, []
+    header = [results[0].dtype, "computes", OURS]
+    header += [title for peer in peers for title in (peer, "mode")]
+    # A later batch finds some libraries' code compiled already.
+    for result, *_ in _grouped((each for each in results if each.best), lambda each: each.workload):
+        rows.append([result.workload, result.task, f"{result.best[OURS].first_seconds:.2f}"])
+        for timing in map(result.best.get, peers):
+            rows[-1] += (
+                [f"{timing.first_seconds:.2f}", _brief(timing.mode)] if timing else ["-", ""]
+            )
     return _align(header, rows)
 
 
+def _brief(mode: str) -> str:
+    return mode.replace("jac", "") if "(" in mode else mode
+
+
+def _steady_table(results: Sequence[Speed]) -> str:
+    peers, rows = results[0].peers, []
+    header = [results[0].dtype, "batch", OURS, "write"]
+    header += [title for peer in peers for title in (peer, "ratio ")]
+    for group in _grouped(results, lambda result: result.in_mean and result.batch):
+        rows += [[], *map(_steady_row, group)]
+        if peers and group[0].in_mean and len(group) > 1:
+            rows.append(["geometric mean", "", "", ""])
+            for peer in peers:
+                ratios = [each.ratios()[peer] for each in group if peer in each.best]
+                # A mean over only the rows that worked would pass for the mean over all.
+                whole = len(ratios) == len(group)
+                rows[-1] += ["", _ratio(geometric_mean(ratios)) if whole else "- "]
+    return _align(header, rows[1:])
+
+
+def _steady_row(result: Speed) -> list[str]:
+    row = [result.workload, f"{result.batch:,}"]
+    if result.failure:
+        return [*row, "FAILED"]
+    row += [_milliseconds(result.seconds), _milliseconds(result.write_seconds)]
+    for peer in result.peers:
+        if timing := result.best.get(peer):
+            row += [_milliseconds(timing.steady_seconds), _ratio(result.ratios()[peer])]
+        else:
+            row += ["-", "- "]
+    return row
+
+
+def _milliseconds(seconds: float | None) -> str:
+    return "-" if seconds is None else figure(1e3 * seconds)
+
+
+def _ratio(ratio: float) -> str:
+    return f"{figure(ratio)}x{'*' if ratio < 1 else ' '}"
+
+
+def _dtype_table(results: Sequence[Speed]) -> str:
+    rows = [
+        [double.workload, f"{double.batch:,}", *_change(double.seconds, single.seconds)]
+        for double, *rest in _grouped(results, lambda result: (result.workload, result.batch))
+        for single in rest
+    ]
+    table = _align(["workload", "batch", "float64", "float32", "speed-up "], rows)
+    return f"FLOAT32, our milliseconds.\n\n{table}" if rows else ""
+
+
+def _change(before: float | None, after: float) -> list[str]:
+    return [_milliseconds(before), _milliseconds(after), _ratio(before / after) if before else "- "]
+
+
+def _comparison(results: Sequence[Speed], baseline: Baseline, hardware: dict[str, Any]) -> str:
+    lines = [f"COMPARED with {baseline.path}, our milliseconds. A dash: it has no such result."]
+    lines += [
+        f"The saved run differs in {name}: {baseline.hardware.get(name)}, against {hardware[name]}."
+        for name in ("processor", "threads")
+        if baseline.hardware.get(name) != hardware[name]
+    ]
+    rows = []
+    for result in results:
+        before = baseline.seconds.get((result.workload, result.dtype, result.batch))
+        rows.append(
+            [result.workload, result.dtype, f"{result.batch:,}", *_change(before, result.seconds)]
+        )
+    table = _align(["workload", "dtype", "batch", "saved", "now", "speed-up "], rows)
+    return wrap("\n".join(lines)) + f"\n\n{table}"
+
+
+def _losses(results: Sequence[Speed]) -> list[str]:
+    return [
+        f"Loss: {result.workload} ({result.dtype}, batch {result.batch:,}) takes "
+        f"{figure(1 / ratio)} times as long as {peer}."
+        for result in results
+        for peer, ratio in result.ratios().items()
+        if ratio < 1
+    ]
+
+
+def _skips(results: Sequence[Speed]) -> list[str]:
+    workloads: dict[tuple[str, str], dict[str, None]] = {}
+    for result in results:
+        for skip in result.skipped.items():
+            workloads.setdefault(skip, {})[result.workload] = None
+    return [
+        f"{peer} was skipped on {', '.join(names)}: {reason}."
+        for (peer, reason), names in workloads.items()
+    ]
+
+
 def memory_table(results: Sequence[Memory]) -> str:
-    header = ["workload", "computes", "batch", "input + output MB", "peak MB", "ratio"]
+    header = ["workload", "computes", "dtype", "batch", "input + output MB", "peak MB", "ratio"]
     legend = "peak: resident memory of a fresh process, over its level after a small warm-up call."
     return f"{_align(header, [_memory_row(result) for result in results])}\n\n{legend}"
 
 
-def _label(result: Speed | Memory) -> list[str]:
-    return [result.case.name, result.case.task, f"{result.batch:,}"]
-
-
-def _speed_row(result: Speed, peers: Sequence[str]) -> list[str]:
-    if result.failure:
-        return [*_label(result), "FAILED"]
-    row = _label(result)
-    for library in (OURS, *peers):
-        timing = result.best[library]
-        row += [f"{timing.first_seconds:.2f}", f"{1e3 * timing.steady_seconds:.3f}"]
-        if library != OURS:
-            row += [f"{result.ratio(library):.2f}x", timing.mode]
-    return row
-
-
-def _mean_row(results: Sequence[Speed], peers: Sequence[str]) -> list[str]:
-    row = ["geometric mean", "", "", "", ""]
-    for peer in peers:
-        ratios = [result.ratio(peer) for result in results if peer in result.best]
-        # A mean over only the rows that worked would pass for the mean over all.
-        mean = f"{geometric_mean(ratios):.2f}x" if len(ratios) == len(results) else "-"
-        row += ["", "", mean, ""]
-    return row
-
-
 def _memory_row(result: Memory) -> list[str]:
+    label = [result.workload, result.task, result.dtype, f"{result.batch:,}"]
     if result.failure:
-        return [*_label(result), "FAILED"]
+        return [*label, "FAILED"]
     data, peak = result.data_bytes, result.peak_bytes
-    return [*_label(result), f"{data / 1e6:.1f}", f"{peak / 1e6:.1f}", f"{peak / data:.3f}"]
+    ratio = f"{peak / data:.3f}" if data >= 1e5 else "-"  # memory comes in pages
+    return [*label, f"{data / 1e6:.1f}", f"{peak / 1e6:.1f}", ratio]
 
 
 def _align(header: list[str], rows: list[list[str]]) -> str:
     table = [row + [""] * (len(header) - len(row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     table.insert(1, ["-" * width for width in widths])
-    line = "  ".join(
-        f"{{:{'<' if title in _LEFT_ALIGNED else '>'}{width}}}"
+    gap = "  " if sum(widths) + 2 * (len(widths) - 1) <= WIDTH else " "
+    line = gap.join(
+        f"{{:{'<' if title in (header[0], 'computes', 'mode') else '>'}{width}}}"
         for title, width in zip(header, widths, strict=True)
     )
     return "\n".join(line.format(*row).rstrip() for row in table)

@@ -21,14 +21,10 @@ def neo_hookean_det(xp: ModuleType, x: Any) -> Any:
 class Respelled(BatchedDerivative):
     written_out: Workload
 
-    @property
-    def in_mean(self) -> bool:
-        return False
-
-    def contenders(self, library: str) -> list[Contender]:
+    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library != OURS_PER_SAMPLE:
-            return super().contenders(library)
-        (peer,) = BatchedDerivative(self.written_out).contenders(OURS)
+            return super().contenders(library, dtype) if library in (OURS, "JAX") else []
+        (peer,) = BatchedDerivative(self.written_out).contenders(OURS, dtype)
         return [replace(peer, mode="written out")]
 
 

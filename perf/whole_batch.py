@@ -9,7 +9,7 @@ import numpy as np
 
 from . import peers
 from .batched import BatchedDerivative
-from .case import OURS, OURS_PER_SAMPLE, Contender, Inputs
+from .case import OURS, OURS_PER_SAMPLE, Contender, Inputs, Namespace
 from .workloads import WORKLOADS
 
 
@@ -43,20 +43,21 @@ class LazyHessian:
     def inputs(self, batch: int) -> Inputs:
         return self.per_sample.inputs(batch)
 
-    def contenders(self, library: str) -> list[Contender]:
+    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
             from autodiff import Hessian
 
-            function = partial(self.function, np)
+            function = partial(self.function, Namespace(np, dtype))
             return [Contender("lazy", lambda x: Hessian(function, x, is_batched=True)[:])]
         if library == "PyTorch":
             torch = peers.load_torch()
             leaf = partial(torch.tensor, requires_grad=True)
-            return [Contender("row by row", partial(self._by_rows, torch), leaf)]
-        return self.per_sample.contenders(OURS) if library == OURS_PER_SAMPLE else []
+            function = partial(self.function, Namespace(torch, dtype))
+            return [Contender("row by row", partial(self._by_rows, torch, function), leaf)]
+        return self.per_sample.contenders(OURS, dtype) if library == OURS_PER_SAMPLE else []
 
-    def _by_rows(self, torch: Any, x: Any) -> Any:
-        (slope,) = torch.autograd.grad(self.function(torch, x).sum(), x, create_graph=True)
+    def _by_rows(self, torch: Any, function: Callable[..., Any], x: Any) -> Any:
+        (slope,) = torch.autograd.grad(function(x).sum(), x, create_graph=True)
         rows = [torch.autograd.grad(row.sum(), x, retain_graph=True)[0] for row in slope.unbind(1)]
         return torch.stack(rows, 1).numpy()
 

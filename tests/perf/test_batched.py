@@ -1,8 +1,9 @@
+import numpy as np
 import pytest
 
-from autodiff_perf import machine
+from autodiff_perf import machine, writing
 from autodiff_perf.batched import CASES
-from autodiff_perf.case import OURS
+from autodiff_perf.case import OURS, cast
 from autodiff_perf.memory import measure_memory
 
 
@@ -11,6 +12,18 @@ def test_every_workload_matches_finite_differences(case):
     inputs = case.inputs(37)
     (contender,) = case.contenders(OURS)
     case.check(inputs, contender.bind(inputs)())
+
+
+def test_constants_do_not_promote_float32_samples():
+    for case in CASES:
+        assert case.function(np, "float32")(case.inputs(1)[0][0].astype("f4")).dtype == np.float32
+    inputs = cast(CASES[1].inputs(37), "float32")
+    CASES[1].check(inputs, CASES[1].contenders(OURS, "float32")[0].bind(inputs)())
+
+
+def test_the_floor_writes_every_byte():
+    for size in (1, 65_536, 1_000_003):
+        np.testing.assert_array_equal(writing.writer(size)(), np.ones(size, np.uint8), strict=True)
 
 
 def test_only_the_network_is_left_out_of_the_mean():

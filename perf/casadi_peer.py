@@ -1,0 +1,176 @@
+"""CasADi at its best: scalar expressions, merged, as C that loops over the batch, threaded."""
+
+import ctypes
+import operator
+import os
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from .case import Contender, SkippedError
+
+MOST_INSTRUCTIONS = 10_000
+"""A C compiler's time grows faster than the program, and reaches minutes at twice this."""
+
+_WORTH_COMPILING = 1.1
+"""Times the instructions of the shortest mode."""
+
+_LOOP = """
+void run(const casadi_real* x, casadi_real* y, long long batch, int threads) {{
+  #pragma omp parallel for num_threads(threads) if(batch > 64)
+  for (long long row = 0; row < batch; row++) {{
+    const casadi_real* arg[1] = {{x + row * {inputs}}};
+    casadi_real* res[1] = {{y + row * {outputs}}};
+    casadi_real w[{work} + 1];
+    sample(arg, res, 0, w, 0);
+  }}
+}}
+"""
+
+
+def load() -> ModuleType:
+    import casadi
+
+    if not shutil.which(_compiler()[0]):
+        raise SkippedError(
+            f"there is no C compiler named {_compiler()[0]!r}; install one, or name it in CC"
+        )
+    return casadi
+
+
+def _compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC", "")) or ["cc"]
+
+
+class Entry:
+    """An SX scalar for NumPy's object arrays. A bare one would turn them into CasADi's columns."""
+
+    def __init__(self, expression: Any) -> None:
+        self.expression = expression
+
+    def apply(self, operation: Callable[..., Any], *others: Any) -> Any:
+        if any(isinstance(other, np.ndarray) for other in others):
+            return NotImplemented
+        return Entry(operation(self.expression, *map(_expression, others)))
+
+    def __getattr__(self, name: str) -> Any:
+        """NumPy computes `np.sin(entry)` as `entry.sin()`."""
+        if not isinstance(getattr(np, name, None), np.ufunc):
+            raise AttributeError(name)
+        import casadi
+
+        return partial(self.apply, getattr(casadi, name.replace("arc", "a")))
+
+    def __bool__(self) -> bool:
+        raise TypeError("a symbol has no truth value")
+
+    def __neg__(self) -> Any:
+        return self.apply(operator.neg)
+
+    def __abs__(self) -> Any:
+        return self.fabs()
+
+
+def _add_operator(name: str) -> None:
+    operation = getattr(operator, name)
+    setattr(Entry, f"__{name}__", lambda x, y: x.apply(operation, y))
+    setattr(Entry, f"__r{name}__", lambda x, y: x.apply(lambda a, b: operation(b, a), y))
+
+
+for _name in ("add", "sub", "mul", "truediv", "pow"):
+    _add_operator(_name)
+
+
+def _expression(value: Any) -> Any:
+    return value.expression if isinstance(value, Entry) else float(value)
+
+
+def contenders(
+    function: Callable[[Any], Any], shape: tuple[int, ...], order: int, dtype: str
+) -> list[Contender]:
+    casadi = load()
+    x = casadi.SX.sym("x", int(np.prod(shape)))
+    result = np.asarray(
+        function(np.array([Entry(x[at]) for at in range(x.numel())]).reshape(shape))
+    )
+    y = casadi.cse(casadi.SX(casadi.vertcat(*map(_expression, result.ravel()))))
+    _refuse_if_large(casadi.n_nodes(y))
+    modes = ["forward", "reverse"] if order == 1 else ["symmetric", "fwd(fwd)", "fwd(rev)"]
+    derive = partial(_derive, casadi, x, y)
+    by_size = {derive(mode).n_instructions(): mode for mode in reversed(modes)}
+    _refuse_if_large(min(by_size))
+    return [
+        Contender(mode, _batched(partial(derive, mode), result.shape + shape * order, dtype))
+        for size, mode in by_size.items()
+        if size <= _WORTH_COMPILING * min(by_size)
+    ]
+
+
+def _refuse_if_large(instructions: int) -> None:
+    if instructions > MOST_INSTRUCTIONS:
+        raise SkippedError(
+            f"its program has over {MOST_INSTRUCTIONS:,} instructions, too many to compile quickly"
+        )
+
+
+def _derive(casadi: Any, x: Any, y: Any, mode: str) -> Any:
+    def jacobian(y: Any, forward: bool) -> Any:
+        return casadi.jacobian(y, x, {"allow_forward": forward, "allow_reverse": not forward})
+
+    def hessian(y: Any) -> Any:
+        if mode == "symmetric":
+            return casadi.hessian(y, x)[0]
+        full = jacobian(casadi.cse(jacobian(y, mode == "fwd(fwd)").T), True)
+        return casadi.triu2symm(casadi.triu(full))
+
+    if mode in ("forward", "reverse"):
+        result = jacobian(y, mode == "forward").T  # CasADi stores columns, and NumPy rows
+    else:
+        result = casadi.horzcat(*map(hessian, casadi.vertsplit(y)))
+    return casadi.Function("sample", [x], [casadi.densify(result)], {"cse": True})
+
+
+def _batched(derive: Callable[[], Any], shape: tuple[int, ...], dtype: str) -> Callable[..., Any]:
+    from autodiff import get_num_threads
+
+    threads = get_num_threads()
+    build = cache(lambda: _compile(derive(), dtype, threads))  # so the first call pays
+
+    def call(x: np.ndarray) -> np.ndarray:
+        result = np.empty((len(x), *shape), dtype)
+        build()(x.ctypes.data, result.ctypes.data, len(x), threads)
+        return result
+
+    return call
+
+
+def _compile(sample: Any, dtype: str, threads: int) -> Any:
+    single = dtype == "float32"
+    code = load().CodeGenerator("sample", {"casadi_real": "float" if single else "double"})
+    code.add(sample)
+    loop = _LOOP.format(inputs=sample.nnz_in(0), outputs=sample.nnz_out(0), work=sample.sz_w())
+    # tgmath.h picks sinf for a float. Static functions can be inlined into the loop.
+    source = f"#include <tgmath.h>\n#define CASADI_SYMBOL_EXPORT static\n{code.dump()}{loop}"
+    flags = ["-O3", "-march=native", "-fno-math-errno", "-shared", "-fPIC"]
+    flags += ["-fsingle-precision-constant"] * single + ["-fopenmp"] * (threads > 1)
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        Path(folder, "sample.c").write_text(source)
+        command = [*_compiler(), *flags, "sample.c", "-o", "sample.so", "-lm"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        if done.returncode:
+            reason = done.stderr.strip().partition("\n")[0]
+            raise SkippedError(
+                f"the C compiler failed ({reason}); if it lacks OpenMP, pass --threads 1"
+            )
+        run = ctypes.CDLL(str(Path(folder, "sample.so"))).run
+    run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_longlong, ctypes.c_int]
+    run.restype = None
+    return run

@@ -1,0 +1,43 @@
+"""The floor under any time: allocate a result and write every byte, on our threads."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+_BLOCK_BYTES = 1 << 16
+_BLOCK_NANOSECONDS = 3000
+
+
+@cache
+def _kernel() -> Any:
+    from llvmlite import ir
+    from numba.core import cgutils
+
+    from kernels_numba import jit, parallel
+
+    def emit(job: parallel.Job) -> None:
+        builder, (size, result) = job.builder, job.arguments
+        whole = ir.IntType(64)(_BLOCK_BYTES)
+        with job.blocks() as block:
+            start = builder.mul(block, whole)
+            rest = builder.sub(size, start)
+            length = builder.select(builder.icmp_signed("<", rest, whole), rest, whole)
+            cgutils.memset(builder, builder.gep(result, [start]), length, 1)
+
+    parameters: list[jit.Parameter] = [int, jit.Array(np.dtype(np.uint8), written=True)]
+    return parallel.compile_parallel(f"perf_write_{_BLOCK_BYTES}", parameters, emit)
+
+
+def writer(size: int) -> Callable[[], np.ndarray]:
+    from kernels_numba import pool
+
+    kernel, blocks = _kernel(), -(-size // _BLOCK_BYTES)
+
+    def write() -> np.ndarray:
+        result = np.empty(size, np.uint8)
+        pool.run(kernel, (size, result), blocks, _BLOCK_NANOSECONDS)
+        return result
+
+    return write
