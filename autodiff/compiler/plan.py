@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,25 @@ from autodiff.compiler.regions import (
 )
 from autodiff.compiler.simplify import simplify
 from autodiff.compiler.stencils import open_stencils
-from autodiff.compiler.steps import make_steps
+from autodiff.compiler.steps import Step, make_steps
 from autodiff.core.graph import Graph
 from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
+from autodiff.primitives.structure import reshape_p
 from autodiff.transforms.scan import scan_p
+
+
+def _ownership(graph: Graph, steps: Sequence[Step]) -> Iterator[tuple[bool, bool]]:
+    """For each output, whether its memory is surely its own, and whether it may be."""
+    makers = {node: step for step in steps for node in step.targets}
+    claimed: set[Node] = set()
+    for output in graph.outputs:
+        source = output
+        while source in makers and not makers[source].fused and source.primitive is reshape_p:
+            source = source.operands[0]
+        first = source in makers and source not in claimed
+        claimed.add(source)
+        yield first and makers[source].fused is not None, first and source is output
 
 
 class Plan:
@@ -45,11 +59,9 @@ class Plan:
             )
             for index, step in enumerate(self.steps)
         ]
-        made = {node: step for step in self.steps for node in step.targets}
-        first = {node: position for position, node in reversed(list(enumerate(graph.outputs)))}
         self._outputs = [
-            (slots[node], node in made and first[node] == position, bool(node.shape))
-            for position, node in enumerate(graph.outputs)
+            (slots[node], *flags, bool(node.shape))
+            for node, flags in zip(graph.outputs, _ownership(graph, self.steps), strict=True)
         ]
         self._quiet = any(
             step.fused is None and not step.nodes[0].primitive.view for step in self.steps
@@ -68,11 +80,11 @@ class Plan:
             for source in finished:
                 slots[source] = None
         results = []
-        for slot, made, has_axes in self._outputs:
+        for slot, owned, made, has_axes in self._outputs:
             value = slots[slot]
             if not has_axes:
                 value = value[()]
-            elif not (made and value.base is None and value.flags.c_contiguous):
+            elif not (owned or (made and value.base is None and value.flags.c_contiguous)):
                 value = value.copy()
             results.append(value)
         return results

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import types
 from collections.abc import Sequence
@@ -109,6 +110,36 @@ class Mapped:
         )
 
 
+class _Nested:
+    """Maps over several leading axes. For the compiler they merge, and so all count as rows."""
+
+    def __init__(self, function: Mapped, inner: Mapped | _Nested) -> None:
+        self.function, self.in_axes, self.out_axes, self.size = function, inner.in_axes, 0, None
+        self.depth: int = inner.depth + 1 if isinstance(inner, _Nested) else 2
+        self.innermost: Mapped = inner.innermost if isinstance(inner, _Nested) else inner
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = trees.flatten((args, kwargs))
+        mapped = [at for at, axis in enumerate(self.function.given_axes(structure)) if axis == 0]
+        grids = {getattr(leaves[at], "shape", ())[: self.depth] for at in mapped}
+        if not state.compiling or [len(grid) for grid in grids] != [self.depth]:
+            return self.function(*args, **kwargs)
+        (grid,) = grids
+        for at in mapped:
+            leaves[at] = leaves[at].reshape(math.prod(grid), *leaves[at].shape[self.depth :])
+        args, kwargs = trees.unflatten(structure, leaves)
+        results = self.innermost(*args, **kwargs)
+        return trees.map_leaves(lambda y: y.reshape(*grid, *y.shape[1:]), results)
+
+
+def _maps_first_axes(mapped: Mapped | _Nested) -> bool:
+    given = set(trees.flatten(mapped.in_axes)[0])
+    return given == {0} and mapped.out_axes == 0 and mapped.size is None
+
+
 def _is_numeric_array(leaf: Any) -> bool:
     return isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fiub"
 
@@ -131,4 +162,8 @@ def vmap(
     `in_axes` and `out_axes` give each array's batch axis, or None for one that all samples share.
     They nest like the arguments and the result, and one entry may stand for a whole container.
     """
-    return named_after(fun, Mapped(accept(fun, "vmap"), in_axes, out_axes, axis_size))
+    mapped = Mapped(accept(fun, "vmap"), in_axes, out_axes, axis_size)
+    if isinstance(fun, Mapped | _Nested) and fun.in_axes == mapped.in_axes:  # noqa: SIM102
+        if _maps_first_axes(fun) and _maps_first_axes(mapped):
+            return named_after(fun, _Nested(mapped, fun))
+    return named_after(fun, mapped)

@@ -109,6 +109,10 @@ PROGRAMS = {
         [(40, 600), (600, 30)],
     ),
     "nested_maps": (vmap(vmap(hessian(rosenbrock))), [(30, 41, 3)]),
+    "three_maps": (
+        vmap(vmap(vmap(np.outer, (0, None)), (0, None)), (0, None)),
+        [(9, 1, 400, 3), (2,)],
+    ),
     "dense_jacobian": (jacfwd(lambda x: np.sin(x) * np.sum(x * x)), [(120,)]),
     "aliases": (lambda x: (x, x, x.T, np.ones(3), 2.0, x[:0] * 2 + 1), [(4, 5)]),
     "counts": (lambda x: np.sum(x * x > 0.25, axis=0), [(9000, 2)]),
