@@ -22,6 +22,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.memory and getattr(options, flag):
             parser.error(f"--{flag} applies to times; leave out it or --memory")
     os.environ["AUTODIFF_CACHE"] = "off"  # so that first calls are cold
+    # By default an OpenMP thread spins for milliseconds, even on the core that the thread it awaits
+    # needs. That made PyTorch and CasADi look up to a hundred times slower than they are.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
     machine.limit_threads(threads)
 
     # Only now, since NumPy's BLAS counts the cores when it is imported.
@@ -52,7 +55,7 @@ def _make_parser() -> argparse.ArgumentParser:
         nargs="*",
         metavar="WORKLOAD",
         help="a name from --list, a group (small, networks, programs, eager, lazy, linalg, "
-        "startup), or your own file.py:function (default: every group)",
+        "startup, all), or your own file.py:function (default: small networks programs)",
     )
     add("--list", action="store_true", help="name the workloads and exit")
     add(

@@ -15,8 +15,9 @@ WIDTH = 100
 
 
 def setting(run: Run) -> str:
-    software = ", ".join(f"{name} {number}" for name, number in run.software.items())
-    return f"{run.hardware['processor']}; threads: {run.hardware['threads']}\n{wrap(software)}"
+    ours, python, *rest = (f"{name} {number}" for name, number in run.software.items())
+    hardware = f"{run.hardware['processor']}; threads: {run.hardware['threads']}"
+    return wrap(f"{hardware}; {ours}, {python}\n{', '.join(rest)}")
 
 
 def wrap(text: str) -> str:

@@ -36,6 +36,8 @@ GROUPS: dict[str, Sequence[Case]] = {
     "startup": [startup.CASE],
 }
 CASES = {case.name: case for group in GROUPS.values() for case in group}
+GROUPS["default"] = [*GROUPS["small"], *GROUPS["networks"], *GROUPS["programs"]]
+GROUPS["all"] = list(CASES.values())
 
 
 class Benchmark:
@@ -82,7 +84,7 @@ class Benchmark:
                 plot.draw(run).savefig(options.plot, dpi=130)
             except OSError as error:
                 problems.append(f"--plot could not write {options.plot}: {error}")
-        for problem in problems:
+        for problem in dict.fromkeys(problems):
             print(problem, file=sys.stderr)
         return 1 if problems else status
 
@@ -160,7 +162,7 @@ def _choose_peers(names: Sequence[str] | None) -> list[peers.Peer]:
 
 def _choose_cases(options: Namespace, dtypes: Sequence[str]) -> list[Case]:
     cases: list[Case] = []
-    for name in dict.fromkeys(options.workloads):
+    for name in dict.fromkeys(options.workloads or ["default"]):
         if name in CASES or name in GROUPS:
             cases += GROUPS.get(name) or [CASES[name]]
         elif ":" in name or name.endswith(".py"):
@@ -177,7 +179,7 @@ def _choose_cases(options: Namespace, dtypes: Sequence[str]) -> list[Case]:
         for flag in ("derivative", "shape", "range"):
             if getattr(options, flag) is not None:
                 raise UsageError(f"--{flag} describes your own function; name a file.py:function")
-    if options.memory and startup.CASE in cases:
+    if options.memory and startup.CASE in cases and "all" not in options.workloads:
         raise UsageError(f"{startup.CASE.name} measures only time; leave out --memory")
-    cases = cases or [each for each in CASES.values() if not options.memory or each != startup.CASE]
+    cases = [case for case in cases if not options.memory or case is not startup.CASE]
     return list({case.name: case for case in cases}.values())

@@ -80,9 +80,10 @@ def bench(monkeypatch, tmp_path):
     monkeypatch.setattr(machine, "start_compiler", lambda: None)
     monkeypatch.setattr(speed, "writer", lambda size: lambda: clock.advance("write", 0.00025))
     monkeypatch.setenv("AUTODIFF_CACHE", "somewhere")
+    monkeypatch.setenv("GOMP_SPINCOUNT", "3000")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(peers, "PEERS", [rival])
-    monkeypatch.setattr(run, "GROUPS", {"pair": cases[:2]})
+    monkeypatch.setattr(run, "GROUPS", {"pair": cases[:2], "default": cases})
     monkeypatch.setattr(run, "CASES", {case.name: case for case in cases})
     return SimpleNamespace(clock=clock, limits=limits)
 
