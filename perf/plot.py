@@ -84,7 +84,7 @@ def _draw_scaling(axes: Any, series: dict[str, Sequence[Speed]]) -> None:
         style = "os"[number // 10 % 2] + ("--" if results[0].dtype == "float32" else "-")
         axes.plot(*zip(*points, strict=True), style, color=f"C{number}", markersize=4, label=label)
     axes.set(xscale="log", yscale="log", xlabel="batch", ylabel="our nanoseconds per sample")
-    axes.set_title("A level line: time grows in proportion to the batch", fontsize=10)
+    axes.set_title("Scaling (time in proportion to the batch would be level)", fontsize=10)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.get_major_locator().set_params(subs=(1, 2, 5))
     axes.yaxis.set_major_formatter("{x:,g}")
