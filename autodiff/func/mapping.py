@@ -38,7 +38,7 @@ class Mapped:
 
     def __init__(self, function: Function, in_axes: Any, out_axes: Any, size: int | None) -> None:
         self.function, self.out_axes, self.size = function, out_axes, size
-        self.in_axes = tuple(in_axes) if isinstance(in_axes, list) else in_axes
+        self.in_axes: Any = tuple(in_axes) if isinstance(in_axes, list) else in_axes
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
