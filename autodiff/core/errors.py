@@ -26,11 +26,16 @@ _LIBRARIES = tuple(
 )
 
 
-def user_line() -> str:
-    """`file:line` of the innermost call from outside this library and NumPy."""
+def user_frame() -> FrameType | None:
+    """The innermost call from outside this library and NumPy."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame = frame.f_back
+    return frame
+
+
+def user_line() -> str:
+    frame = user_frame()
     return "unknown line" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 

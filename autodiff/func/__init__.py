@@ -5,6 +5,7 @@ from autodiff.func.jacobians import hessian, jacfwd, jacobian, jacrev
 from autodiff.func.loops import scan
 from autodiff.func.mapping import vmap
 from autodiff.func.products import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
+from autodiff.tracing.traceable import traceable
 
 __all__ = [
     "grad",
@@ -17,6 +18,7 @@ __all__ = [
     "jvp",
     "scan",
     "stop_gradient",
+    "traceable",
     "value_and_grad",
     "vjp",
     "vmap",

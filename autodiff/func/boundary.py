@@ -15,6 +15,7 @@ from autodiff.core.node import Node
 from autodiff.core.state import setting, state
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
+from autodiff.tracing.traceable import for_transform
 
 Function = Callable[..., Any]
 Wrapper = TypeVar("Wrapper")
@@ -27,7 +28,7 @@ def accept(function: Any, transform: str) -> Function:
             f"{transform} takes a function, but got {type(function).__name__}. "
             f"Write {transform}(f), not {transform}(f(x))."
         )
-    return function
+    return for_transform(function)
 
 
 def named_after(function: Function, wrapper: Wrapper) -> Wrapper:

@@ -8,7 +8,8 @@ import numpy as np
 
 from autodiff.core.machine import Machine
 from autodiff.core.node import Node
-from autodiff.primitives.elementwise import elementwise, unchanged
+from autodiff.core.primitive import Primitive
+from autodiff.primitives.elementwise import elementwise
 
 
 def _check(condition: Any, x: Any, error: type[Exception], message: str) -> Any:
@@ -22,5 +23,10 @@ def _lower(machine: Machine, node: Node, condition: Any, x: Any) -> Any:
     return machine.move(lambda cells: np.broadcast_to(cells, node.shape), x)
 
 
-check = elementwise("check", _check, partials=[None, unchanged], lower=_lower)
+def _checked_too(tangent: Node, x: Node, error: type[Exception], message: str) -> Node:
+    """A derivative is often computed without the value, and must fail where that would."""
+    return check(x, tangent, error=error, message=message)
+
+
+check: Primitive = elementwise("check", _check, partials=[None, _checked_too], lower=_lower)
 """(condition, x, error=, message=): x, but raises `error(message)` unless the condition holds."""

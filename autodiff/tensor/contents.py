@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 import sys
+import threading
+from collections.abc import Callable
 import weakref
 from typing import Any
 
@@ -24,6 +26,14 @@ _KEEP_TENSORS = (
     "Wrap code that was written for plain arrays in autodiff.func.traceable."
 )
 _BRANCH = "Use np.where instead of branching, or wrap the function in autodiff.func.traceable."
+
+
+class _Branching(threading.local):
+    decide: Callable[[Node], bool | None] | None = None
+    """Inside a traceable function, chooses the way of an `if` on a node that has no value."""
+
+
+branching = _Branching()
 
 
 class Contents(Handle):
@@ -157,7 +167,19 @@ class Contents(Handle):
                 f"The truth value of a tensor of shape {self.shape} is ambiguous. Use np.any or "
                 "np.all, or select entries with np.where."
             )
-        return bool(as_boolean(self).require_value("An `if`, `while` or bool()", _BRANCH))
+        node = as_boolean(self)
+        decision = branching.decide and branching.decide(node)
+        if decision is None:
+            return bool(node.require_value("An `if`, `while` or bool()", _BRANCH))
+        return decision
+
+    @property
+    def _numba_type_(self) -> None:
+        """Numba asks for this of an argument that it does not know."""
+        raise TraceError(
+            f"{user_line()}: a compiled Numba function cannot take a tensor. Wrap the function that "
+            "calls it in autodiff.func.traceable, or pass t.numpy() if no derivative is needed."
+        )
 
     def __repr__(self) -> str:
         node = self.node

@@ -1,0 +1,1 @@
+"""Running code that was written for plain arrays on tensors: other names, and every path."""
