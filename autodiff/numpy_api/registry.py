@@ -23,6 +23,7 @@ REMEDY = (
     "Write it with supported operations, give it a derivative with autodiff.func.custom_jvp, or "
     "call it on t.numpy() if no derivative is needed."
 )
+_TRACEABLE = "Wrap the function that calls it in autodiff.func.traceable."
 _UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "subok": True}
 
 
@@ -108,8 +109,13 @@ def find(original: Any) -> Implementation:
         found = Implementation(original, SCIPY_UFUNCS[original.__name__], False, None)
         IMPLEMENTATIONS[original] = found
     if found is None:
-        raise UnsupportedError(f"{name_of(original)} is not supported on tensors. {REMEDY}")
+        remedy = _TRACEABLE if _traceable_helps(original) else REMEDY
+        raise UnsupportedError(f"{name_of(original)} is not supported on tensors. {remedy}")
     return found
+
+
+def _traceable_helps(original: Any) -> bool:
+    return original is np.apply_along_axis or type(original).__name__ == "DUFunc"
 
 
 def _is_scipys(original: Any) -> bool:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import sys
 import threading
-from collections.abc import Callable
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,11 @@ from autodiff.transforms.path import is_leaf
 _KEEP_TENSORS = (
     "Join tensors with np.stack instead of np.array, and use NumPy's functions instead of math's. "
     "Wrap code that was written for plain arrays in autodiff.func.traceable."
+)
+STILL_PLAIN = (
+    "This code is out of traceable's reach: a library's routine, or an array that came from "
+    "integers or from a library's object. Pass such an array through np.asarray(a, float) first, "
+    "and give a routine a derivative with autodiff.func.custom_jvp."
 )
 _BRANCH = "Use np.where instead of branching, or wrap the function in autodiff.func.traceable."
 
@@ -123,16 +128,36 @@ class Contents(Handle):
         remedy = "Return the tensor from the function, and read the result."
         return np.array(self.node.require_value(".numpy()", remedy), order="C")
 
-    def item(self, *index: Any) -> Any:
-        return self.node.require_value(".item()", _KEEP_TENSORS).item(*index)
+    def item(self: Any, *index: Any) -> Any:
+        if not self._stays_tensor():
+            return self._numbers(".item()").item(*index)
+        positions = np.arange(self.size).reshape(self.shape)
+        entry = self.reshape(-1)[positions.item(*index)]
+        entry.weak = True
+        return entry
 
-    def tolist(self) -> Any:
-        return self.node.require_value(".tolist()", "Use list(t), which gives tensors.").tolist()
+    def tolist(self: Any) -> Any:
+        if not self._stays_tensor():
+            return self._numbers(".tolist()").tolist()
+        return [row.tolist() for row in self] if self.shape else self.item()
+
+    def _stays_tensor(self) -> bool:
+        """In a traceable function, a 0-d tensor stands for a Python float that is no constant."""
+        node = self.node
+        varies = node.live or node.scope is not None
+        return branching.decide is not None and varies and node.dtype.kind == "f"
+
+    def _numbers(self, purpose: str) -> Any:
+        """Outside a transform, this is how a loss is read, and no derivative is expected of it."""
+        if state.depth:
+            return self._plain(purpose)
+        return self.node.require_value(purpose, _KEEP_TENSORS)
 
     def _plain(self, purpose: str) -> Any:
         """The value, unless handing it out would lose a derivative."""
         node = self.node
         remedy = f"{_KEEP_TENSORS} Where a value is known, .numpy() gives it without a derivative."
+        remedy = STILL_PLAIN if branching.decide else remedy
         value = node.require_value(purpose, remedy)
         if node.live and state.recording:
             raise TraceError(f"{user_line()}: {purpose} would drop a tensor's derivative. {remedy}")
@@ -151,7 +176,10 @@ class Contents(Handle):
 
     def __int__(self) -> int:
         # An integer is piecewise constant, so it has no derivative to lose.
-        return int(self.node.require_value("int()", "Use .astype(int), which gives a tensor."))
+        remedy = "Use .astype(int), which gives a tensor, as int() does in autodiff.func.traceable."
+        return int(self.node.require_value("int()", remedy))
+
+    __trunc__ = __int__
 
     def __index__(self) -> int:
         if self.shape or self.dtype.kind != "i":
@@ -177,8 +205,9 @@ class Contents(Handle):
     def _numba_type_(self) -> None:
         """Numba asks for this of an argument that it does not know."""
         raise TraceError(
-            f"{user_line()}: a compiled Numba function cannot take a tensor. Wrap the function that "
-            "calls it in autodiff.func.traceable, or pass t.numpy() if no derivative is needed."
+            f"{user_line()}: a compiled Numba function cannot take a tensor. Wrap the function "
+            "that calls it in autodiff.func.traceable (which cannot enter @guvectorize or "
+            "@jitclass), or pass t.numpy() if no derivative is needed."
         )
 
     def __repr__(self) -> str:

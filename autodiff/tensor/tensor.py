@@ -34,6 +34,7 @@ from autodiff.numpy_api.registry import (
 from autodiff.primitives.identity import identity
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import access, entries
+from autodiff.tensor.contents import STILL_PLAIN, branching
 from autodiff.tensor.flat import Flat
 from autodiff.tensor.gradients import Differentiable
 from autodiff.tensor.storage import Storage, View
@@ -129,6 +130,8 @@ def _plain_option(option: Any) -> Any:
 
 
 def _check_target(action: str, target: Any) -> None:
+    if not isinstance(target, Tensor) and branching.decide:
+        raise TraceError(f"{user_line()}: {action} would write into a plain array. {STILL_PLAIN}")
     if not isinstance(target, Tensor):
         raise TraceError(
             f"{user_line()}: {action} would write a tensor into a plain array, and drop its "

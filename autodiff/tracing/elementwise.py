@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import Graph
 from autodiff.core.node import Scope
 from autodiff.core.state import setting, state
-from autodiff.numpy_api.convert import as_node, is_weak
+from autodiff.numpy_api.convert import as_node, astype
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import wrap
@@ -16,24 +21,60 @@ from autodiff.tracing.paths import Explorer
 from autodiff.transforms.batching import map_graph
 
 
-def over_entries(function: Callable[..., Any], explorer: Explorer) -> Callable[..., Any]:
-    def mapped(*args: Any) -> Any:
-        nodes = list(map(as_node, args))
-        shape = common_shape(*(node.shape for node in nodes))
-        if not shape:
-            return function(*args)
-        columns = {at: broadcast(node, shape) for at, node in enumerate(nodes) if node.shape}
-        with (
-            Scope("a vectorised function") as scope,
-            setting(recording=True, depth=state.depth + 1),
-        ):
-            inputs = {at: scope.input((), x.dtype, x.live) for at, x in columns.items()}
-            entries = [
-                wrap(inputs[at], is_weak(x)) if at in inputs else x for at, x in enumerate(args)
-            ]
-            result = explorer.merge(explorer.explore(lambda: function(*entries), lambda: None))
-            graph = Graph(list(inputs.values()), [as_node(result)])
-        flat = [reshape(column, (column.size,)) for column in columns.values()]
-        return wrap(reshape(map_graph(graph, flat, flat[0].size)[0], shape))
+def _map(function: Callable[..., Any], args: Sequence[Any], explorer: Explorer) -> Any:
+    nodes = list(map(as_node, args))
+    shape = common_shape(*(node.shape for node in nodes))
+    if not shape:
+        return function(*args)
+    columns = {at: broadcast(node, shape) for at, node in enumerate(nodes) if node.shape}
+    with Scope("a vectorised function") as scope, setting(recording=True, depth=state.depth + 1):
+        inputs = {at: scope.input((), x.dtype, x.live) for at, x in columns.items()}
+        entries = [wrap(inputs[at]) if at in inputs else x for at, x in enumerate(args)]
+        result = explorer.merge(explorer.explore(lambda: function(*entries), lambda: None))
+        leaves, nesting = trees.flatten(result)
+        graph = Graph(list(inputs.values()), list(map(as_node, leaves)))
+    flat = [reshape(column, (column.size,)) for column in columns.values()]
+    results = map_graph(graph, flat, flat[0].size)
+    return trees.unflatten(nesting, [wrap(reshape(each, shape)) for each in results])
 
-    return mapped
+
+def like_numba(function: Callable[..., Any], explorer: Explorer) -> Callable[..., Any]:
+    """What `numba.vectorize` makes of a function: a ufunc, which takes `out` after its inputs."""
+    count = inspect.unwrap(function).__code__.co_argcount
+
+    def ufunc(*args: Any, out: Any = None) -> Any:
+        if len(args) == count + 1:
+            out, args = args[-1], args[:-1]
+        result = _map(function, args, explorer)
+        if out is None:
+            return result
+        out[...] = result
+        return out
+
+    return ufunc
+
+
+def like_numpy(
+    function: Callable[..., Any], options: np.vectorize, explorer: Explorer
+) -> Callable[..., Any]:
+    """What `np.vectorize` makes of a function."""
+
+    def vectorized(*args: Any, **kwargs: Any) -> Any:
+        if options.signature is not None:
+            raise UnsupportedError("np.vectorize takes no signature= here. Use autodiff.func.vmap.")
+        given: dict[Any, Any] = {**dict(enumerate(args)), **kwargs}
+        keys = [key for key in given if key not in options.excluded]
+
+        def of_entries(*entries: Any) -> Any:
+            values = given | dict(zip(keys, entries, strict=True))
+            positional = [values.pop(at) for at in range(len(args))]
+            return function(*positional, **values)
+
+        result = _map(of_entries, [given[key] for key in keys], explorer)
+        if options.otypes is None:
+            return result
+        parts = result if isinstance(result, tuple) else (result,)
+        cast = [wrap(astype(x, kind)) for x, kind in zip(parts, options.otypes, strict=True)]
+        return tuple(cast) if isinstance(result, tuple) else cast[0]
+
+    return vectorized

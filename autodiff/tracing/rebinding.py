@@ -5,54 +5,35 @@ One `Converter` serves one run of a traceable function, so threads share nothing
 
 from __future__ import annotations
 
-import abc
 import builtins
 import copy
 import functools
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, MutableSequence
 from typing import Any
 
 import numpy as np
 
+from autodiff.core import trees
+from autodiff.core.errors import TraceError
 from autodiff.tensor import Tensor
-from autodiff.tracing.elementwise import over_entries
+from autodiff.tracing.elementwise import like_numba, like_numpy
+from autodiff.tracing.origins import can_extend, is_transform, is_users, numba_source, package_of
 from autodiff.tracing.paths import Explorer
-from autodiff.tracing.state import Ledger
-from autodiff.tracing.substitutes import BUILTINS, as_tensor, substitute
+from autodiff.tracing.state import Ledger, version
+from autodiff.tracing.substitutes import BUILTINS, as_tensor, is_constant, substitute
 
-_LIBRARIES = {"autodiff", "kernels_numba", "matplotlib", "numba", "numpy", "pandas", "scipy"}
+_READ_DIRECTLY = ("__import__", "getattr", "iter", "reversed")  # by the interpreter, from C
 _ATOMS = {bool, int, float, complex, str, bytes, range, slice, type(None)}
-
-
-def _package(thing: Any) -> str:
-    return str(getattr(thing, "__module__", None) or "").partition(".")[0]
-
-
-def _is_users(thing: Any) -> bool:
-    """A user's own `code.py` or `profile.py` is not the standard library's."""
-    package = _package(thing)
-    if package not in sys.stdlib_module_names:
-        return package not in _LIBRARIES
-    path = getattr(sys.modules.get(package), "__file__", None)
-    return bool(path) and not str(path).startswith(sys.base_prefix)
-
-
-def numba_source(function: Any) -> tuple[Any, bool] | None:
-    """The Python function behind `@njit` or `@vectorize`, and whether it is for each entry."""
-    if _package(type(function)) != "numba":
-        return None
-    if hasattr(function, "py_func"):
-        return function.py_func, False
-    return (function.__wrapped__, True) if type(function).__name__ == "DUFunc" else None
 
 
 class _Globals(dict[str, Any]):
     """A function's globals, converted as they are read."""
 
     def __init__(self, converter: Converter, original: dict[str, Any]) -> None:
-        super().__init__(__builtins__=converter.builtins, __name__=original.get("__name__"))
+        fallback = _Builtins(self, converter.builtins)
+        super().__init__(__builtins__=fallback, __name__=original.get("__name__"))
         self.update(
             {name: original[name] for name in ("__package__", "__spec__") if name in original}
         )
@@ -60,6 +41,17 @@ class _Globals(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         return self.converter(self.original[name])
+
+
+class _Builtins(dict[str, Any]):
+    """A class body skips `_Globals.__missing__`, and so looks for the globals here."""
+
+    def __init__(self, names: _Globals, builtins: dict[str, Any]) -> None:
+        super().__init__({name: builtins[name] for name in _READ_DIRECTLY})
+        self._names, self._builtins = names, builtins
+
+    def __missing__(self, name: str) -> Any:
+        return self._names[name] if name in self._names.original else self._builtins[name]
 
 
 class _Module:
@@ -74,6 +66,10 @@ class _Module:
         setattr(self._original, name, value)
 
 
+class _Namespace:
+    """A `SimpleNamespace` that can be given its dictionary."""
+
+
 class Converter:
     """Maps an object to what stands for it in this run, which is often the object itself."""
 
@@ -81,6 +77,8 @@ class Converter:
         self.ledger, self._explorer = ledger, explorer
         self._known: dict[int, tuple[Any, Any]] = {}
         self._globals: dict[int, _Globals] = {}
+        self._write_backs: list[Callable[[], None]] = []
+        self._arrays: list[tuple[np.ndarray, Tensor]] = []
         self.builtins = BUILTINS | {
             "__import__": lambda *a, **k: self(builtins.__import__(*a, **k))
         }
@@ -92,12 +90,42 @@ class Converter:
         return self._remember(thing, self._convert(thing)) if known is None else known[1]
 
     def publish(self) -> None:
-        """Assignments to globals went to our copies of them."""
+        """Pass on what was assigned to our copies. Only the user's float arrays never change."""
         for names in self._globals.values():
-            stored = {name: names[name] for name in names.keys() - names.own}
+            stored = {name: self._original(names[name]) for name in names.keys() - names.own}
             if stored:
                 self.ledger.watch(names.original)
                 names.original.update(stored)
+        for write_back in self._write_backs:
+            write_back()
+        for array, tensor in self._arrays:
+            if version(tensor) and any(
+                other is not array and np.shares_memory(array, other) for other, _ in self._arrays
+            ):
+                raise TraceError(
+                    f"A traceable function wrote to an array of shape {array.shape} that shares "
+                    "memory with another, but it has a copy of each. Take the views inside it."
+                )
+
+    def require_delivered(self, arguments: Any, result: Any) -> None:
+        """Raise if the caller will look for the result in a plain array, which stays as it was."""
+        results, passed = trees.flatten(result)[0], set(map(id, trees.flatten(arguments)[0]))
+        for array, tensor in self._arrays:
+            if not version(tensor) or any(each is tensor for each in results):
+                continue
+            if not results or (id(array) in passed and not _called_by_transform()):
+                raise TraceError(
+                    f"A traceable function wrote to a plain array of shape {array.shape} of its "
+                    "caller's, which cannot hold a derivative. Return the array, or wrap the "
+                    "function that makes it in autodiff.func.traceable too."
+                )
+
+    def _original(self, value: Any) -> Any:
+        """What to leave in the user's own state in place of `value`."""
+        if id(value) in self._known:
+            return self._known[id(value)][0]
+        is_array = isinstance(value, Tensor) and is_constant(value)
+        return value.numpy()[()] if is_array else value
 
     def _remember(self, thing: Any, converted: Any) -> Any:
         self._known[id(thing)] = self._known[id(converted)] = thing, converted
@@ -105,35 +133,57 @@ class Converter:
 
     def _convert(self, thing: Any) -> Any:
         if isinstance(thing, Tensor | np.ndarray):
-            return self.ledger.watch_array(as_tensor(thing), thing)
+            tensor = as_tensor(thing)
+            if tensor is not thing:
+                self._arrays.append((thing, tensor))  # type: ignore[arg-type]
+            return self.ledger.watch_array(tensor, thing)
         if isinstance(thing, types.ModuleType):
             return _Module(self, thing)
-        if (source := numba_source(thing)) or isinstance(thing, np.vectorize):
-            function, each_entry = source or (thing.pyfunc, True)
-            return over_entries(self(function), self._explorer) if each_entry else self(function)
-        if isinstance(thing, types.FunctionType) and (_is_users(thing) or _is_transform(thing)):
+        if source := numba_source(thing):
+            function = self(source[0])
+            return like_numba(function, self._explorer) if source[1] else function
+        if isinstance(thing, np.vectorize):
+            return like_numpy(self(thing.pyfunc), thing, self._explorer)
+        if thing is np.vectorize:
+            return self._numpy_vectorize
+        if package_of(thing) == "numba" and getattr(thing, "__name__", "") == "vectorize":
+            return self._numba_vectorize
+        if package_of(type(thing)) == "numba" and isinstance(thing, MutableSequence | Mapping):
+            return self(dict(thing) if isinstance(thing, Mapping) else list(thing))
+        if isinstance(thing, types.FunctionType) and (is_users(thing) or is_transform(thing)):
             return self._function(thing)
         if isinstance(thing, types.MethodType):
             return types.MethodType(self(thing.__func__), self(thing.__self__))
         if isinstance(thing, functools.partial):
             return functools.partial(self(thing.func), *self(thing.args), **self(thing.keywords))
-        if isinstance(thing, tuple | list | dict | set | types.SimpleNamespace):
+        if isinstance(thing, tuple | list | dict | set):
             return self._container(thing)
-        if isinstance(thing, type) and _can_extend(thing):
+        if isinstance(thing, type) and can_extend(thing):
             return self._class(thing)
-        if _can_extend(type(thing)):
+        if isinstance(thing, types.SimpleNamespace):
+            return self._namespace(thing)
+        if can_extend(type(thing)):
             return self._instance(thing)
-        if _package(type(thing)) == "autodiff" and callable(getattr(thing, "function", None)):
+        if package_of(type(thing)) == "autodiff" and callable(getattr(thing, "function", None)):
             twin = object.__new__(type(thing))
             vars(twin).update(vars(thing), function=self(thing.function))
             return twin
         return substitute(thing)
 
+    def _numpy_vectorize(self, pyfunc: Any = None, *args: Any, **options: Any) -> Any:
+        if pyfunc is None:
+            return functools.partial(self._numpy_vectorize, **options)
+        return like_numpy(pyfunc, np.vectorize(pyfunc, *args, **options), self._explorer)
+
+    def _numba_vectorize(self, function: Any = None, **options: Any) -> Any:
+        is_given = isinstance(function, types.FunctionType)
+        return like_numba(function, self._explorer) if is_given else self._numba_vectorize
+
     def _function(self, function: types.FunctionType) -> Callable[..., Any]:
         names = function.__globals__
         if isinstance(names, _Globals):  # it was defined inside another traceable function
             names = names.original
-        if not _is_transform(function):
+        if not is_transform(function):
             if id(names) not in self._globals:
                 self._globals[id(names)] = _Globals(self, names)
             names = self._globals[id(names)]
@@ -148,12 +198,23 @@ class Converter:
         # Filled last, since a function can be in its own closure.
         for cell, original in zip(cells, originals, strict=True):
             if cell is not original:
-                cell.cell_contents = self(original.cell_contents)
+                self._mirror(original, cell, "cell_contents", self(original.cell_contents))
         twin.__defaults__, twin.__kwdefaults__ = (
             self(function.__defaults__),
             self(function.__kwdefaults__),
         )
         return result
+
+    def _mirror(self, original: Any, twin: Any, name: str, value: Any) -> None:
+        """Set an attribute of `twin`. If the run assigns to it, `original` follows afterwards."""
+        object.__setattr__(twin, name, value)
+
+        def write_back() -> None:
+            now = object.__getattribute__(twin, name)
+            if now is not value:
+                object.__setattr__(original, name, self._original(now))
+
+        self._write_backs.append(write_back)
 
     def _cell(
         self, cell: types.CellType, name: str, function: types.FunctionType
@@ -166,15 +227,11 @@ class Converter:
             except ValueError:  # not yet assigned
                 content = None
             same = type(content) in _ATOMS or name == "__class__"
-            same = same or (_is_transform(function) and not callable(content))
+            same = same or (is_transform(function) and not callable(content))
             self._remember(cell, cell if same else types.CellType())
         return self._known[id(cell)][1]
 
     def _container(self, thing: Any) -> Any:
-        if isinstance(thing, types.SimpleNamespace):
-            return (
-                type(thing)(**self(vars(thing))) if self(vars(thing)) is not vars(thing) else thing
-            )
         self._remember(thing, thing)  # it may hold itself
         self.ledger.watch(thing)
         entries = list(thing.values() if isinstance(thing, dict) else thing)
@@ -189,6 +246,28 @@ class Converter:
             thing if isinstance(thing, dict) else range(len(thing)), converted, strict=True
         ):
             twin[key] = entry
+        self.ledger.watch(twin)
+
+        def write_back() -> None:
+            if isinstance(twin, list):
+                thing[:] = map(self._original, twin)
+                return
+            thing.update({key: self._original(entry) for key, entry in twin.items()})
+            for key in keys - twin.keys():
+                del thing[key]
+
+        def write_back_if_edited() -> None:
+            now = list(twin.values() if isinstance(twin, dict) else twin)
+            if list(map(id, now)) != list(map(id, converted)):
+                write_back()
+
+        keys = set(thing) if isinstance(thing, dict) else set()
+        self._write_backs.append(write_back_if_edited)
+        return twin
+
+    def _namespace(self, thing: types.SimpleNamespace) -> Any:
+        twin = self._remember(thing, _Namespace())
+        twin.__dict__ = self(vars(thing))
         return twin
 
     def _class(self, original: Any) -> type:
@@ -196,7 +275,7 @@ class Converter:
         members: dict[str, Any] = {"__slots__": (), "__traceable_original__": original}
         members["__module__"], members["__qualname__"] = original.__module__, original.__qualname__
         members["__getattribute__"] = lambda twin, name: self._attribute(original, twin, name)
-        parents = [self(base) for base in original.__bases__ if _can_extend(base)]
+        parents = [self(base) for base in original.__bases__ if can_extend(base)]
         twin = self._remember(
             original, type(original)(original.__name__, (original, *parents), members)
         )
@@ -205,11 +284,18 @@ class Converter:
                 setattr(twin, name, type(member)(self(member.__func__)))
             elif isinstance(member, property):
                 setattr(twin, name, property(*map(self, (member.fget, member.fset, member.fdel))))
-            elif isinstance(member, types.FunctionType | np.ndarray) and name != "__getattribute__":
-                setattr(twin, name, self(member))
+            elif isinstance(member, functools.cached_property):
+                cached = functools.cached_property(self(member.func))
+                cached.__set_name__(twin, name)
+                setattr(twin, name, cached)
+            elif isinstance(member, types.FunctionType) or numba_source(member):
+                if name != "__getattribute__":
+                    setattr(twin, name, self(member))
+            elif not (name.startswith("__") or name == "_abc_impl" or hasattr(member, "__get__")):
+                setattr(twin, name, staticmethod(self(member)))  # it must not bind, as before
         return twin
 
-    def _attribute(self, original: type, twin: Any, name: str) -> Any:
+    def _attribute(self, original: Any, twin: Any, name: str) -> Any:
         found = original.__getattribute__(twin, name)
         # A tensor or a container may have been made during the run, and is no state from before it.
         is_done = name.startswith("__") or isinstance(found, Tensor | types.MethodType)
@@ -225,27 +311,27 @@ class Converter:
         if hasattr(thing, "__dict__"):
             self.ledger.watch(vars(thing))
             object.__setattr__(twin, "__dict__", vars(thing))
+            self._write_backs.append(functools.partial(self._tidy, vars(thing), dict(vars(thing))))
         for kind in type(thing).__mro__:
             for name, slot in vars(kind).items():
                 if isinstance(slot, types.MemberDescriptorType) and hasattr(thing, name):
-                    slot.__set__(twin, slot.__get__(thing))
+                    self._mirror(thing, twin, name, slot.__get__(thing))
         self._remember(thing, twin)
         for value in list(getattr(thing, "__dict__", {}).values()):
             if isinstance(value, Tensor):
                 self(value)
         return twin
 
+    def _tidy(self, attributes: dict[str, Any], before: dict[str, Any]) -> None:
+        """`self.work += x` and a cache filled on first use would leave tensors behind."""
+        for name, value in list(attributes.items()):
+            if value is not before.get(name):
+                attributes[name] = self._original(value)
 
-def _is_transform(function: types.FunctionType) -> bool:
-    """Whether it is what `grad` or its kin returned, and holds a user's function in its closure."""
-    return str(function.__globals__.get("__name__")).startswith("autodiff.func")
 
-
-def _can_extend(kind: type) -> bool:
-    """Whether it is a user's class that does not notice a subclass."""
-    hooked = any("__init_subclass__" in vars(base) and _is_users(base) for base in kind.__mro__)
-    ordinary = type(kind) in (type, abc.ABCMeta) and not issubclass(kind, BaseException)
-    is_twin = "__traceable_original__" in vars(kind)
-    return (
-        ordinary and _is_users(kind) and not (hooked or is_twin) and bool(kind.__flags__ & 1 << 10)
-    )
+def _called_by_transform() -> bool:
+    """Whether the traceable function's caller is ours, and so reads only what it returns."""
+    frame: Any = sys._getframe(1)
+    while frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).startswith("autodiff.")

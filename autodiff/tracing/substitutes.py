@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import functools
+import itertools
 import math
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -32,8 +35,12 @@ def _stacked(x: Any) -> Any:
     return wrap(as_node(x)) if isinstance(x, list | tuple) and holds_tensors(x) else x
 
 
-def _is_constant(x: Any) -> bool:
+def is_constant(x: Any) -> bool:
     return not isinstance(x, Tensor) or not (x.node.live or x.node.scope)
+
+
+def _all_constant(tree: Any) -> bool:
+    return all(map(is_constant, trees.flatten(tree)[0]))
 
 
 def _plain(x: Any) -> Any:
@@ -60,30 +67,53 @@ class ArrayFunction:
         try:
             result = self._apply(args, kwargs)
         except UnsupportedError:
-            # The tensors may only be constants that were arrays before.
-            if not all(map(_is_constant, trees.flatten((args, kwargs))[0])) or "out" in kwargs:
+            if not _all_constant((args, kwargs)):
                 raise
-            plain, keywords = trees.map_leaves(_plain, (args, kwargs))
-            result = self._original(*plain, **keywords)
-            if result is None:  # it works in place, on what is only a copy
-                raise
-        return (
-            trees.map_leaves(as_tensor, result)
-            if isinstance(result, tuple | list)
-            else as_tensor(result)
-        )
+            result = self._on_constants(args, kwargs)
+        if type(result) in (tuple, list) or hasattr(result, "_fields"):
+            with contextlib.suppress(TypeError):  # SciPy's results have fields that are not entries
+                return trees.map_leaves(as_tensor, result)
+        return as_tensor(result)
 
     def _apply(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         original = self._original
         if not holds_tensors([*args, *kwargs.values()]):
             return original(*args, **kwargs)
-        if self._ours is not None:
-            return self._ours(*args, **kwargs)
-        if isinstance(original, np.ufunc):
-            return original(*map(_stacked, args), **kwargs)
-        if original in IMPLEMENTATIONS:
+        if original in IMPLEMENTATIONS and not isinstance(original, np.ufunc):
             return call(original, *args, **{k: v for k, v in kwargs.items() if k != "like"})
-        return original(*args, **kwargs)
+        if not isinstance(original, np.ufunc) and _all_constant((args, kwargs)):
+            return self._on_constants(args, kwargs)
+        return (
+            self._ours(*args, **kwargs) if self._ours else original(*map(_stacked, args), **kwargs)
+        )
+
+    def _on_constants(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """The library's own code, on tensors that would be plain arrays outside."""
+        leaves, nesting = trees.flatten((args, kwargs))
+        copies = list(map(_plain, leaves))
+        plain, keywords = trees.unflatten(nesting, copies)
+        result = self._original(*plain, **keywords)
+        for leaf, array in zip(leaves, copies, strict=True):
+            if isinstance(leaf, Tensor) and leaf.shape:
+                if not np.array_equal(leaf.numpy(), array, equal_nan=True):
+                    leaf[...] = array
+                result = leaf if result is array else result
+        return result
+
+
+class _Joiner:
+    """`np.r_` or `np.c_`."""
+
+    def __init__(self, original: Any, join: Function) -> None:
+        self._original, self._join = original, join
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = key if isinstance(key, tuple) else (key,)
+        if _all_constant(parts):
+            return as_tensor(self._original[trees.map_leaves(_plain, key)])
+        if isinstance(parts[0], str):
+            raise UnsupportedError(f"The directive {parts[0]!r} takes no tensors. Use np.stack.")
+        return self._join([np.r_[x] if isinstance(x, slice) else _stacked(x) for x in parts])
 
 
 class _NumberType(type):
@@ -96,8 +126,8 @@ class _NumberType(type):
         x = _stacked(args[0]) if args and issubclass(cls.original, np.generic) else (args or [0])[0]
         if not isinstance(x, Tensor):
             return as_tensor(cls.original(*args, **kwargs))
-        if cls.dtype.kind != "f" and x.node.scope is None:
-            return cls.original(_plain(x))
+        if is_constant(x) or (cls.dtype.kind != "f" and x.node.scope is None):
+            return as_tensor(cls.original(_plain(x)))
         if issubclass(cls.original, np.generic):
             return x.astype(cls.dtype)
         return wrap(x.reshape(()).astype(cls.dtype).node, weak=True)
@@ -114,6 +144,10 @@ class _NumberType(type):
     def __getattr__(cls, name: str) -> Any:
         return getattr(cls.original, name)
 
+    def __getitem__(cls, key: Any) -> Any:
+        """`numba.float64[:]`, in a signature that nothing will read."""
+        return cls
+
 
 def _number_type(original: type) -> type:
     return _NumberType(original.__name__, (), {"original": original, "dtype": np.dtype(original)})
@@ -122,6 +156,12 @@ def _number_type(original: type) -> type:
 def original_class(kind: Any) -> Any:
     if isinstance(kind, tuple):
         return tuple(map(original_class, kind))
+    if isinstance(kind, types.UnionType):
+        return original_class(kind.__args__)
+    if isinstance(kind, ArrayFunction):
+        return kind._original
+    if isinstance(kind, _NumberType):
+        return kind.original
     return vars(kind).get("__traceable_original__", kind) if isinstance(kind, type) else kind
 
 
@@ -149,8 +189,10 @@ def _extreme(original: Function, pairwise: np.ufunc) -> Function:
 def _on_tensors(original: Function, ours: Function) -> Function:
     def function(*args: Any, **kwargs: Any) -> Any:
         args = tuple(list(arg) if hasattr(arg, "__next__") else arg for arg in args)
-        if not holds_tensors(args):
-            return original(*args, **kwargs)
+        if _all_constant(args):
+            return original(
+                *(trees.map_leaves(_plain, args) if holds_tensors(args) else args), **kwargs
+            )
         result = ours(*args, **kwargs)
         # The `math` module gives Python floats, which take the precision of what they meet.
         return wrap(result.node, weak=True) if isinstance(result, Tensor) else result
@@ -174,6 +216,24 @@ def _is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) ->
     gap = abs(a - b)
     within = gap <= np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
     return (a == b) | (within & np.isfinite(gap))
+
+
+def _from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
+    entries = list(iter if count < 0 else itertools.islice(iter, count))
+    if _all_constant(entries) or len(entries) < count:
+        return as_tensor(np.fromiter(map(_plain, entries), dtype, count))
+    return _stacked(entries).astype(dtype)
+
+
+def _along_axis(func1d: Function, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    rows = np.moveaxis(_stacked(arr), axis, -1)
+    others, first = rows.shape[:-1], axis % rows.ndim
+    results = ArrayFunction(np.array)(
+        [func1d(rows[at], *args, **kwargs) for at in np.ndindex(others)]
+    )
+    results = results.reshape(others + results.shape[1:])
+    new = range(len(others), results.ndim)
+    return np.moveaxis(results, tuple(new), tuple(range(first, first + len(new))))
 
 
 def _decorator(function: Any = None, *args: Any, **options: Any) -> Any:
@@ -213,17 +273,42 @@ _BY_IDENTITY: dict[Any, Any] = {
     min: _extreme(min, np.minimum),
     max: _extreme(max, np.maximum),
     round: _on_tensors(round, _round),
+    np.poly1d: ArrayFunction(np.poly1d),
+    np.fromiter: _from_iterable,
+    np.apply_along_axis: _along_axis,
     isinstance: is_instance,
+    issubclass: lambda kind, other: issubclass(original_class(kind), original_class(other)),
     np.isscalar: lambda x: not x.shape if isinstance(x, Tensor) else np.isscalar(x),
 }
 _BY_ID = {id(original): ours for original, ours in _BY_IDENTITY.items()}
+_BY_ID |= {id(np.r_): _Joiner(np.r_, np.hstack), id(np.c_): _Joiner(np.c_, np.column_stack)}
 BUILTINS = {name: _BY_ID.get(id(value), value) for name, value in vars(builtins).items()}
 
 _SCIPY: dict[tuple[str, str], Function] = {
     **{("special", name): getattr(special, name) for name in special.__all__},
     **{("linalg", name): getattr(scipy_linalg, name) for name in scipy_linalg.NAMES},
 }
-_NUMBA: dict[str, Any] = {"njit": _decorator, "jit": _decorator, "prange": range, "List": list}
+
+
+class _TypedList(list[Any]):
+    @classmethod
+    def empty_list(cls, item_type: Any, allocated: int = 0) -> _TypedList:
+        return cls()
+
+
+class _TypedDict(dict[Any, Any]):
+    @classmethod
+    def empty(cls, key_type: Any, value_type: Any, n_keys: int = 0) -> _TypedDict:
+        return cls()
+
+
+_NUMBA: dict[str, Any] = {
+    "njit": _decorator,
+    "jit": _decorator,
+    "prange": range,
+    "List": _TypedList,
+    "Dict": _TypedDict,
+}
 
 
 def substitute(original: Any) -> Any:
@@ -233,7 +318,11 @@ def substitute(original: Any) -> Any:
     module = str(getattr(original, "__module__", None) or "").split(".")
     name = getattr(original, "__name__", "")
     if module[0] == "numba":
-        if module[1:3] == ["core", "types"] and hasattr(original, "bitwidth"):
+        if module[1:3] == ["core", "types"] and type(original).__name__ in (
+            "Float",
+            "Integer",
+            "Boolean",
+        ):
             return substitute(np.dtype(original.name).type)
         return _NUMBA.get(name, original)
     is_routine = callable(original) and not isinstance(original, type) and bool(name)

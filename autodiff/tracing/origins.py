@@ -1,0 +1,57 @@
+"""Whose an object is, the user's or a library's, which decides whether it is copied."""
+
+from __future__ import annotations
+
+import abc
+import sys
+import types
+from typing import Any
+
+_LIBRARIES = {"autodiff", "kernels_numba", "matplotlib", "numba", "numpy", "pandas", "scipy"}
+_BASE_TYPE_FLAG = 1 << 10
+
+
+def package_of(thing: Any) -> str:
+    return str(getattr(thing, "__module__", None) or "").partition(".")[0]
+
+
+def is_users(thing: Any) -> bool:
+    """A user's own `code.py` or `profile.py` is not the standard library's."""
+    package = package_of(thing)
+    if package not in sys.stdlib_module_names:
+        return package not in _LIBRARIES
+    path = getattr(sys.modules.get(package), "__file__", None)
+    return bool(path) and not str(path).startswith(sys.base_prefix)
+
+
+def numba_source(function: Any) -> tuple[Any, bool] | None:
+    """The Python function behind `@njit` or `@vectorize`, and whether it is for each entry."""
+    if package_of(type(function)) != "numba":
+        return None
+    if hasattr(function, "py_func"):
+        return function.py_func, False
+    return (function.__wrapped__, True) if type(function).__name__ == "DUFunc" else None
+
+
+def is_transform(function: types.FunctionType) -> bool:
+    """Whether it is what `grad` or its kin returned, and holds a user's function in its closure."""
+    return str(function.__globals__.get("__name__")).startswith("autodiff.func")
+
+
+def _has_methods(kind: type) -> bool:
+    members = [x for base in kind.__mro__ for name, x in vars(base).items() if name != "__new__"]
+    functions = [getattr(x, "fget", getattr(x, "__func__", x)) for x in members]
+    return any(isinstance(x, types.FunctionType) and is_users(x) for x in functions)
+
+
+def can_extend(kind: type) -> bool:
+    """Whether it is a user's class that needs a converted subclass, and does not notice one."""
+    if type(kind) not in (type, abc.ABCMeta) or issubclass(kind, BaseException):
+        return False
+    if not is_users(kind) or "__traceable_original__" in vars(kind):
+        return False
+    if any("__init_subclass__" in vars(base) and is_users(base) for base in kind.__mro__):
+        return False
+    # A bare namedtuple keeps its class, so that all paths return the same one.
+    is_bare = issubclass(kind, tuple) and not _has_methods(kind)
+    return not is_bare and bool(kind.__flags__ & _BASE_TYPE_FLAG)
