@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import pickle
@@ -140,7 +141,9 @@ def _compile(
         dispatcher.compile(tuple(map(_numba_type, parameters)))
         dispatcher.disable_compile()
         if key and (code := internals.dump(dispatcher)):
-            cache.write(key, pickle.dumps(_Stored(list(parameters), code, facts)))
+            # The facts may name an exception class that is local to a function.
+            with contextlib.suppress(AttributeError, pickle.PicklingError):
+                cache.write(key, pickle.dumps(_Stored(list(parameters), code, facts)))
     return dispatcher
 
 

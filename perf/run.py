@@ -13,6 +13,7 @@ from . import (
     eager,
     machine,
     memory,
+    numba_code,
     peers,
     plot,
     programs,
@@ -33,6 +34,7 @@ GROUPS: dict[str, Sequence[Case]] = {
     "eager": eager.CASES,
     "lazy": whole_batch.CASES,
     "linalg": spellings.CASES,
+    "numba": numba_code.CASES,
     "startup": [startup.CASE],
 }
 CASES = {case.name: case for group in GROUPS.values() for case in group}

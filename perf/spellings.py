@@ -20,12 +20,13 @@ def neo_hookean_det(xp: ModuleType, x: Any) -> Any:
 @dataclass(frozen=True)
 class Respelled(BatchedDerivative):
     written_out: Workload
+    peer_mode = "written out"
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library != OURS_PER_SAMPLE:
             return super().contenders(library, dtype) if library in (OURS, "JAX") else []
         (peer,) = BatchedDerivative(self.written_out).contenders(OURS, dtype)
-        return [replace(peer, mode="written out")]
+        return [replace(peer, mode=self.peer_mode)]
 
 
 CASES = [

@@ -63,6 +63,10 @@ def fingerprint(graph: Graph, constants: Constants, *details: Any) -> str:
     numbers = {node: number for number, node in enumerate(everything)}
 
     def text(param: Any) -> str:
+        if isinstance(param, type) and (
+            "<" in param.__qualname__ or param.__module__ == "__main__"
+        ):
+            return f"{param} {id(param)}"  # another class may come to have its name
         if not isinstance(param, Graph):
             return repr(param)
         inner = Constants(param)

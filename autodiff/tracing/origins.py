@@ -7,7 +7,16 @@ import sys
 import types
 from typing import Any
 
-_LIBRARIES = {"autodiff", "kernels_numba", "matplotlib", "numba", "numpy", "pandas", "scipy"}
+_LIBRARIES = {
+    "autodiff",
+    "kernels_numba",
+    "_pytest",
+    "matplotlib",
+    "numba",
+    "numpy",
+    "pandas",
+    "scipy",
+}
 _BASE_TYPE_FLAG = 1 << 10
 
 

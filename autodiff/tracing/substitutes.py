@@ -195,7 +195,9 @@ def _on_tensors(original: Function, ours: Function) -> Function:
             )
         result = ours(*args, **kwargs)
         # The `math` module gives Python floats, which take the precision of what they meet.
-        return wrap(result.node, weak=True) if isinstance(result, Tensor) else result
+        return (
+            wrap(result.node, result.dtype != np.float32) if isinstance(result, Tensor) else result
+        )
 
     return function
 
@@ -282,6 +284,8 @@ _BY_IDENTITY: dict[Any, Any] = {
 }
 _BY_ID = {id(original): ours for original, ours in _BY_IDENTITY.items()}
 _BY_ID |= {id(np.r_): _Joiner(np.r_, np.hstack), id(np.c_): _Joiner(np.c_, np.column_stack)}
+_BY_ID[id(np.empty)] = ArrayFunction(np.zeros)  # every path must see the same entries
+_BY_ID[id(np.empty_like)] = ArrayFunction(np.zeros_like)
 BUILTINS = {name: _BY_ID.get(id(value), value) for name, value in vars(builtins).items()}
 
 _SCIPY: dict[tuple[str, str], Function] = {

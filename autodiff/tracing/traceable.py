@@ -17,8 +17,9 @@ from autodiff.core.state import state
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.contents import branching
+from autodiff.tracing.origins import numba_source
 from autodiff.tracing.paths import Explorer, StartOver
-from autodiff.tracing.rebinding import Converter, numba_source
+from autodiff.tracing.rebinding import Converter
 from autodiff.tracing.state import Ledger
 
 Function = Callable[..., Any]
@@ -52,39 +53,45 @@ class Traceable:
     def _explore(self, explorer: Explorer, args: Any, kwargs: dict[str, Any]) -> Any:
         edited: dict[Tensor, Node] = {}
 
-        def run() -> tuple[Any, dict[Tensor, Node]]:
+        def run() -> tuple[Any, dict[int, Tensor]]:
             ledger = explorer.ledger = Ledger()
             convert = Converter(ledger, explorer)
             try:
                 result = convert(self.source)(*convert(args), **convert(kwargs))
             finally:
                 convert.publish()
+            convert.require_delivered((args, kwargs), result)
             if explorer.branched and ledger.stored_tensors():
+                ledger.restore()
                 raise TraceError(
                     "A traceable function that branches on an unknown value has stored a tensor in "
                     "an attribute, a global or a container of its caller's, which can hold only "
                     "one path's value. Return the tensor instead, or select with np.where."
                 )
             edited.update(ledger.edited())
-            return _lists_as_arrays(result), {tensor: tensor.node for tensor, _ in ledger.edited()}
+            return _lists_as_arrays(result), {id(x): wrap(x.node) for x, _ in ledger.edited()}
 
-        outcomes = explorer.explore(run, lambda: explorer.ledger.restore())
+        def undo() -> None:
+            explorer.ledger.restore()
+
+        outcomes = explorer.explore(run, undo)
         if len(outcomes) == 1:
             return outcomes[0].result[0]
+        explorer.require_repeatable(run, undo, outcomes)
         # What was written to the caller's tensors is merged like one more result.
         for position, outcome in enumerate(outcomes):
             if outcome.error is None:
-                result, nodes = outcome.result
-                contents = [wrap(nodes.get(tensor, before)) for tensor, before in edited.items()]
+                result, written = outcome.result
+                contents = [written.get(id(x), wrap(before)) for x, before in edited.items()]
                 outcomes[position] = outcome._replace(result=(result, contents))
-        result, contents = explorer.merge(outcomes)
+        result, contents = explorer.merge(outcomes, (args, kwargs))
         for tensor, content in zip(edited, contents, strict=True):
             tensor[...] = content
         return result
 
 
 def _lists_as_arrays(result: Any) -> Any:
-    """A list of numbers, or of arrays of one shape, is an array to SciPy's solvers, and so to us."""
+    """A list of numbers, or of arrays of one shape, is an array to SciPy, and so to us."""
     if type(result) is tuple:
         return tuple(map(_lists_as_arrays, result))
     if type(result) is not list or not result:

@@ -1,0 +1,92 @@
+"""Cases of one kind: a workload written for Numba, with loops, against its array form."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+
+from .case import OURS, OURS_PER_SAMPLE, Contender
+from .spellings import Respelled
+from .workloads import WORKLOADS
+
+
+@numba.njit
+def determinant(a: Any) -> Any:
+    total = 0.0
+    for j in range(3):
+        k, m = (j + 1) % 3, (j + 2) % 3
+        total += a[0, j] * (a[1, k] * a[2, m] - a[1, m] * a[2, k])
+    return total
+
+
+@numba.njit
+def neo_hookean(x: Any) -> Any:
+    f = np.empty((3, 3), x.dtype)
+    invariant = 0.0
+    for i in range(3):
+        for j in range(3):
+            f[i, j] = x[3 * i + j]
+        f[i, i] += 1.0
+        for j in range(3):
+            invariant += f[i, j] ** 2
+    log_j = math.log(determinant(f))
+    return 0.4 * (invariant - 3.0) - 0.8 * log_j + 0.6 * log_j**2
+
+
+@numba.njit
+def cartpole_rate(s: Any, force: Any, out: Any) -> None:
+    sin, cos = math.sin(s[1]), math.cos(s[1])
+    push = (force + 0.05 * s[3] ** 2 * sin) / 1.1
+    swing = (9.81 * sin - cos * push) / (0.5 * (4.0 / 3.0 - 0.1 * cos**2 / 1.1))
+    out[0] = s[2]
+    out[1] = s[3]
+    out[2] = push - 0.05 * swing * cos / 1.1
+    out[3] = swing
+
+
+@numba.njit
+def cartpole_step(x: Any) -> Any:
+    h = 0.02
+    reaches, weights = (0.0, 0.5, 0.5, 1.0), (1.0, 2.0, 2.0, 1.0)
+    s, k, total = x[:4].copy(), np.empty(4, x.dtype), np.zeros(4, x.dtype)
+    for stage in range(4):
+        if stage > 0:
+            for i in range(4):
+                s[i] = x[i] + reaches[stage] * h * k[i]
+        cartpole_rate(s, x[4], k)
+        for i in range(4):
+            total[i] += weights[stage] * k[i]
+    out = np.empty(4, x.dtype)
+    for i in range(4):
+        out[i] = x[i] + h / 6.0 * total[i]
+    return out
+
+
+@dataclass(frozen=True)
+class WithLoops(Respelled):
+    """Its results are checked against differences of the array form."""
+
+    loops: Callable[[Any], Any]
+    peer_mode = "array form"
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload.name}_njit"
+
+    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
+        if library != OURS:
+            return super().contenders(library, dtype) if library == OURS_PER_SAMPLE else []
+        from autodiff import func
+
+        return [Contender(self.task, func.jit(func.vmap(getattr(func, self.task)(self.loops))))]
+
+
+CASES = [
+    WithLoops(workload, workload, loops)
+    for loops in (neo_hookean, cartpole_step)
+    for workload in WORKLOADS
+    if workload.name == loops.__name__
+]
