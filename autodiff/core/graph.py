@@ -26,6 +26,14 @@ def history(outputs: Iterable[Node], follow: Callable[[Node], bool]) -> list[Nod
     return sorted(found.values(), key=by_serial)
 
 
+def reaches_live(nodes: Sequence[Node], serial: int, barriers: Sequence[Node] = ()) -> bool:
+    """Whether a derivative can flow to a node from before `serial`, but through the barriers."""
+    closed = set(map(by_serial, barriers))
+    newer = history(nodes, lambda x: x.live and x.serial > serial and x.serial not in closed)
+    reached = [*nodes, *(operand for node in newer for operand in node.operands)]
+    return any(x.live and x.serial < serial and x.serial not in closed for x in reached)
+
+
 def reapply(node: Node, operands: Sequence[Any]) -> Any:
     if node.primitive.name == "pick":
         return operands[0][node.params["index"]]
@@ -55,9 +63,7 @@ class Graph:
 
     def captures_live(self, scope: Scope) -> bool:
         """Whether a derivative can flow to a node that is older than `scope`."""
-        newer = history(self.captured, lambda node: node.live and node.serial > scope.serial)
-        reached = [*self.captured, *(operand for node in newer for operand in node.operands)]
-        return any(node.live and node.serial < scope.serial for node in reached)
+        return reaches_live(self.captured, scope.serial)
 
     @functools.cached_property
     def _last_uses(self) -> dict[Node, Node | None]:

@@ -1,16 +1,20 @@
 """Transforms of plain NumPy functions, with JAX's signatures. They nest in any order."""
 
 from autodiff.func.compilation import jit
+from autodiff.func.custom import custom_jvp
 from autodiff.func.jacobians import hessian, jacfwd, jacobian, jacrev
 from autodiff.func.loops import scan
 from autodiff.func.mapping import vmap
 from autodiff.func.products import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
+from autodiff.func.roots import implicit_root
 from autodiff.tracing.traceable import traceable
 
 __all__ = [
+    "custom_jvp",
     "grad",
     "hessian",
     "hvp",
+    "implicit_root",
     "jacfwd",
     "jacobian",
     "jacrev",

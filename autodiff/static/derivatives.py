@@ -8,13 +8,13 @@ from typing import Any
 from autodiff.core.state import setting
 from autodiff.eager import grad
 from autodiff.primitives.identity import stand_in
-from autodiff.static.linearity import linear_part
 from autodiff.static.program import Program, Variable, owner
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.gradients import source_node
 from autodiff.tensor.passes import check_flag, list_seeds, read_gradient, read_seeds
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import Walk, settle
+from autodiff.transforms.linearity import linear_part
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
 

@@ -152,9 +152,9 @@ def _aligned(a: Node, b: Node) -> list[Node]:
     return [reshape(x, (1,) * (rank - x.ndim) + x.shape) for x in (a, b)]
 
 
-def solve(a: Node, b: Node) -> Node:
-    """x in a @ x = b, for shapes (..., n, n) and (..., n, m) of one floating dtype."""
-    return solve_p(*_aligned(a, b), absent=False, checked=True)
+def solve(a: Node, b: Node, absent: bool = False) -> Node:
+    """x in a @ x = b, for (..., n, n) and (..., n, m) of one dtype. With `absent`, b is a tangent."""
+    return solve_p(*_aligned(a, b), absent=absent, checked=True)
 
 
 def solve_triangular(a: Node, b: Node, lower: bool, unit_diagonal: bool = False) -> Node:

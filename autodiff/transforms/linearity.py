@@ -51,3 +51,38 @@ def _decomposes_linearly(node: Node, flags: Sequence[bool]) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def require_homogeneous(outputs: Sequence[Node], inputs: Sequence[Node]) -> None:
+    """Raise unless a rule's outputs are linear in its tangents, with no constant term."""
+    remedy = "A tangent may be multiplied, moved and summed with other tangents, and nothing else."
+    try:
+        nodes = linear_part(outputs, inputs)
+    except (TypeError, ValueError) as error:
+        cause = str(error).split()[2].rstrip(":,")
+        raise NonlinearRuleError(
+            f"The rule is not linear in its tangents, at {cause}. {remedy}"
+        ) from None
+    dependent = set(map(by_serial, [*inputs, *nodes]))
+    # An operation that is linear in all its operands together adds them.
+    terms = [
+        operand
+        for node in nodes
+        if node.primitive.linear and node.primitive.linear([True] * len(node.operands))
+        for operand in node.operands
+    ]
+    for term in (*terms, *outputs):
+        is_constant = term.serial not in dependent and term.dtype is not None
+        if is_constant and term.dtype.kind == "f" and not _is_zero(term):
+            raise NonlinearRuleError(f"The rule is not linear: it adds a constant term. {remedy}")
+
+
+def _is_zero(node: Node) -> bool:
+    if node.scope is None:
+        return not node.value.any()
+    moves = node.primitive and (node.primitive.view or node.primitive.name in ("mul", "identity"))
+    return bool(moves) and any(x.dtype is not None and _is_zero(x) for x in node.operands)
+
+
+class NonlinearRuleError(TypeError, ValueError):
+    pass

@@ -1,0 +1,84 @@
+"""Primitives for what the engine cannot see into: a user's own rule, and a call on plain arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.graph import trace
+from autodiff.core.node import Node, Spec
+from autodiff.core.primitive import Primitive, never, pick_all
+from autodiff.core.state import setting
+from autodiff.primitives.structure import absent_like, batch_size, broadcast
+from autodiff.transforms.batching import run_batched
+
+Nodes = Sequence[Node]
+Rule = Callable[[Nodes, Nodes, Nodes], Sequence[Node | None]]
+"""(primals, results, a tangent for each primal) -> a tangent for each result, linear in those."""
+
+
+def _tangent(node: Node, tangents: Sequence[Node | None]) -> Sequence[Node | None]:
+    primals = node.operands[: -len(node.shape)]
+    seeds = [absent_like(x) if t is None else t for x, t in zip(primals, tangents, strict=False)]
+    return node.params["rule"](primals, pick_all(node), seeds)
+
+
+def _batch(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
+    rule, count, size = node.params["rule"], node.params["count"], batch_size(operands, batched)
+    specs, primals = [operand.spec for operand in node.operands], len(operands) - count
+
+    def widened(x: Node, has_axis: bool) -> Node:
+        return x if has_axis else broadcast(x, (size, *x.shape))
+
+    def one_sample(*nodes: Node) -> list[Node]:
+        results = nodes[primals : primals + count]
+        found = rule(nodes[:primals], results, nodes[primals + count :])
+        return [absent_like(y) if t is None else t for t, y in zip(found, results, strict=True)]
+
+    def mapped(xs: Nodes, results: Nodes, tangents: Nodes) -> list[Node]:
+        with setting(recording=True):
+            graph = trace(one_sample, specs + specs[:primals], live=True)
+        flags = [*batched[:primals], *[True] * count, *batched[:primals]]
+        return [widened(*each) for each in run_batched(graph, [*xs, *results, *tangents], flags)]
+
+    results = map(widened, operands[primals:], batched[primals:])
+    return with_rule(*operands[:primals], *results, rule=mapped, count=count)
+
+
+with_rule = Primitive(
+    name="with_rule",
+    infer=lambda *operands, rule, count: ([x.spec for x in operands[-count:]], None),
+    kernel=lambda *values, rule, count: values[-count:],
+    batch=_batch,
+    tangent=_tangent,
+    decompose=lambda *operands, rule, count: list(operands[-count:]),
+)
+"""(*primals, *results, rule=, count=): the `count` results, whose derivative is now by `rule`."""
+
+
+def _batch_callback(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
+    function, size = node.params["function"], batch_size(operands, batched)
+    specs = tuple(Spec((size, *shape), dtype) for shape, dtype in node.params["specs"])
+
+    def each_sample(*values: Any) -> list[np.ndarray]:
+        stacks = [np.empty(*spec) for spec in specs]
+        for row in range(size):
+            sample = [x[row] if flag else x for x, flag in zip(values, batched, strict=True)]
+            for stack, result in zip(stacks, function(*sample), strict=True):
+                stack[row] = result
+        return stacks
+
+    return callback(*operands, function=each_sample, specs=specs)
+
+
+callback = Primitive(
+    name="callback",
+    infer=lambda *operands, function, specs: (list(specs), None),
+    kernel=lambda *values, function, specs: tuple(function(*values)),
+    batch=_batch_callback,
+    tangent=None,
+    fusable=never,
+)
+"""(*operands, function=, specs=): Python on plain arrays, one sample at a time. It has no slope."""
