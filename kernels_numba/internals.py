@@ -116,3 +116,12 @@ def entry(dispatcher: Any) -> Callable[..., Any]:
     except Exception:
         return dispatcher
     return found if isinstance(found, types.BuiltinFunctionType) else dispatcher
+
+
+def pickle_by_value(thing: Any) -> bytes:
+    """By the cloudpickle inside Numba, which also takes closures, or else by plain pickle."""
+    try:
+        from numba import cloudpickle
+    except ImportError:
+        return pickle.dumps(thing)
+    return bytes(cloudpickle.dumps(thing))

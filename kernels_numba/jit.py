@@ -153,6 +153,13 @@ def compile_function(function: Callable[..., Any], parameters: Sequence[Paramete
     return _compile(name, function, parameters, None)
 
 
+def compile_lazily(function: Callable[..., Any]) -> Any:
+    """`function` as an ordinary `@njit` dispatcher, which compiles for the types that it is given."""
+    import numba
+
+    return numba.njit(**_OPTIONS)(function)
+
+
 def compile_emitted(
     name: str,
     parameters: Sequence[Parameter],

@@ -8,7 +8,7 @@ import operator
 import os
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,6 +92,25 @@ def set_num_threads(count: int) -> None:
     _threads = operator.index(count)
 
 
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        # Dask gives each of its workers' threads one core, whatever the task calls.
+        self.alone = threading.current_thread().name.startswith("Dask-")
+
+
+_thread = _Thread()
+
+
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep this thread's kernels to itself, for the length of a `with`."""
+    before, _thread.alone = _thread.alone, True
+    try:
+        yield
+    finally:
+        _thread.alone = before
+
+
 def run(kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: float) -> int:
     """Run a kernel of `compile_parallel` over `blocks` blocks, and return its status.
 
@@ -103,7 +122,7 @@ def run(kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: f
     pool = _pool
     threads = min(_threads, blocks, int(work / _NANOSECONDS_PER_THREAD))
     # A second caller finds the cores busy already, and works alone.
-    if threads == 1 or pool.in_use.locked():
+    if threads == 1 or _thread.alone or pool.in_use.locked():
         return _run_in_slices(kernel, arguments, blocks, block_nanoseconds, pool, 1)
     with pool.in_use:
         return _run_in_slices(kernel, arguments, blocks, block_nanoseconds, pool, threads)

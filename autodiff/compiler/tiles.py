@@ -128,7 +128,7 @@ def _scratch(job: parallel.Job, size: int) -> Iterator[ir.Value]:
             call(builder, "free", ir.VoidType(), memory)
 
 
-def _emit(program: Program, job: parallel.Job) -> None:
+def emit_program(program: Program, job: parallel.Job) -> None:
     builder, width, values = job.builder, program.width, program.values
     body, outside = values.schedule(program.statements, ROW)
     prologue = values.schedule(outside)[0]
@@ -184,5 +184,5 @@ def compile_program(name: str, program: Program, facts: Any) -> Any:
         for position, port in enumerate(program.ports)
     ]
     return parallel.compile_parallel(
-        name, [int, int, int, *arrays], lambda job: _emit(program, job), facts
+        name, [int, int, int, *arrays], lambda job: emit_program(program, job), facts
     )

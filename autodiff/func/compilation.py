@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import pickle
 import time
 import types
 from collections.abc import Callable, Iterable, Sequence
@@ -18,12 +20,15 @@ from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, named_after, positions, result_nodes
 from autodiff.func.calls import Call, Statics
+from autodiff.func.chunks import is_dask_array, map_chunks
+from autodiff.func.dispatchers import make_dispatcher
 from autodiff.func.mapping import Mapped
 from autodiff.func.recompiling import Watch, name_of
 from autodiff.func.reports import Report
 from autodiff.numpy_api.convert import as_node, clean_array
 from autodiff.primitives.structure import without
 from autodiff.tensor import Tensor, is_weak, wrap
+from kernels_numba import internals
 
 _MOST_TRACES = 256
 _NUMBERS = {float: np.float64, int: np.int64, bool: np.bool_, np.float64: np.float64}
@@ -92,6 +97,8 @@ class Compiled:
 
     def _call_in_full(self, args: Sequence[Any], kwargs: dict[str, Any], shortcut: Any) -> Any:
         leaves, structure, statics = self._statics.split(args, kwargs)
+        if any(map(is_dask_array, leaves)):
+            return map_chunks(self, self.function, args, kwargs)
         weak = tuple(map(is_weak, leaves))
         nodes = [leaf.node for leaf in leaves if isinstance(leaf, Tensor)]
         if _is_differentiated(nodes):
@@ -114,6 +121,24 @@ class Compiled:
         return trees.unflatten(
             executable.nesting, [wrap(constant(each)) for each in results] if nodes else results
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The function travels, and its traces do not: each process makes or recalls its own."""
+        return _restore, (internals.pickle_by_value((self.function, self._statics)),)
+
+    def to_numba(self, *example_args: Any) -> Any:
+        """This function as a Numba dispatcher, for arguments with the examples' shapes."""
+        leaves, structure, statics = self._statics.split(example_args, {})
+        specs = tuple(Spec(x.shape, x.dtype) for x in map(clean_array, leaves))
+        key = Call(structure, statics, specs, tuple(map(is_weak, leaves)))
+        with setting(compiling=True):
+            trace = self.trace(key)
+        if trace.meets_live or any(node.scope for node in trace.graph.captured):
+            raise TypeError(
+                "to_numba got a function that captures a tensor which needs a gradient or has no "
+                "value. Capture its .numpy(), or pass it as an argument."
+            )
+        return make_dispatcher(self.function, key, trace.graph, trace.nesting)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """What `jit` makes of these arguments. It compiles as a call does, but runs nothing."""
@@ -205,6 +230,13 @@ class Compiled:
             _remember(self._executables, key, found)
             self._watch.note(sample, trace.graph)
         return self._executables.get(key)
+
+
+@functools.lru_cache(maxsize=64)
+def _restore(pickled: bytes) -> Compiled:
+    """One object for all copies in a process, so that a worker traces once for all its tasks."""
+    function, statics = pickle.loads(pickled)
+    return named_after(function, Compiled(function, statics))
 
 
 def _is_differentiated(nodes: Iterable[Node]) -> bool:

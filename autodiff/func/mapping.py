@@ -114,7 +114,9 @@ class _Nested:
     """Maps over several leading axes. For the compiler they merge, and so all count as rows."""
 
     def __init__(self, function: Mapped, inner: Mapped | _Nested) -> None:
-        self.function, self.in_axes, self.out_axes, self.size = function, inner.in_axes, 0, None
+        self.function = self.outermost = function
+        self.in_axes: Any = function.in_axes
+        self.out_axes, self.size = 0, None
         self.depth: int = inner.depth + 1 if isinstance(inner, _Nested) else 2
         self.innermost: Mapped = inner.innermost if isinstance(inner, _Nested) else inner
 

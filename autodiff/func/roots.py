@@ -58,7 +58,11 @@ def implicit_root(residual: Function, solver: Function) -> Function:
                 return [None]
             slope = reshape(forward_jacobian([value], [x])[0][0], (size, size))
             change = reshape(negated(change), (size, 1))
-            step = scale(change, 1 / slope) if size == 1 else solve(slope, cast(change, slope.dtype), True)
+            step = (
+                scale(change, 1 / slope)
+                if size == 1
+                else solve(slope, cast(change, slope.dtype), True)
+            )
             return [cast(reshape(step, x.shape), x.dtype)]
 
         start = next_serial()
