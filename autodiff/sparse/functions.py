@@ -42,8 +42,8 @@ from autodiff.transforms.reverse import pull_back
 from kernels_numba.absence import ABSENT
 
 _MOST_REMEMBERED = 16
-_ENTRIES_AT_ONCE = 1 << 22
-"""Products are taken in groups of about this many entries, so memory does not grow with colours."""
+_ENTRIES_AT_ONCE = 1 << 16
+"""Products are taken in groups of about this many entries, which stay in the cache."""
 
 
 def _linear_map(path: Path, forward: bool) -> Graph:
@@ -79,7 +79,7 @@ class _Matrix:
 
     def _compile(self, variables: Sequence[Node], linear: Graph, sweep: Sweep) -> Any:
         length, dtype = linear.outputs[0].size, linear.inputs[0].dtype
-        most = max(1, max(_ENTRIES_AT_ONCE, 4 * self.pattern.nnz) // max(self.pattern.shape))
+        most = max(1, _ENTRIES_AT_ONCE // max(self.pattern.shape))
         size = -(-sweep.count // -(-sweep.count // most))
         with Scope("a sparse derivative") as scope:
             first = scope.input((), np.dtype(np.int64))
