@@ -1,4 +1,4 @@
-"""Greedy colourings of the columns of a sparse matrix that is given by its compressed indices."""
+"""Greedy colourings of a sparse matrix's columns, and reading its entries back from products."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ import numpy as np
 from kernels_numba import jit
 
 UNCOLOURED = -1
+_MOST_VISITS = 1e8
+_FEWEST_COMPILED = 2000
+"""Smaller jobs are done before Numba would have started."""
 
 
 def _apart(
@@ -52,18 +55,50 @@ def _compiled(function: Callable[..., None], inputs: int) -> Any:
 
 def _colour(function: Callable[..., None], count: int, *indices: np.ndarray) -> np.ndarray:
     colours, taken = np.full(count, UNCOLOURED), np.full(count + 1, UNCOLOURED)
-    # Small jobs are done before Numba would have started.
-    kernel = function if indices[1].size < 2000 else _compiled(function, len(indices))
+    kernel = function if indices[1].size < _FEWEST_COMPILED else _compiled(function, len(indices))
     kernel(*(np.ascontiguousarray(each, np.int64) for each in indices), colours, taken)
     return colours
 
 
+def _is_nearly_full(by_rows: Any) -> bool:
+    """Whether colouring would take cubic time, to save fewer than half of the products."""
+    counts = np.diff(by_rows.indptr).astype(float)
+    return bool(counts @ counts > _MOST_VISITS and 2 * counts.max() > by_rows.shape[1])
+
+
 def colour_columns(by_columns: Any, by_rows: Any) -> np.ndarray:
     """No two columns of one colour have a row in common. It takes one matrix in both forms."""
+    if _is_nearly_full(by_rows):
+        return np.arange(by_rows.shape[1])
     indices = by_columns.indptr, by_columns.indices, by_rows.indptr, by_rows.indices
     return _colour(_apart, by_rows.shape[1], *indices)
 
 
 def colour_stars(symmetric: Any) -> np.ndarray:
     """Neighbours differ in colour, and every path of four vertices has at least three colours."""
+    if _is_nearly_full(symmetric):
+        return np.arange(symmetric.shape[0])
     return _colour(_stars, symmetric.shape[0], symmetric.indptr, symmetric.indices)
+
+
+def _copy(source: Any, places: Any, target: Any, entries: Any) -> None:
+    for at in range(places.size):
+        target[np.uint64(entries[at])] = source[np.uint64(places[at])]
+
+
+@functools.cache
+def _compiled_copy(dtype: np.dtype) -> Any:
+    index = jit.Array("int64")
+    return jit.compile_function(
+        _copy, [jit.Array(dtype), index, jit.Array(dtype, written=True), index]
+    )
+
+
+def copy_entries(
+    source: np.ndarray, places: np.ndarray, target: np.ndarray, entries: np.ndarray
+) -> None:
+    """`target[entries] = source[places]`, for indices that are known to be in range."""
+    if places.size < _FEWEST_COMPILED:
+        target[entries] = source[places]
+    else:
+        _compiled_copy(target.dtype)(source, places, target, entries)

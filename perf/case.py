@@ -11,6 +11,12 @@ OURS_PER_SAMPLE = "jit(vmap)"
 """Our compiled transforms, as a peer of our other interfaces."""
 NUMBA = "Numba"
 """A kernel written by hand, as a peer of our start."""
+SCIPY = "SciPy"
+"""Its finite differences, as a peer of our sparse derivatives."""
+EVALUATION = "one evaluation"
+"""The function itself in NumPy, as the unit in which a derivative's cost is given."""
+BUILT_IN = (OURS, OURS_PER_SAMPLE, NUMBA, SCIPY, EVALUATION)
+"""Those that take part whichever peers are chosen."""
 
 Inputs = tuple[np.ndarray, ...]
 
@@ -52,6 +58,8 @@ class Contender:
     """Not timed. It turns an input into the library's own kind of array."""
     collect: Callable[[Any], np.ndarray] = np.asarray
     """Not timed. It turns the result into one array, to be checked."""
+    check: Callable[[Inputs, np.ndarray], None] | None = None
+    """In place of the comparison with ours, for a peer whose result is not meant to equal it."""
 
     def bind(self, inputs: Inputs) -> Callable[[], Any]:
         function, arguments = self.function, [self.place(array) for array in inputs]

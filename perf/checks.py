@@ -59,6 +59,12 @@ def check_agreement(result: np.ndarray, expected: np.ndarray, peer: str) -> None
     _check_close(result, expected, _PEER_TOLERANCE[expected.dtype.name], peer)
 
 
+def check_differences(result: np.ndarray, expected: np.ndarray, source: str) -> None:
+    """Compare every entry of a peer's finite differences with the exact ones."""
+    _check_form(result, expected.shape, expected.dtype)
+    _check_close(result, expected, _DIFFERENCE_TOLERANCE[expected.dtype.name], source)
+
+
 def _check_form(result: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if (result.shape, result.dtype) != (shape, dtype):
         raise WrongResultError(f"got {result.dtype} {result.shape}, expected {dtype} {shape}")

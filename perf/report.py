@@ -6,7 +6,7 @@ from math import floor, log10
 from statistics import geometric_mean
 from typing import Any
 
-from .case import OURS
+from .case import EVALUATION, OURS
 from .memory import Memory
 from .saved import Baseline, Run
 from .speed import Speed
@@ -145,7 +145,8 @@ def _comparison(results: Sequence[Speed], baseline: Baseline, hardware: dict[str
 
 def _losses(results: Sequence[Speed]) -> list[str]:
     return [
-        f"Loss: {result.workload} ({result.dtype}, batch {result.batch:,}) takes "
+        f"{'Cost' if peer == EVALUATION else 'Loss'}: "
+        f"{result.workload} ({result.dtype}, batch {result.batch:,}) takes "
         f"{figure(1 / ratio)} times as long as {peer}."
         for result in results
         for peer, ratio in result.ratios().items()

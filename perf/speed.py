@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from . import timing
-from .case import NUMBA, OURS, OURS_PER_SAMPLE, Case, Contender, Inputs, cast, explain
+from .case import BUILT_IN, OURS, Case, Contender, Inputs, cast, explain
 from .checks import WrongResultError, check_agreement
 from .writing import writer
 
@@ -59,7 +59,7 @@ def measure_speed(
 
     kernels.clear()  # or a case could find its kernel compiled by an earlier one
     fields: dict[str, list[Contender] | Exception] = {}
-    for library in (OURS, OURS_PER_SAMPLE, NUMBA, *peers):
+    for library in (*BUILT_IN, *peers):
         try:
             fields[library] = case.contenders(library, dtype)
         except Exception as error:
@@ -121,7 +121,10 @@ def _enter(
         except Exception as error:
             errors.append(error)
             continue
-        check_agreement(ours, contender.collect(result), f"{peer}'s {contender.mode}")
+        if contender.check:
+            contender.check(inputs, contender.collect(result))
+        else:
+            check_agreement(ours, contender.collect(result), f"{peer}'s {contender.mode}")
         entries[peer, contender.mode] = call, seconds
     if not entries:
         skipped[peer] = explain(errors[0])

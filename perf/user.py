@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .batched import BatchedDerivative
-from .case import NUMBA, OURS, OURS_PER_SAMPLE, Contender, SkippedError, UsageError, explain
+from .case import BUILT_IN, Contender, SkippedError, UsageError, explain
 from .workloads import Workload
 
 DEFAULT_BATCH = 20_000
@@ -85,7 +85,7 @@ class UserCase(BatchedDerivative):
     takes_xp: bool
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
-        if not self.takes_xp and library not in (OURS, OURS_PER_SAMPLE, NUMBA):
+        if not self.takes_xp and library not in BUILT_IN:
             raise SkippedError("write the function as f(xp, x), with xp in place of np")
         return super().contenders(library, dtype)
 

@@ -1,0 +1,97 @@
+"""Which arguments may vary under one pattern, and which choose the pattern."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.graph import history
+from autodiff.core.node import Node
+from autodiff.numpy_api.convert import clean_array, is_weak
+from autodiff.primitives.indexing import gather, scatter_add
+from autodiff.sparse.matrices import scipy_sparse
+
+_MOST_TRIED_ALONE = 8
+
+
+class Arguments:
+    """One call's leaves, with the differentiated arguments first."""
+
+    def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], chosen: Sequence[int]) -> None:
+        rest = [None if at in chosen else x for at, x in enumerate(args)]
+        others, self._nesting = trees.flatten((rest, kwargs))
+        self.chosen, self.leaves = chosen, [*(args[at] for at in chosen), *others]
+        self.arrays = {at: _floats(x) for at, x in enumerate(self.leaves[: len(chosen)])}
+        self.arrays |= {
+            at: clean_array(x) for at, x in enumerate(others, len(chosen)) if _is_numeric(x)
+        }
+
+    def kind(self) -> Any:
+        """All that matters about the call, but for the values of its numbers."""
+        return self._nesting, *(
+            (self.arrays[at].shape, self.arrays[at].dtype, is_weak(x))
+            if at in self.arrays
+            else _identify(x)
+            for at, x in enumerate(self.leaves)
+        )
+
+    def identify(self, places: Sequence[int]) -> Any:
+        return tuple(_identify(self.arrays[at]) for at in places)
+
+    def replaced(self, leaves: dict[int, Any]) -> tuple[list[Any], dict[str, Any]]:
+        merged = [leaves.get(at, x) for at, x in enumerate(self.leaves)]
+        args, kwargs = trees.unflatten(self._nesting, merged[len(self.chosen) :])
+        for at, x in zip(self.chosen, merged, strict=False):
+            args[at] = x
+        return args, kwargs
+
+    def structural(self, may_vary_but: Callable[[list[int]], bool]) -> list[int]:
+        """The integer leaves whose values the pattern needs, found by doing without each."""
+        fixed = [at for at, x in self.arrays.items() if x.dtype.kind != "f"]
+        if not fixed or may_vary_but([]):
+            return []
+        for candidate in fixed if 1 < len(fixed) <= _MOST_TRIED_ALONE else ():
+            if may_vary_but(fewer := [at for at in fixed if at != candidate]):
+                fixed = fewer
+        return fixed
+
+
+def used_as_index(outputs: Sequence[Node], integers: Sequence[Node]) -> bool:
+    """Whether one of `integers` may choose among entries that are differentiated."""
+    indices: list[Node] = []
+    for node in history(outputs, lambda node: node.live):
+        # A node with several results, such as a loop, may index out of sight.
+        if node.primitive in (gather, scatter_add) or node.dtype is None:
+            indices += [x for x in node.operands if x.dtype is not None and x.dtype.kind != "f"]
+    return not set(integers).isdisjoint(history(indices, lambda x: bool(x.scope) and not x.live))
+
+
+def _is_numeric(leaf: Any) -> bool:
+    if hasattr(leaf, "__array__"):
+        return getattr(getattr(leaf, "dtype", None), "kind", "f") in "biufc"
+    return isinstance(leaf, float) or (type(leaf) is int and abs(leaf) < 2**63)
+
+
+def _floats(x: Any) -> np.ndarray:
+    array = clean_array(x)
+    return array if array.dtype.kind == "f" else array.astype(np.float64)
+
+
+def _identify(leaf: Any) -> Any:
+    if isinstance(leaf, np.ndarray):
+        return leaf.shape, leaf.dtype, hashlib.sha256(leaf.tobytes()).digest()
+    if scipy_sparse().issparse(leaf):
+        entries = leaf.tocoo()
+        return leaf.shape, *map(_identify, (entries.row, entries.col, entries.data))
+    try:
+        hash(leaf)
+    except TypeError:
+        raise TypeError(
+            f"A sparse derivative cannot tell whether a {type(leaf).__name__} has changed. Pass "
+            "arrays, numbers or hashable objects, or capture it in the function."
+        ) from None
+    return type(leaf), leaf

@@ -1,0 +1,134 @@
+"""One case: the sparse Jacobian of a reaction and diffusion on a periodic square grid."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from . import casadi_peer, checks
+from .case import EVALUATION, OURS, SCIPY, Contender, Inputs, SkippedError
+
+DIFFUSION = 10.0
+
+
+def _rates(u: Any, v: Any, roll: Callable[[Any, int, int], Any]) -> list[Any]:
+    def diffusion(w: Any) -> Any:
+        return DIFFUSION * (roll(w, 1, 0) + roll(w, -1, 0) + roll(w, 1, 1) + roll(w, -1, 1) - 4 * w)
+
+    reaction = u * u * v
+    return [1 + reaction - 4.4 * u + diffusion(u), 3.4 * u - reaction + diffusion(v)]
+
+
+def _entries(matrix: Any) -> np.ndarray:
+    """The stored values in row order, then their columns, so that a check covers the pattern."""
+    rows = matrix.tocsr().sorted_indices()
+    return np.concatenate([rows.data, rows.indices / rows.shape[1]], dtype=rows.dtype)
+
+
+@dataclass(frozen=True)
+class Brusselator:
+    side: int = 224
+    name = "brusselator"
+    task = "sparse jacobian"
+    resizable = False
+    in_mean = False
+
+    @property
+    def default_batch(self) -> int:
+        return 2 * self.side**2
+
+    def inputs(self, batch: int) -> Inputs:
+        return (np.random.default_rng(1).uniform(1, 3, self.default_batch),)
+
+    def function(self, y: Any) -> Any:
+        u, v = y.reshape(2, self.side, self.side)
+        return np.stack(_rates(u, v, np.roll)).ravel()
+
+    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
+        if library == OURS:
+            from autodiff import sparse
+
+            return [Contender("coloured", sparse.jacobian(self.function), collect=_entries)]
+        if library == EVALUATION:
+            return [Contender("NumPy", self.function, check=lambda inputs, result: None)]
+        if library not in (SCIPY, "CasADi"):
+            return []
+        if dtype != "float64":
+            raise SkippedError("it is compared in float64 only")
+        if library == SCIPY:
+            return [self._differences()]
+        return [self._casadi(expand) for expand in (False, True)]
+
+    def _differences(self) -> Contender:
+        """What `least_squares(jac_sparsity=)` runs at each step. It has no public name."""
+        from scipy.optimize._numdiff import approx_derivative, group_columns
+
+        pattern = self._closed_form(np.ones(self.default_batch))
+        # Its default, a shuffled order, needs more groups than the grid's own.
+        groups = group_columns(pattern, np.arange(self.default_batch))
+        run = partial(
+            approx_derivative, self.function, method="2-point", sparsity=(pattern, groups)
+        )
+
+        def check(inputs: Inputs, result: np.ndarray) -> None:
+            checks.check_differences(
+                result, _entries(self._closed_form(*inputs)), "the closed form"
+            )
+
+        return Contender("2-point", run, collect=_entries, check=check)
+
+    def _casadi(self, expand: bool) -> Contender:
+        casadi, prepared = casadi_peer.load(), []
+
+        def roll(w: Any, shift: int, axis: int) -> Any:
+            # Its matrices are stored by columns, so its axes are NumPy's, swapped.
+            if axis:
+                return casadi.vertcat(w[-shift:, :], w[:-shift, :])
+            return casadi.horzcat(w[:, -shift:], w[:, :-shift])
+
+        def prepare() -> Any:
+            y = casadi.MX.sym("y", self.default_batch)
+            u, v = (
+                casadi.reshape(w, self.side, self.side) for w in casadi.vertsplit(y, self.side**2)
+            )
+            rates = casadi.vertcat(*map(casadi.vec, _rates(u, v, roll)))
+            function = casadi.Function("jacobian", [y], [casadi.jacobian(rates, y)])
+            function = function.expand() if expand else function
+            return function.sparsity_out(0), *function.buffer()
+
+        def run(y: np.ndarray) -> Any:
+            """Through a buffer, which spares it the conversion to and from its own matrices."""
+            if not prepared:
+                prepared.extend(prepare())
+            sparsity, buffer, evaluate = prepared
+            data = np.empty(sparsity.nnz())
+            buffer.set_arg(0, memoryview(y))
+            buffer.set_res(0, memoryview(data))
+            evaluate()
+            return sparsity, data
+
+        def collect(result: Any) -> np.ndarray:
+            return _entries(casadi.DM(result[0], casadi.DM(result[1])).sparse())
+
+        return Contender("SX" if expand else "MX", run, collect=collect)
+
+    def _closed_form(self, y: np.ndarray) -> Any:
+        from scipy import sparse
+
+        offsets = [1 - self.side, -1, 0, 1, self.side - 1]
+        ring = sparse.diags_array([1.0, 1, -2, 1, 1], offsets=offsets, shape=(self.side,) * 2)
+        diffusion, diagonal = DIFFUSION * sparse.kronsum(ring, ring), sparse.diags_array
+        u, v = y.astype(float).reshape(2, -1)
+        blocks = [
+            [diffusion + diagonal(2 * u * v - 4.4), diagonal(u * u)],
+            [diagonal(3.4 - 2 * u * v), diffusion - diagonal(u * u)],
+        ]
+        return sparse.block_array(blocks, format="csr").astype(y.dtype)
+
+    def check(self, inputs: Inputs, result: np.ndarray) -> None:
+        checks.check_agreement(result, _entries(self._closed_form(*inputs)), "the closed form")
+
+
+CASE = Brusselator()
