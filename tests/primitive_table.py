@@ -8,9 +8,10 @@ from primitive_rows.reductions import CASES as REDUCTION_CASES
 from primitive_rows.special import CASES as SPECIAL_CASES
 
 from autodiff.core.node import PRIMITIVES
-from autodiff.core.primitive import Primitive, never
+from autodiff.core.primitive import Primitive, never, stop
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.transcendental import cos, sin
+from autodiff.transforms.custom import callback, with_rule
 from autodiff.transforms.scan import scan
 from autodiff.transforms.shortcut import shortcut
 from kernels_numba.reverse_steps import find
@@ -45,6 +46,18 @@ def by_shortcut(x, y):
     fast, slow = (lambda x, y: (x * y, np.sin(x))), (lambda x, y: [x * y, sin(x)])
     first, second = shortcut(x, y, fast=fast, slow=slow, specs=specs)
     return first + 2 * second
+
+
+def by_rule(x, y):
+    def rule(primals, results, tangents):
+        (x, y), (dx, dy) = primals, tangents
+        return [scale(dx, y * cos(x)) + scale(dy, sin(x))]
+
+    return with_rule(x, y, stop(y * sin(x)), rule=rule, count=1)[0]
+
+
+def by_callback(x, y):
+    return callback(x, y, function=lambda x, y: [np.cumsum(x) * y], specs=(x.spec,))[0]
 
 
 def replaced(x, key, y):
@@ -179,6 +192,8 @@ CASES = [
     Case("scan", lambda c, x: c * x.prod() + np.stack([c, c * x[0]]), real(), real(2),
          through=by_scan),
     Case("shortcut", lambda x, y: x * y + 2 * np.sin(x), real(2), real(2), through=by_shortcut),
+    Case("with_rule", lambda x, y: y * np.sin(x), real(2), real(2), through=by_rule),
+    Case("callback", lambda x, y: np.cumsum(x) * y, real(3), real(), through=by_callback),
 
     Case("root", np.sqrt, positive(3)),
     Case("root_slope", lambda x: 0.5 / np.sqrt(x), positive(3)),

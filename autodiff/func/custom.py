@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import types
@@ -32,10 +33,12 @@ from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast
 from autodiff.tensor import Tensor, wrap
+from autodiff.tracing.traceable import for_transform
 from autodiff.transforms.custom import Nodes, with_rule
 from autodiff.transforms.forward import push_forward
-from autodiff.transforms.linearity import require_homogeneous
+from autodiff.transforms.linearity import NotLinearError, has_constant_term
 from autodiff.transforms.path import Path
+from autodiff.transforms.reverse import at_zero
 
 _NEEDS_ARRAYS = (TraceError, UnsupportedError)
 
@@ -45,14 +48,15 @@ class CustomFunction:
 
     def __init__(self, function: Function, nondiff_argnums: Sequence[int]) -> None:
         functools.update_wrapper(self, function, updated=())
-        self.function, self.rule, self._fixed = function, None, nondiff_argnums
+        self.function, self._fixed = function, nondiff_argnums
+        self.rule: Function | None = None
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 
     def defjvp(self, rule: Function) -> Function:
-        """Set `rule(*nondiff, primals, tangents) -> (out, tangent)`. It also serves as a decorator."""
-        self.rule = accept(rule, "defjvp")  # type: ignore[assignment]
+        """Set `rule(*nondiff, primals, tangents) -> (out, tangent)`. Also a decorator."""
+        self.rule = accept(rule, "defjvp")
         return rule
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -65,17 +69,12 @@ class CustomFunction:
             return result
         args = self._by_position(args, kwargs)
         fixed = sorted(resolve(self._fixed, len(args), "nondiff_argnums"))
-        arguments = Arguments(args)
+        arguments = Arguments(args, fixed)
         results, nesting = self._evaluate(arguments)
         if not results:
             return trees.unflatten(nesting, [])
-        # What is not differentiated is an operand all the same, since vmap may map over it.
-        counts = [len(Arguments(arg).nodes) for arg in args]
-        frozen = [at in fixed for at, count in enumerate(counts) for _ in range(count)]
-        primals = [stop(x) if flag else x for x, flag in zip(arguments.nodes, frozen, strict=True)]
-        arguments.nodes = []
-        rule = _Rule(self, arguments, fixed, nesting)
-        nodes = with_rule(*primals, *results, rule=rule, count=len(results))
+        rule = _Rule(self, arguments.without_nodes(), fixed, nesting)
+        nodes = with_rule(*arguments.nodes, *results, rule=rule, count=len(results))
         return trees.unflatten(nesting, map(wrap, nodes))
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
@@ -96,33 +95,41 @@ class CustomFunction:
         return args
 
     def _evaluate(self, arguments: Arguments) -> tuple[list[Node], trees.Structure]:
-        """On arrays if the values are known; else traced, or if that fails, called for each sample."""
+        """On arrays if the values are known; else traced, or failing that, for each sample."""
         nodes, start = arguments.nodes, next_serial()
+        known = not any(node.scope for node in nodes)
+        if known:
+            with contextlib.suppress(*_NEEDS_ARRAYS):  # it may have captured a tensor
+                arrays = arguments.as_arrays([node.value for node in nodes])
+                return call_plain(self.function, arrays, "custom_jvp")
         try:
-            if not any(node.scope for node in nodes):
-                return call_plain(
-                    self.function, arguments.as_arrays([x.value for x in nodes]), "custom_jvp"
-                )
-        except _NEEDS_ARRAYS:
-            pass  # it may have captured a tensor that has no value
-        try:
-            result = call(self.function, *arguments.as_tensors(list(map(stop, nodes))))
-        except _NEEDS_ARRAYS as error:
-            if not any(node.scope for node in nodes):
+            tensors = arguments.as_tensors(list(map(stop, nodes)))
+            result = call(for_transform(self.function), *tensors)
+        except (TypeError, ValueError, AttributeError):  # as foreign code refuses a tensor
+            if known:
                 raise
-            try:
-                with np.errstate(all="ignore"):
-                    ones = arguments.as_arrays([np.ones(*node.spec) for node in nodes])
-                    models, nesting = call_plain(self.function, ones, "custom_jvp")
-            except Exception:
-                raise error from None
-            return call_later(
-                self.function, arguments, [x.spec for x in models], "custom_jvp"
-            ), nesting
+            return self._sample_by_sample(arguments)
         results, nesting = result_nodes(result, "custom_jvp")
         if reaches_live(results, start):
             raise closure_error("The function given to custom_jvp")
         return list(map(stop, results)), nesting
+
+    def _sample_by_sample(self, arguments: Arguments) -> tuple[list[Node], trees.Structure]:
+        """One call on made-up values tells the shapes of the results."""
+        arrays = arguments.as_arrays(list(map(_example, arguments.nodes)))
+        with np.errstate(all="ignore"):
+            models, nesting = call_plain(self.function, arrays, "custom_jvp")
+        return call_later(self.function, arguments, [x.spec for x in models], "custom_jvp"), nesting
+
+
+def _example(node: Node) -> Any:
+    """A value in most domains: inside (0, 1), positive definite, or a valid index."""
+    if node.scope is None:
+        return node.value
+    if node.dtype.kind != "f":
+        return np.zeros(*node.spec)
+    halves = np.full(node.shape, 0.5, node.dtype)
+    return halves if node.ndim < 2 else halves + np.eye(*node.shape[-2:], dtype=node.dtype) / 4
 
 
 class _Rule:
@@ -153,16 +160,28 @@ class _Rule:
                 cause = error
             if reaches_live(found, start, stand_ins):
                 raise closure_error("The rule given to defjvp")
-            require_homogeneous(found, unknowns)
+            self._require_linear(found, unknowns)
             seeds = [
                 t if x.dtype.kind == "f" else None for t, x in zip(tangents, primals, strict=True)
             ]
-            pushed = push_forward(Path(found, unknowns), seeds)
+            pushed = at_zero(push_forward(Path(found, unknowns), seeds), unknowns)
         if cause is None:
             return pushed
         return [
             t if t is None else scale(t, _dead_end(primals, t.dtype, str(cause))) for t in pushed
         ]
+
+    def _require_linear(self, found: Nodes, unknowns: Nodes) -> None:
+        try:
+            if not has_constant_term(found, unknowns):
+                return
+            fault = "it has a term without a tangent"
+        except NotLinearError as error:
+            fault = f"it applies {error.operation} to them"
+        raise TypeError(
+            f"The rule of {self!r} is not linear in its tangents: {fault}. A tangent may be moved, "
+            "added to other tangents, and multiplied or divided by what depends on the primals."
+        )
 
     def _apply(self, args: Sequence[Any], unknowns: Nodes, results: Nodes) -> list[Node]:
         if self._owner.rule is None:
@@ -188,15 +207,18 @@ class _Rule:
 
 
 def _dead_end(primals: Nodes, dtype: np.dtype, cause: str) -> Node:
-    """One, with an error for a derivative: the rule ran on plain arrays, and so is of first order."""
+    """One, with an error for a derivative: a rule that ran on plain arrays is of first order."""
 
     def refuse(*unused: Nodes) -> list[Node]:
-        raise UnsupportedError(f"A higher derivative must go through a custom_jvp rule. {cause}")
+        raise UnsupportedError(
+            "A higher derivative must differentiate a custom_jvp rule that runs only on plain "
+            f"arrays. Give what it calls a custom_jvp of its own. The obstacle: {cause}"
+        )
 
     return with_rule(*primals, full((), 1, dtype), rule=refuse, count=1)[0]
 
 
 def custom_jvp(fun: Function, nondiff_argnums: Sequence[int] = ()) -> CustomFunction:
-    """`fun`, to be differentiated by the rule that `.defjvp` sets, in both modes and to any order."""
+    """`fun`, to be differentiated by the rule that `.defjvp` sets, in any mode and order."""
     accept(fun, "custom_jvp")
     return CustomFunction(fun, positions(nondiff_argnums, "nondiff_argnums"))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from autodiff.core import trees
 from autodiff.core.errors import TraceError
 from autodiff.core.node import Node, Spec
+from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.func.boundary import Function, result_nodes
 from autodiff.numpy_api.convert import as_node, is_weak
@@ -18,25 +21,42 @@ from autodiff.transforms.custom import callback
 
 
 class Arguments:
-    """Nested arguments, of which the arrays and floats are nodes and the rest stays as it is."""
+    """Nested arguments, of which the tensors and floats are nodes and the rest stays as it is.
 
-    def __init__(self, tree: Any) -> None:
-        self._leaves, self._nesting = trees.flatten(tree)
+    Of the arguments at the `fixed` positions only tensors are nodes, as vmap may map over them,
+    and they are stopped.
+    """
+
+    def __init__(self, args: Sequence[Any], fixed: Collection[int] = ()) -> None:
+        leaves, self._nesting = trees.flatten(tuple(args))
+        frozen = [at in fixed for at, arg in enumerate(args) for _ in trees.flatten(arg)[0]]
         self._places = [
             place
-            for place, leaf in enumerate(self._leaves)
-            if isinstance(leaf, Tensor | float)
-            or getattr(getattr(leaf, "dtype", None), "kind", "") == "f"
+            for place, leaf in enumerate(leaves)
+            if isinstance(leaf, Tensor) or (_is_floating(leaf) and not frozen[place])
         ]
-        self.nodes = [as_node(self._leaves[place]) for place in self._places]
-        self._weak = [is_weak(self._leaves[place]) for place in self._places]
-        for place in self._places:
-            self._leaves[place] = None
+        self._weak = [is_weak(leaves[place]) for place in self._places]
+        self.nodes = [
+            stop(as_node(leaves[at])) if frozen[at] else as_node(leaves[at]) for at in self._places
+        ]
+        # A rule reads them later, when the caller may have written to the originals.
+        self._leaves = [None if at in self._places else _copied(x) for at, x in enumerate(leaves)]
+
+    def without_nodes(self) -> Arguments:
+        """For a rule to keep, since what it holds cannot be released."""
+        bare = copy.copy(self)
+        bare.nodes = []
+        return bare
+
+    @property
+    def key(self) -> Hashable:
+        """Equal for two calls that differ only in their nodes."""
+        return repr(self._nesting), *self._places, *self._weak, *map(_identify, self._leaves)
 
     def _rebuild(self, entries: Sequence[Any]) -> Any:
         replaced = dict(zip(self._places, entries, strict=True))
         return trees.unflatten(
-            self._nesting, (replaced.get(*each) for each in enumerate(self._leaves))
+            self._nesting, (replaced.get(at, _copied(x)) for at, x in enumerate(self._leaves))
         )
 
     def as_tensors(self, nodes: Sequence[Node]) -> Any:
@@ -59,10 +79,25 @@ class Arguments:
         return trees.unflatten(self._nesting, (replaced.get(*each) for each in enumerate(zeros)))
 
 
+def _is_floating(leaf: Any) -> bool:
+    is_array = isinstance(leaf, np.ndarray | np.generic)
+    return leaf.dtype.kind == "f" if is_array else isinstance(leaf, float)
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+
+
+def _identify(leaf: Any) -> Hashable:
+    if isinstance(leaf, np.ndarray):
+        return leaf.shape, leaf.dtype, leaf.tobytes()
+    return repr(leaf) if isinstance(leaf, str | int | float | np.generic) else id(leaf)
+
+
 def closure_error(what: str) -> TraceError:
     return TraceError(
-        f"{what} closes over a tensor that is being differentiated, whose derivative would be "
-        "lost. Pass that tensor as an argument."
+        f"{what} closes over a tensor that is being differentiated or traced, whose derivative "
+        "would be lost. Pass that tensor as an argument."
     )
 
 
@@ -75,19 +110,41 @@ def call_plain(function: Function, args: Sequence[Any], what: str) -> tuple[list
     return nodes, nesting
 
 
-def call_later(
-    function: Callable[..., Any], arguments: Arguments, specs: Sequence[Spec], what: str
-) -> list[Node]:
-    """Nodes for results that are known to fit `specs`, computed whenever the values are known."""
+@dataclass(unsafe_hash=True)
+class _PlainCall:
+    """Equal calls are made once, although `traceable` meets them again on each of its paths."""
 
-    def on_values(*values: Any) -> list[Any]:
-        nodes, _ = call_plain(function, arguments_of(values), what)
-        found, expected = ([each.shape for each in group] for group in (nodes, specs))
+    key: Hashable
+    specs: tuple[Spec, ...]
+    function: Function = field(compare=False)
+    arguments: Arguments = field(compare=False)
+    what: str
+
+    def __repr__(self) -> str:
+        return getattr(self.function, "__name__", "function")
+
+    def __call__(self, *values: Any) -> list[Any]:
+        nodes, _ = call_plain(self.function, self.arguments.as_arrays(values), self.what)
+        found, expected = ([each.shape for each in group] for group in (nodes, self.specs))
         if found != expected:
             raise ValueError(
-                f"The function given to {what} returned shapes {found}, not {expected}."
+                f"The function given to {self.what} returned arrays of shapes {found}. Return "
+                f"{expected}."
             )
-        return [node.value.astype(spec.dtype) for node, spec in zip(nodes, specs, strict=True)]
+        pairs = list(zip(nodes, self.specs, strict=True))
+        for node, spec in pairs:
+            if not np.can_cast(node.dtype, spec.dtype, "same_kind"):
+                raise TypeError(
+                    f"The function given to {self.what} returned {node.dtype}, but {spec.dtype} "
+                    "for other values. Return one dtype for all."
+                )
+        return [node.value.astype(spec.dtype) for node, spec in pairs]
 
-    arguments_of = arguments.as_arrays
-    return callback(*arguments.nodes, function=on_values, specs=tuple(specs))
+
+def call_later(
+    function: Function, arguments: Arguments, specs: Sequence[Spec], what: str
+) -> list[Node]:
+    """Nodes for results that are known to fit `specs`, computed whenever the values are known."""
+    key = id(function), arguments.key
+    plain = _PlainCall(key, tuple(specs), function, arguments.without_nodes(), what)
+    return callback(*arguments.nodes, function=plain, specs=plain.specs)

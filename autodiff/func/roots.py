@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from autodiff.core.graph import reaches_live
+import numpy as np
+
+from autodiff.core.errors import TraceError
+from autodiff.core.graph import reaches_live, trace
 from autodiff.core.node import Node, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
@@ -15,18 +19,21 @@ from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.arithmetic import negated
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.identity import stand_in
-from autodiff.primitives.linalg.solving import solve
-from autodiff.primitives.logic import cast
-from autodiff.primitives.structure import reshape
+from autodiff.primitives.linalg.solving import inverse_p, solve_p
+from autodiff.primitives.logic import cast, where
+from autodiff.primitives.structure import move_axis, reshape, sum_over
 from autodiff.tensor import wrap
 from autodiff.transforms.custom import Nodes, with_rule
 from autodiff.transforms.forward import push_forward
-from autodiff.transforms.jacobians import forward_jacobian
+from autodiff.transforms.jacobians import forward_jacobian, settle
 from autodiff.transforms.path import Path
+
+Equations = Callable[..., list[Node]]
+"""(x, *parameters) -> [the residual]."""
 
 
 def implicit_root(residual: Function, solver: Function) -> Function:
-    """`root(x0, *params)`: the `x` that `solver(x0, *params)` finds for `residual(x, *params) == 0`.
+    """`root(x0, *params)`: the `x` with `residual(x, *params) == 0`, by `solver(x0, *params)`.
 
     The solver sees plain arrays and is never differentiated, and `x0` gets no derivative.
     """
@@ -36,41 +43,81 @@ def implicit_root(residual: Function, solver: Function) -> Function:
     def root(x0: Any, *params: Any) -> Any:
         guess = floating(as_node(x0))
         arguments = Arguments((wrap(guess), *params))
-        _, *parameters = arguments.nodes
-
-        def evaluate(*nodes: Node) -> Node:
-            with setting(recording=True):
-                found = as_node(call(function, *arguments.as_tensors(nodes)))
-            if found.size != guess.size:
-                raise ValueError(
-                    f"The residual has shape {found.shape} for an x of shape {guess.shape}. Return "
-                    "one equation for each unknown."
-                )
-            return found
-
-        def rule(primals: Nodes, results: Nodes, tangents: Nodes) -> list[Node | None]:
-            """residual(x(p), p) = 0, so dx = -(d residual / dx)**-1 (d residual / dp) dp."""
-            x, size = stand_in(results[0]), guess.size
-            moving = [stand_in(p) if p.dtype.kind == "f" else p for p in primals]
-            value = evaluate(x, *moving)
-            (change,) = push_forward(Path([value], moving), tangents)
-            if change is None:
-                return [None]
-            slope = reshape(forward_jacobian([value], [x])[0][0], (size, size))
-            change = reshape(negated(change), (size, 1))
-            step = (
-                scale(change, 1 / slope)
-                if size == 1
-                else solve(slope, cast(change, slope.dtype), True)
-            )
-            return [cast(reshape(step, x.shape), x.dtype)]
-
-        start = next_serial()
+        parameters = arguments.nodes[1:]
         (x,) = call_later(solver, arguments, [guess.spec], "implicit_root as the solver")
-        if reaches_live([evaluate(x, *map(stop, parameters))], start):
-            raise closure_error("The residual given to implicit_root")
-        arguments.nodes = []
-        (x,) = with_rule(*parameters, x, rule=rule, count=1)
+        equations = _record(function, arguments.without_nodes(), [x, *parameters])
+        (x,) = with_rule(*parameters, x, rule=_Rule(equations), count=1)
         return deliver([x], holds_tensor((x0, params)))[0]
 
     return named_after(solver, root)
+
+
+def _record(residual: Function, arguments: Arguments, nodes: Nodes) -> Equations:
+    """The residual as it is now: by the time of a derivative, what it closes over may differ."""
+
+    def evaluate(x: Node, *parameters: Node) -> list[Node]:
+        found = as_node(call(residual, *arguments.as_tensors([x, *parameters])))
+        if found.size != x.size:
+            raise ValueError(
+                f"The residual has shape {found.shape} for an x of shape {x.shape}. Return one "
+                "equation for each unknown."
+            )
+        return [found]
+
+    def evaluate_again(*moving: Node) -> list[Node]:
+        (found,) = evaluate(*moving)
+        if not np.array_equal(found.value, first.value, equal_nan=True):
+            raise RuntimeError(
+                "The residual given to implicit_root has changed since the root was found. Pass "
+                "what changes as a parameter, instead of closing over it."
+            )
+        return [found]
+
+    start = next_serial()
+    equations: Equations
+    with setting(recording=True):
+        try:
+            equations = graph = trace(evaluate, [node.spec for node in nodes], live=True)
+            captured = graph.captured
+        except TraceError:  # it branches on values
+            if any(node.scope for node in nodes):
+                raise
+            equations = evaluate_again
+            (first,) = captured = evaluate(*map(stop, nodes))
+    if reaches_live(captured, start):
+        raise closure_error("The residual given to implicit_root")
+    return equations
+
+
+class _Rule:
+    """residual(x(p), p) = 0, so dx = -(d residual / dx)**-1 (d residual / dp) dp."""
+
+    def __init__(self, equations: Equations) -> None:
+        self._equations = equations
+
+    def __repr__(self) -> str:
+        return "implicit_root"
+
+    def __call__(self, primals: Nodes, results: Nodes, tangents: Nodes) -> list[Node | None]:
+        x, size = stand_in(results[0]), results[0].size
+        moving = [stand_in(p) if p.dtype.kind == "f" else p for p in primals]
+        with setting(recording=True):
+            (value,) = self._equations(x, *moving)
+        (change,) = push_forward(Path([value], moving), tangents)
+        if change is None:
+            return [None]
+        slope = reshape(forward_jacobian([value], [x])[0][0], (size, size))
+        slope = cast(settle(slope, slope), change.dtype)
+        step = _divide(reshape(negated(change), (size, 1)), slope)
+        return [cast(reshape(step, x.shape), x.dtype)]
+
+
+def _divide(change: Node, slope: Node) -> Node:
+    """Not finite if the slope is singular. To raise would stop a whole batch for one sample."""
+    if slope.size == 1:
+        return scale(change, 1 / slope)
+    # The determinant's condition number, which no scaling of equations or unknowns alters.
+    fixed = stop(slope)
+    condition = sum_over(abs(move_axis(inverse_p(fixed, checked=False), 0, 1) * fixed), (0, 1))
+    regular = condition < 0.1 / np.finfo(slope.dtype).eps
+    return solve_p(where(regular, slope, np.nan), change, absent=True, checked=False)

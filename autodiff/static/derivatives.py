@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from autodiff.core.node import Node
 from autodiff.core.state import setting
 from autodiff.eager import grad
 from autodiff.primitives.identity import stand_in
@@ -14,7 +15,7 @@ from autodiff.tensor.gradients import source_node
 from autodiff.tensor.passes import check_flag, list_seeds, read_gradient, read_seeds
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import Walk, settle
-from autodiff.transforms.linearity import linear_part
+from autodiff.transforms.linearity import NotLinearError, linear_part
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
 
@@ -90,7 +91,7 @@ def transpose(
             "stop_gradient = False before computing ys_dot."
         )
     inputs = [x.node for x in xs]
-    forward = linear_part([y.node for y in ys], inputs)
+    forward = _linear_part([y.node for y in ys], inputs)
     cotangents = {
         position: _live_seed(seed, y, "y_bar", program)
         for position, seed, y in zip(kept, seeds, ys, strict=True)
@@ -99,6 +100,19 @@ def transpose(
     if not retain:
         program.forget([*forward, *program.seeds.intersection(inputs)])
     return [cotangents.get(position) for position in range(len(listed))], results
+
+
+def _linear_part(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
+    try:
+        return linear_part(outputs, inputs)
+    except NotLinearError as error:
+        name, remedy = error.operation, "Transpose what linearize returned, or use gradients."
+        if not error.positions:
+            raise TypeError(f"Cannot transpose {name}, which is not linear. {remedy}") from None
+        raise ValueError(
+            f"Cannot transpose {name}: its operands at {error.positions} depend on xs_dot, and it "
+            f"is not linear in those. {remedy}"
+        ) from None
 
 
 def _walk(

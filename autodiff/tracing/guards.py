@@ -11,6 +11,7 @@ from autodiff.core.graph import reapply
 from autodiff.core.node import Node, constant
 from autodiff.primitives.checks import check
 from autodiff.primitives.logic import where
+from autodiff.transforms.custom import callback, callback_where
 from autodiff.transforms.scan import scan, scan_p
 
 _FACTORISATIONS = {"cholesky", "inverse", "solve", "solve_triangular"}
@@ -19,7 +20,7 @@ _FACTORISATIONS = {"cholesky", "inverse", "solve", "solve_triangular"}
 def can_raise(node: Node) -> bool:
     if node.primitive is scan_p:
         return any(map(can_raise, node.params["body"].nodes))
-    return node.primitive is check or node.primitive.name in _FACTORISATIONS
+    return node.primitive in (check, callback) or node.primitive.name in _FACTORISATIONS
 
 
 def guarded(node: Node, operands: Sequence[Any], taken: Node) -> Any:
@@ -28,6 +29,8 @@ def guarded(node: Node, operands: Sequence[Any], taken: Node) -> Any:
         return reapply(node, operands)
     if node.primitive is scan_p:
         return _guarded_loop(operands, taken, **node.params)
+    if node.primitive is callback:
+        return callback_where(taken, operands, **node.params)
     if node.primitive is check:
         condition, x = operands
         # An integer that failed its check may be an index.

@@ -73,6 +73,15 @@ def _batch_callback(node: Node, operands: Nodes, batched: Sequence[bool]) -> lis
     return callback(*operands, function=each_sample, specs=specs)
 
 
+def callback_where(taken: Node, operands: Nodes, function: Any, specs: Sequence[Spec]) -> Any:
+    """A callback that is not made where `taken` is false, and gives zeros there."""
+
+    def if_taken(is_taken: Any, *values: Any) -> list[Any]:
+        return function(*values) if is_taken else [np.zeros(*spec)[()] for spec in specs]
+
+    return callback(taken, *operands, function=if_taken, specs=specs)
+
+
 callback = Primitive(
     name="callback",
     infer=lambda *operands, function, specs: (list(specs), None),

@@ -2,10 +2,30 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
+from typing import Any
 
 from autodiff.core.graph import by_serial, history
 from autodiff.core.node import Node, Scope
+from autodiff.primitives.identity import pick
+from autodiff.transforms.scan import scan_p
+
+
+class NotLinearError(Exception):
+    """For the caller to put into words. `positions` is empty if no operand would have done."""
+
+    def __init__(self, operation: str, positions: Sequence[int] = ()) -> None:
+        super().__init__(operation, positions)
+        self.operation, self.positions = operation, positions
+
+
+class Terms(enum.Flag):
+    """What a value is the sum of."""
+
+    ZERO = 0
+    CONSTANT = enum.auto()
+    LINEAR = enum.auto()
 
 
 def linear_part(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
@@ -13,76 +33,85 @@ def linear_part(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
 
     Stopped nodes count too: `where(v > 0, v, 0)` is not linear in `v`.
     """
-    dependent = set(map(by_serial, inputs))
-    oldest = min(dependent)
-    nodes = []
-    for node in history(outputs, lambda node: node.serial > oldest):
-        flags = [operand.serial in dependent for operand in node.operands]
-        if any(flags):
-            _require_linear(node, flags)
-            dependent.add(node.serial)
-            nodes.append(node)
-    return nodes
+    found = _classify(outputs, dict.fromkeys(inputs, Terms.LINEAR))
+    return [node for node, terms in found.items() if _varies(terms) and node not in inputs]
 
 
-def _require_linear(node: Node, flags: Sequence[bool]) -> None:
-    rules = node.primitive
-    remedy = "Transpose what linearize returned, or use gradients."
-    if rules.linear is None:
-        if not (rules.tangent and rules.decompose and _decomposes_linearly(node, flags)):
-            raise TypeError(f"Cannot transpose {rules.name}, which is not linear. {remedy}")
-    elif not rules.linear(flags):
-        positions = [position for position, flag in enumerate(flags) if flag]
-        raise ValueError(
-            f"Cannot transpose {rules.name}: its operands at {positions} depend on xs_dot, and it "
-            f"is not linear in those. {remedy}"
-        )
+def has_constant_term(outputs: Sequence[Node], inputs: Sequence[Node]) -> bool:
+    """Whether the outputs may be other than zero when the inputs are. Raises as `linear_part`."""
+    found = _terms_of(outputs, inputs, [Terms.LINEAR] * len(inputs))
+    return any(Terms.CONSTANT in terms for terms in found)
 
 
-def _decomposes_linearly(node: Node, flags: Sequence[bool]) -> bool:
-    with Scope("a test of linearity") as scope:
-        operands = [scope.input(*operand.spec) for operand in node.operands]
-        result = node.primitive.decompose(*operands, **node.params)
-    if result is None:
-        return False
-    flagged = [operand for operand, flag in zip(operands, flags, strict=True) if flag]
+def _terms_of(outputs: Sequence[Node], inputs: Sequence[Node], given: Sequence[Terms]) -> list[Any]:
+    found = _classify(outputs, dict(zip(inputs, given, strict=True)))
+    return [found[node] if node in found else _by_value(node) for node in outputs]
+
+
+def _classify(outputs: Sequence[Node], given: dict[Node, Terms]) -> dict[Node, Any]:
+    """The terms of each node on the way, or a list of them if it has several results."""
+    found: dict[Node, Any] = dict(given)
+    oldest = min(map(by_serial, given), default=float("inf"))
+    for node in history(outputs, lambda x: x.serial > oldest and bool(x.scope) and x not in given):
+        operands = [found[x] if x in found else _by_value(x) for x in node.operands]
+        found[node] = _step(node, operands) if operands else Terms.CONSTANT
+    return found
+
+
+def _by_value(node: Node) -> Any:
+    if node.dtype is None:
+        return [Terms.CONSTANT] * len(node.shape)
+    return Terms.CONSTANT if node.value is None or node.value.any() else Terms.ZERO
+
+
+def _varies(terms: Any) -> bool:
+    return any(map(_varies, terms)) if isinstance(terms, list) else Terms.LINEAR in terms
+
+
+def _step(node: Node, operands: list[Any]) -> Any:
+    if node.primitive is pick:
+        return operands[0][node.params["index"]]
+    if node.primitive is scan_p:
+        return _through_loop(node, operands)
+    is_linear, flags = node.primitive.linear, list(map(_varies, operands))
+    if is_linear is None:
+        return _through_decomposition(node, operands) if any(flags) else _by_value(node)
+    if any(flags) and not is_linear(flags):
+        raise NotLinearError(node.primitive.name, [at for at, flag in enumerate(flags) if flag])
+    # An operation that is linear in all its operands together adds them. Any other multiplies.
+    if is_linear([True] * len(operands)):
+        total = Terms.ZERO
+        for x, terms in zip(node.operands, operands, strict=True):
+            if x.dtype.kind == "f" or node.dtype.kind != "f":
+                total |= terms
+        return total
+    if any(flags):
+        return operands[flags.index(True)]
+    zeros = [terms is Terms.ZERO for terms in operands]
+    return Terms.ZERO if any(zeros) and is_linear(zeros) else Terms.CONSTANT
+
+
+def _through_loop(node: Node, operands: list[Terms]) -> list[Terms]:
+    body, count = node.params["body"], node.params["steps"].carries
+    while True:
+        results = _terms_of(body.outputs, body.inputs, operands)
+        carries = [old | new for old, new in zip(operands[:count], results, strict=False)]
+        if carries == operands[:count]:
+            return carries + results[count:]
+        operands = carries + operands[count:]
+
+
+def _through_decomposition(node: Node, operands: list[Terms]) -> Any:
+    rules, simpler = node.primitive, None
+    if rules.tangent and rules.decompose:
+        with Scope("a test of linearity") as scope:
+            inputs = [scope.input(*operand.spec) for operand in node.operands]
+            simpler = rules.decompose(*inputs, **node.params)
+    if simpler is None:
+        raise NotLinearError(rules.name)
     try:
-        linear_part([result] if isinstance(result, Node) else result, flagged)
-    except (TypeError, ValueError):
-        return False
-    return True
-
-
-def require_homogeneous(outputs: Sequence[Node], inputs: Sequence[Node]) -> None:
-    """Raise unless a rule's outputs are linear in its tangents, with no constant term."""
-    remedy = "A tangent may be multiplied, moved and summed with other tangents, and nothing else."
-    try:
-        nodes = linear_part(outputs, inputs)
-    except (TypeError, ValueError) as error:
-        cause = str(error).split()[2].rstrip(":,")
-        raise NonlinearRuleError(
-            f"The rule is not linear in its tangents, at {cause}. {remedy}"
-        ) from None
-    dependent = set(map(by_serial, [*inputs, *nodes]))
-    # An operation that is linear in all its operands together adds them.
-    terms = [
-        operand
-        for node in nodes
-        if node.primitive.linear and node.primitive.linear([True] * len(node.operands))
-        for operand in node.operands
-    ]
-    for term in (*terms, *outputs):
-        is_constant = term.serial not in dependent and term.dtype is not None
-        if is_constant and term.dtype.kind == "f" and not _is_zero(term):
-            raise NonlinearRuleError(f"The rule is not linear: it adds a constant term. {remedy}")
-
-
-def _is_zero(node: Node) -> bool:
-    if node.scope is None:
-        return not node.value.any()
-    moves = node.primitive and (node.primitive.view or node.primitive.name in ("mul", "identity"))
-    return bool(moves) and any(x.dtype is not None and _is_zero(x) for x in node.operands)
-
-
-class NonlinearRuleError(TypeError, ValueError):
-    pass
+        if isinstance(simpler, Node):
+            return _terms_of([simpler], inputs, operands)[0]
+        return _terms_of(simpler, inputs, operands)
+    except NotLinearError:
+        raise NotLinearError(rules.name) from None

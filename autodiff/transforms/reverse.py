@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.node import Node, Scope, constant
+from autodiff.core.graph import Graph
+from autodiff.core.node import Node, Scope, constant, full
 from autodiff.core.primitive import Piece
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
@@ -114,6 +115,15 @@ def _assemble(pieces: list[Piece], node: Node) -> list[Node]:
     return [assemble(group, node.shape) for assemble, group in kinds.items()]
 
 
+def at_zero(terms: list[Node | None], unknowns: Sequence[Node]) -> list[Node | None]:
+    """A linear map has one slope for all `unknowns`, but a loop's rules repeat its steps."""
+    present = [term for term in terms if term is not None]
+    if not any(term.scope is x.scope for term in present for x in unknowns[:1]):
+        return terms
+    found = iter(Graph(unknowns, present)(*(full(x.shape, 0, x.dtype) for x in unknowns)))
+    return [term if term is None else next(found) for term in terms]
+
+
 def _transpose_tangent(node: Node, cotangent: Any, wanted: Sequence[bool]) -> list[Node | None]:
     """The reverse rule of a primitive that declares only its tangent."""
     recording = state.recording
@@ -131,5 +141,5 @@ def _transpose_tangent(node: Node, cotangent: Any, wanted: Sequence[bool]) -> li
         pairs = [pair for pair in pairs if pair[0] is not None]
         path = Path([pair[0] for pair in pairs], [each for each in tangents if each is not None])
         with setting(recording=recording):
-            terms = iter(pull_back(path, [pair[1] for pair in pairs]))
+            terms = iter(at_zero(pull_back(path, [pair[1] for pair in pairs]), path.inputs))
     return [next(terms) if flag else None for flag in wanted]
