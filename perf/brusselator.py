@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -80,7 +80,7 @@ class Brusselator:
         return Contender("2-point", run, collect=_entries, check=check)
 
     def _casadi(self, expand: bool) -> Contender:
-        casadi, prepared = casadi_peer.load(), []
+        casadi = casadi_peer.load()
 
         def roll(w: Any, shift: int, axis: int) -> Any:
             # Its matrices are stored by columns, so its axes are NumPy's, swapped.
@@ -88,6 +88,7 @@ class Brusselator:
                 return casadi.vertcat(w[-shift:, :], w[:-shift, :])
             return casadi.horzcat(w[:, -shift:], w[:, :-shift])
 
+        @cache
         def prepare() -> Any:
             y = casadi.MX.sym("y", self.default_batch)
             u, v = (
@@ -100,12 +101,10 @@ class Brusselator:
 
         def run(y: np.ndarray) -> Any:
             """Through a buffer, which spares it the conversion to and from its own matrices."""
-            if not prepared:
-                prepared.extend(prepare())
-            sparsity, buffer, evaluate = prepared
+            sparsity, buffer, evaluate = prepare()
             data = np.empty(sparsity.nnz())
-            buffer.set_arg(0, memoryview(y))
-            buffer.set_res(0, memoryview(data))
+            buffer.set_arg(0, y.data)
+            buffer.set_res(0, data.data)
             evaluate()
             return sparsity, data
 

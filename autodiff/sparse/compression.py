@@ -20,7 +20,7 @@ class Sweep(NamedTuple):
     positions: np.ndarray
 
     @property
-    def count(self) -> int:
+    def product_count(self) -> int:
         return int(self.products.max(initial=-1)) + 1
 
 
@@ -73,9 +73,9 @@ def compress(pattern: Any) -> list[Sweep]:
     ]
     best: list[Sweep] = []
     for bound, parts in sorted(plans, key=lambda plan: plan[0]):
-        if not best or bound < sum(sweep.count for sweep in best):
+        if not best or bound < sum(sweep.product_count for sweep in best):
             sweeps = [_sweep(pattern, *part) for part in parts if part[0].any()]
-            best = min(best or sweeps, sweeps, key=lambda each: sum(x.count for x in each))
+            best = min(best or sweeps, sweeps, key=lambda each: sum(x.product_count for x in each))
     return best
 
 

@@ -30,8 +30,8 @@ class _Products:
     def __init__(self, variables: Sequence[Node], linear: Graph, sweep: Sweep) -> None:
         (source,), (target,) = linear.inputs, linear.outputs
         most = max(1, _ENTRIES_AT_ONCE // max(source.size, target.size))
-        count = -(-sweep.count // most)
-        size = -(-sweep.count // count)
+        count = -(-sweep.product_count // most)
+        size = -(-sweep.product_count // count)
         with Scope("a sparse derivative") as scope:
             first = scope.input((), np.dtype(np.int64))
             numbers = first + constant(np.arange(size).reshape(size, 1))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import pickle
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from autodiff.func.boundary import (
     resolve,
     result_nodes,
 )
+from autodiff.func.copies import Portable
 from autodiff.func.products import Argnums
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.identity import stand_in
@@ -29,7 +29,6 @@ from autodiff.sparse.matrices import scipy_sparse
 from autodiff.tensor import wrap
 from autodiff.transforms.matrices import gradients, join
 from autodiff.transforms.path import Path
-from kernels_numba import internals
 
 _MOST_REMEMBERED = 16
 
@@ -45,7 +44,7 @@ def _with(memory: dict[Any, Any], key: Any, value: Any) -> dict[Any, Any]:
     return dict([*memory.items(), (key, value)][-_MOST_REMEMBERED:])
 
 
-class _SparseDerivative:
+class _SparseDerivative(Portable):
     def __init__(self, fun: Function, argnums: Argnums, second: bool) -> None:
         scipy_sparse()
         self._name = "sparse.hessian" if second else "sparse.jacobian"
@@ -57,10 +56,9 @@ class _SparseDerivative:
         self._matrices: dict[Any, Matrix] = {}
         named_after(fun, self)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The function travels, and each process prepares for itself."""
-        argnums = self._numbers if self._several else self._numbers[0]
-        return _restore, (internals.pickle_by_value((self.function, argnums, self._second)),)
+    def __getstate__(self) -> dict[str, Any]:
+        """The function travels, and each copy prepares for itself."""
+        return vars(self) | {"_structural": {}, "_matrices": {}}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.depth:
@@ -119,12 +117,6 @@ class _SparseDerivative:
         if not self._second:
             return tuple(matrix[:, columns] for columns in parts)
         return tuple(tuple(matrix[rows, columns] for columns in parts) for rows in parts)
-
-
-@functools.lru_cache(maxsize=_MOST_REMEMBERED)
-def _restore(pickled: bytes) -> _SparseDerivative:
-    """One object for all copies in a process, so that a worker prepares once for all its tasks."""
-    return _SparseDerivative(*pickle.loads(pickled))
 
 
 def jacobian(fun: Function, argnums: Argnums = 0) -> Function:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from typing import Any
 
@@ -10,6 +11,8 @@ import numpy as np
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope, constant
 from autodiff.primitives.contraction import contract_p
+from autodiff.primitives.elementwise import add, scale, scale_both
+from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.primitives.logic import cast
 from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import reshape
@@ -20,6 +23,8 @@ from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
 from autodiff.transforms.scan import scan_p
 from kernels_numba.absence import ABSENT
+
+_LONGEST_ROW = 16
 
 
 def linear_map(path: Path, forward: bool) -> Graph:
@@ -32,11 +37,11 @@ def linear_map(path: Path, forward: bool) -> Graph:
             for node, part in zip(sources, bounds, strict=True)
         ]
         found = (push_forward if forward else pull_back)(path, seeds)
-        return _with_absent_zeros(Graph([seed], [join(list(map(settle, found, targets)))]), {})
+        return _with_sparse_constants(Graph([seed], [join(list(map(settle, found, targets)))]), {})
 
 
-def _with_absent_zeros(graph: Graph, known: dict[Node, Any]) -> Graph:
-    """The zeros of a constant matrix become structure, so that no NaN can cross them.
+def _with_sparse_constants(graph: Graph, known: dict[Node, Any]) -> Graph:
+    """The zeros of a constant matrix become structure, which no NaN can cross.
 
     `known` has the values of the inputs through which constants reach the body of a loop.
     """
@@ -51,9 +56,30 @@ def _with_absent_zeros(graph: Graph, known: dict[Node, Any]) -> Graph:
             body, steps = node.params["body"], node.params["steps"]
             shared = zip(steps.split(body.inputs)[2], steps.split(node.operands)[2], strict=True)
             values = {inner: known.get(outer, outer.value) for inner, outer in shared}
-            return scan_p(*operands, body=_with_absent_zeros(body, values), steps=steps)
-        return reapply(node, operands)
+            return scan_p(*operands, body=_with_sparse_constants(body, values), steps=steps)
+        by_rows = _by_rows(node.size, *operands) if node.primitive is scatter_add else None
+        return reapply(node, operands) if by_rows is None else by_rows
 
     with Scope("a sparse derivative") as scope:
         inputs = [scope.input(*node.spec) for node in graph.inputs]
         return Graph(inputs, graph.interpret(inputs, step, lambda node: node))
+
+
+def _by_rows(height: int, terms: Node, rows: Node) -> Node | None:
+    """A constant sparse matrix with even rows, times a vector, as sums that fuse: no scatter."""
+    if terms.ndim != 1 or terms.primitive is not scale or terms.operands[0].primitive is not gather:
+        return None
+    (x, columns), weights = terms.operands[0].operands, terms.operands[1]
+    if any(each.value is None or each.shape != terms.shape for each in (rows, columns, weights)):
+        return None
+    counts = np.bincount(rows.value, minlength=height)
+    width = counts.max(initial=0)
+    if not 0 < width <= _LONGEST_ROW or width * height > 1.5 * terms.size:
+        return None
+    order, starts = np.argsort(rows.value, kind="stable"), np.cumsum(counts) - counts
+    parts = []
+    for rank in range(width):
+        entries = order.take(starts + rank, mode="clip")
+        factors = constant(np.where(rank < counts, weights.value[entries] + 0.0, ABSENT))
+        parts.append(scale_both(gather(x, constant(columns.value[entries]), axis=0), factors))
+    return functools.reduce(add, parts)

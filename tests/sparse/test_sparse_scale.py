@@ -28,7 +28,7 @@ def test_the_products_reveal_every_entry_of_a_random_matrix(seed, symmetric):
     matrix = scipy.sparse.csr_array(dense)
     data = np.zeros_like(matrix.data)
     for sweep in (compress_symmetric if symmetric else compress)(matrix.astype(bool)):
-        seeds = sweep.colours == np.arange(sweep.count)[:, None]
+        seeds = sweep.colours == np.arange(sweep.product_count)[:, None]
         products = seeds @ (dense.T if sweep.forward else dense)
         data[sweep.entries] += products[sweep.products, sweep.positions]
     np.testing.assert_array_equal(data, matrix.data)
@@ -61,7 +61,7 @@ def with_total(y, x):
 def test_a_dense_line_costs_a_few_products_and_linear_memory(derivative, parts, monkeypatch):
     counts, products = [], evaluation._Products
     monkeypatch.setattr(
-        evaluation, "_Products", lambda *x: counts.append(x[-1].count) or products(*x)
+        evaluation, "_Products", lambda *x: counts.append(x[-1].product_count) or products(*x)
     )
     found, expected = derivative(X), bordered(*parts)
     assert sum(counts) <= 3
