@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import io
 import pickle
 import sys
 import types
@@ -118,10 +119,20 @@ def entry(dispatcher: Any) -> Callable[..., Any]:
     return found if isinstance(found, types.BuiltinFunctionType) else dispatcher
 
 
-def pickle_by_value(thing: Any) -> bytes:
-    """By the cloudpickle inside Numba, which also takes closures, or else by plain pickle."""
+def pickle_by_value(thing: Any, reduce: Callable[[Any], Any]) -> bytes:
+    """By the cloudpickle inside Numba, which also takes closures, or else by plain pickle.
+
+    `reduce` is asked first about each object, and may answer None.
+    """
     try:
-        from numba import cloudpickle
+        from numba.cloudpickle import Pickler
     except ImportError:
-        return pickle.dumps(thing)
-    return bytes(cloudpickle.dumps(thing))
+        from pickle import Pickler
+
+    class Reducing(Pickler):
+        def reducer_override(self, part: Any) -> Any:
+            usual = getattr(super(), "reducer_override", lambda _: NotImplemented)
+            return reduce(part) or usual(part)
+
+    Reducing(file := io.BytesIO()).dump(thing)
+    return file.getvalue()

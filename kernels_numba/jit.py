@@ -154,10 +154,21 @@ def compile_function(function: Callable[..., Any], parameters: Sequence[Paramete
 
 
 def compile_lazily(function: Callable[..., Any]) -> Any:
-    """`function` as an ordinary `@njit` dispatcher, which compiles for the types that it is given."""
+    """`function` as an ordinary `@njit` dispatcher, which compiles for the types it is given."""
     import numba
 
     return numba.njit(**_OPTIONS)(function)
+
+
+def specialised(choose: Callable[[Any], Callable[..., Any]]) -> Callable[..., Any]:
+    """A function of `given` for `@njit` code. Its body is `choose(the type of given)`, inlined."""
+    from numba.extending import overload
+
+    def function(given: Any) -> Any:
+        raise TypeError("Only compiled code can call this. Unset NUMBA_DISABLE_JIT.")
+
+    overload(function, jit_options={**_OPTIONS, "forceinline": True}, strict=False)(choose)
+    return function
 
 
 def compile_emitted(

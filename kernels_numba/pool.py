@@ -95,7 +95,7 @@ def set_num_threads(count: int) -> None:
 class _Thread(threading.local):
     def __init__(self) -> None:
         # Dask gives each of its workers' threads one core, whatever the task calls.
-        self.alone = threading.current_thread().name.startswith("Dask-")
+        self.alone = "Dask-Default-Threads" in threading.current_thread().name
 
 
 _thread = _Thread()

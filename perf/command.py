@@ -55,7 +55,8 @@ def _make_parser() -> argparse.ArgumentParser:
         nargs="*",
         metavar="WORKLOAD",
         help="a name from --list, a group (small, networks, programs, eager, lazy, linalg, "
-        "sparse, startup, all), or your own file.py:function (default: small networks programs)",
+        "numba, to_numba, sparse, startup, all), or your own file.py:function "
+        "(default: small networks programs)",
     )
     add("--list", action="store_true", help="name the workloads and exit")
     add(

@@ -10,6 +10,8 @@ from time import monotonic
 
 from . import (
     batched,
+    brusselator,
+    callers,
     eager,
     machine,
     memory,
@@ -35,6 +37,8 @@ GROUPS: dict[str, Sequence[Case]] = {
     "lazy": whole_batch.CASES,
     "linalg": spellings.CASES,
     "numba": numba_code.CASES,
+    "sparse": [brusselator.CASE],
+    "to_numba": [callers.CASE],
     "startup": [startup.CASE],
 }
 CASES = {case.name: case for group in GROUPS.values() for case in group}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -14,7 +15,7 @@ from autodiff.compiler.constants import Constants
 from autodiff.compiler.program import Port, Program, lower
 from autodiff.compiler.regions import LONGEST_LOOP
 from autodiff.compiler.simplify import simplify
-from autodiff.compiler.tiles import emit_program
+from autodiff.compiler.tiles import OUT_OF_MEMORY, emit_program
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import Graph
 from autodiff.core.machine import has_lowering
@@ -63,18 +64,52 @@ def _define(
     return function
 
 
-def as_intrinsic(graph: Graph) -> tuple[Any, Program]:
-    """`body((*inputs, *array results)) -> (status, *scalar results)`, and its program.
+@functools.cache
+def borrowing() -> Any:
+    """An intrinsic for a function's own arguments, which its caller keeps alive.
 
-    Its caller vouches for the arrays' shapes, dtypes and contiguity. 0-d inputs are scalars.
+    It gives the same tuple with arrays that count no references. Numba cannot prune the counts of
+    a function that may raise, and each is an atomic instruction.
     """
     import numba
     from numba.extending import intrinsic
 
-    graph, program = simplify(graph, for_kernel=True), None
+    def borrow(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> ir.Value:
+        if isinstance(kind, numba.types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo = array.meminfo.type(None)
+            return array._getvalue()
+        if isinstance(kind, numba.types.BaseTuple):
+            for at, part in enumerate(kind):
+                entry = borrow(context, builder, part, builder.extract_value(value, at))
+                value = builder.insert_value(value, entry, at)
+        elif context.enable_nrt:
+            context.nrt.incref(builder, kind, value)  # the result owns what it does not borrow
+        return value
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> ir.Value:
+        return borrow(context, builder, signature.args[0], packed[0])
+
+    def borrowed(typing_context: Any, arguments: Any) -> Any:
+        return arguments(arguments), generate
+
+    return intrinsic(borrowed)
+
+
+class Inlined(NamedTuple):
+    body: Any
+    """`body((*inputs, *array results)) -> (status, *scalar results)`. 0-d inputs are scalars.
+
+    Its caller vouches for the arrays' shapes, dtypes and contiguity.
+    """
+    failures: dict[int, tuple[type[Exception], str]]
+    """The error that each status stands for."""
+
+
+def _lower_whole(graph: Graph, constants: Constants) -> Program:
+    program = None
     stuck = sorted({node.primitive.name for node in graph.nodes if not has_lowering(node)})
     everything = (*graph.inputs, *graph.captured, *graph.nodes)
-    constants = Constants(graph)
     if not stuck and all(x.dtype is None or math.prod(x.shape) <= LONGEST_LOOP for x in everything):
         inputs = [Port(node.dtype, None, node.shape) for node in graph.inputs]
         program = lower(
@@ -88,6 +123,16 @@ def as_intrinsic(graph: Graph) -> tuple[Any, Program]:
             f"to_numba needs the whole function in one kernel, but {cause}. Use smaller arrays or "
             "scan, or call the jit function from Python."
         )
+    return program
+
+
+def as_intrinsic(graph: Graph) -> Inlined:
+    import numba
+    from numba.extending import intrinsic
+
+    graph = simplify(graph, for_kernel=True)
+    constants = Constants(graph)
+    program = _lower_whole(graph, constants)
     ports, pools = [*graph.inputs, *graph.outputs], list(constants.pools.values())
     scalars = [numba.from_dtype(node.dtype) for node in graph.outputs if not node.shape]
 
@@ -117,4 +162,6 @@ def as_intrinsic(graph: Graph) -> tuple[Any, Program]:
     def body(typing_context: Any, arguments: Any) -> Any:
         return numba.types.Tuple([numba.int64, *scalars])(arguments), generate
 
-    return intrinsic(body), program
+    failures = dict(enumerate(program.machine.failures, 1))
+    failures[OUT_OF_MEMORY] = MemoryError, "A compiled function could not allocate its scratch."
+    return Inlined(intrinsic(body), failures)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from autodiff.core import trees
 from autodiff.core.errors import TraceError
 from autodiff.core.node import Node
 from autodiff.core.state import setting, state
+from autodiff.func.copies import Transformed
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.traceable import for_transform
@@ -32,7 +34,9 @@ def accept(function: Any, transform: str) -> Function:
 
 
 def named_after(function: Function, wrapper: Wrapper) -> Wrapper:
-    return functools.update_wrapper(wrapper, function, updated=())  # type: ignore
+    """What a transform returns: it has the name and signature of `function`, and it pickles."""
+    named: Any = Transformed(wrapper) if isinstance(wrapper, types.FunctionType) else wrapper
+    return functools.update_wrapper(named, function, updated=())  # type: ignore
 
 
 def call(function: Function, *args: Any, **kwargs: Any) -> Any:

@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from autodiff.core import trees
-from autodiff.func.mapping import Mapped
+from autodiff.core.node import Spec
+from autodiff.core.state import state
+from autodiff.func.boundary import Function
+from autodiff.func.mapping import Mapped, outermost_map
 from autodiff.numpy_api.convert import clean_array
 from autodiff.tensor import Tensor
 from kernels_numba import pool
+
+_BATCH = "batch"
 
 
 def is_dask_array(x: Any) -> bool:
@@ -21,82 +27,132 @@ def is_dask_array(x: Any) -> bool:
 
 
 class _Task:
-    """Calls the function with one chunk of each lazy argument."""
+    """Calls the function with a chunk of each leaf at `lazy`, and with the other leaves whole."""
 
     def __init__(
-        self, function: Callable[..., Any], leaves: list[Any], structure: Any, lazy: list[int]
+        self, function: Function, leaves: list[Any], structure: trees.Structure, lazy: list[int]
     ) -> None:
         self.function, self.structure, self.lazy = function, structure, lazy
-        self.leaves = [None if place in lazy else leaf for place, leaf in enumerate(leaves)]
+        self.leaves = [None if at in lazy else _kept(leaf) for at, leaf in enumerate(leaves)]
 
-    def nested(self, *chunks: Any) -> Any:
+    def call(self, function: Function, chunks: Iterable[Any]) -> Any:
         given = dict(zip(self.lazy, chunks, strict=True))
-        args, kwargs = trees.unflatten(
-            self.structure, (given.get(*x) for x in enumerate(self.leaves))
-        )
-        # Dask already runs a task on each core that it has been given.
-        with pool.one_thread():
-            return self.function(*args, **kwargs)
+        leaves = [given.get(at, leaf) for at, leaf in enumerate(self.leaves)]
+        args, kwargs = trees.unflatten(self.structure, leaves)
+        return function(*args, **kwargs)
 
     def __call__(self, *chunks: Any) -> tuple[Any, ...]:
-        return tuple(trees.flatten(self.nested(*chunks))[0])
+        # Dask already runs a task on each core that it has been given.
+        with pool.one_thread():
+            return tuple(trees.flatten(self.call(self.function, chunks))[0])
 
 
-def map_chunks(function: Any, mapped: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    """`function`, which is `jit(mapped)`, applied lazily."""
+def _kept(leaf: Any) -> Any:
+    """Safe from edits between now and the computation."""
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+
+
+def map_chunks(
+    compiled: Any, foresee: Function, args: Sequence[Any], kwargs: dict[str, Any]
+) -> Any:
+    """`compiled`, which is `jit(vmap(f))`, applied lazily. `foresee` gives its results' specs."""
     import dask.array
 
     leaves, structure = trees.flatten((tuple(args), kwargs))
-    mapped = mapped if isinstance(mapped, Mapped) else getattr(mapped, "outermost", None)
-    if mapped is None or any(isinstance(leaf, Tensor) for leaf in leaves):
-        raise TypeError(
-            "A Dask array is mapped chunk by chunk, which needs jit(vmap(f)) and no tensors among "
-            "the arguments. Write that, or call .compute() on the array first."
-        )
+    mapped = _require_map(compiled.function, leaves)
     given = mapped.given_axes(structure)
     lazy = [at for at, leaf in enumerate(leaves) if given[at] is not None or is_dask_array(leaf)]
-    arrays = [
-        x if is_dask_array(x) else clean_array(x).copy() for x in map(leaves.__getitem__, lazy)
-    ]
-    # A length that Dask does not know yet is NaN.
-    shapes = [tuple(n if n == n else -1 for n in array.shape) for array in arrays]
-    axes, _ = mapped.input_axes([given[at] for at in lazy], shapes)
-    if any(
-        -1 in (n for at, n in enumerate(s) if at != axis)
-        for s, axis in zip(shapes, axes, strict=True)
-    ):
-        raise ValueError("A sample's shape must be known. Call .compute_chunk_sizes() first.")
-    leaves = [
-        leaf.copy() if isinstance(leaf, np.ndarray) and at not in lazy else leaf
-        for at, leaf in enumerate(leaves)
-    ]
-    task = _Task(function, leaves, structure, lazy)
+    arrays = [leaves[at] if is_dask_array(leaves[at]) else clean_array(leaves[at]) for at in lazy]
+    axes = _batch_axes(mapped, [given[at] for at in lazy], arrays)
+    task = _Task(compiled, leaves, structure, lazy)
     # An empty batch shows the results' shapes, and any error, now and not on a worker.
-    blanks = [
-        np.zeros([0 if at == axis else n for at, n in enumerate(shape)], array.dtype)
-        for array, shape, axis in zip(arrays, shapes, axes, strict=True)
-    ]
-    models, nesting = trees.flatten(task.nested(*blanks))
+    specs, nesting = task.call(foresee, map(_without_samples, arrays, axes))
     out_axes = trees.match(nesting, mapped.out_axes, "out_axes", prefix=True)
     if None in out_axes:
         raise ValueError("With a Dask array, every result needs an axis in out_axes.")
     operands = []
-    for position, (array, axis) in enumerate(zip(arrays, axes, strict=True)):
-        array = array if is_dask_array(array) else dask.array.from_array(array, chunks=-1)
-        operands += [
-            array,
-            ["batch" if at == axis else f"in {position} {at}" for at in range(array.ndim)],
-        ]
+    for position, (array, axis) in enumerate(zip(_aligned(arrays, axes), axes, strict=True)):
+        operands += [array, _index(f"input {position}", array.ndim, axis)]
     packed = dask.array.blockwise(
-        task, ["batch"], *operands, concatenate=True, meta=np.empty(0, object)
+        task, [_BATCH], *operands, align_arrays=False, concatenate=True, meta=np.empty(0, object)
     )
-    results = []
-    for position, (model, axis) in enumerate(zip(models, out_axes, strict=True)):
-        index = ["batch" if at == axis % model.ndim else f"out {at}" for at in range(model.ndim)]
-        lengths = {name: n for name, n in zip(index, model.shape, strict=True) if name != "batch"}
-        meta = np.empty((0,) * model.ndim, model.dtype)
-        arguments = (packed, ["batch"], position, None)
-        results.append(
-            dask.array.blockwise(operator.getitem, index, *arguments, new_axes=lengths, meta=meta)
+    pairs = enumerate(zip(specs, out_axes, strict=True))
+    return trees.unflatten(nesting, [_unpack(packed, at, *pair) for at, pair in pairs])
+
+
+def _require_map(function: Function, leaves: Sequence[Any]) -> Mapped:
+    mapped = outermost_map(function)
+    if mapped is None or state.depth or any(isinstance(leaf, Tensor) for leaf in leaves):
+        raise TypeError(
+            "A Dask array is mapped chunk by chunk, which needs jit(vmap(f)) outside every other "
+            "transform, and no tensors among the arguments. Write that, or call .compute() on the "
+            "array first."
         )
-    return trees.unflatten(nesting, results)
+    if mapped.size is not None:
+        raise ValueError("A Dask array gives each chunk its own size. Leave out axis_size.")
+    return mapped
+
+
+def _batch_axes(mapped: Mapped, given: Sequence[Any], arrays: Sequence[Any]) -> list[Any]:
+    """The mapped axis of each array, or None. A length that Dask does not know yet is NaN."""
+    shapes = [array.shape for array in arrays]
+    unknown = [shape for shape in shapes if any(map(math.isnan, shape))]
+    axes, _ = mapped.input_axes(given, [(0,) * len(x) for x in shapes] if unknown else shapes)
+    if not unknown:
+        return axes
+    counts = {
+        (x.numblocks[axis] if math.isnan(x.shape[axis]) else None)
+        for x, axis in zip(arrays, axes, strict=True)
+        if axis is not None
+    }
+    sample_lengths = (
+        n
+        for shape, axis in zip(shapes, axes, strict=True)
+        for at, n in enumerate(shape)
+        if at != axis
+    )
+    if len(counts) > 1 or any(map(math.isnan, sample_lengths)):
+        raise ValueError(
+            f"Dask does not know all of the shapes {shapes}. Only the batch's length may be "
+            "unknown, and then in every mapped array, with equal chunks. Call "
+            ".compute_chunk_sizes() first."
+        )
+    return axes
+
+
+def _without_samples(array: Any, axis: int | None) -> np.ndarray:
+    return np.zeros([0 if at == axis else n for at, n in enumerate(array.shape)], array.dtype)
+
+
+def _aligned(arrays: Sequence[Any], axes: Sequence[Any]) -> list[Any]:
+    """Dask arrays whose batch is cut wherever any of them was, so that no chunk grows."""
+    import dask.array
+
+    pairs = list(zip(arrays, axes, strict=True))
+    cuts = [x.chunks[axis] for x, axis in pairs if axis is not None and is_dask_array(x)]
+    arrays = [x if is_dask_array(x) else dask.array.from_array(x.copy(), -1) for x in arrays]
+    if not cuts or math.isnan(sum(cuts[0])):
+        return arrays
+    ends = np.unique(np.concatenate([[0], *map(np.cumsum, cuts)]))
+    chunks = tuple(np.diff(ends).tolist()) or (0,)
+    return [
+        x if axis is None else x.rechunk({axis: chunks})
+        for x, axis in zip(arrays, axes, strict=True)
+    ]
+
+
+def _index(name: str, rank: int, axis: int | None) -> list[str]:
+    return [_BATCH if at == axis else f"{name}, axis {at}" for at in range(rank)]
+
+
+def _unpack(packed: Any, position: int, spec: Spec, axis: int) -> Any:
+    """One of the results that each chunk of `packed` holds."""
+    import dask.array
+
+    rank = len(spec.shape)
+    index = _index("result", rank, axis % rank)
+    lengths = {name: n for name, n in zip(index, spec.shape, strict=True) if name != _BATCH}
+    meta = np.empty((0,) * rank, spec.dtype)
+    return dask.array.blockwise(
+        operator.getitem, index, packed, [_BATCH], position, None, new_axes=lengths, meta=meta
+    )

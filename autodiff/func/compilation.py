@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+import hashlib
+import os
 import pickle
+import threading
 import time
-import types
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +24,7 @@ from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, named_after, positions, result_nodes
 from autodiff.func.calls import Call, Statics
 from autodiff.func.chunks import is_dask_array, map_chunks
+from autodiff.func.copies import Portable, frozen_in, require_frozen
 from autodiff.func.dispatchers import make_dispatcher
 from autodiff.func.mapping import Mapped
 from autodiff.func.recompiling import Watch, name_of
@@ -28,9 +32,9 @@ from autodiff.func.reports import Report
 from autodiff.numpy_api.convert import as_node, clean_array
 from autodiff.primitives.structure import without
 from autodiff.tensor import Tensor, is_weak, wrap
-from kernels_numba import internals
 
 _MOST_TRACES = 256
+_MOST_COPIES = 64
 _NUMBERS = {float: np.float64, int: np.int64, bool: np.bool_, np.float64: np.float64}
 
 
@@ -39,6 +43,11 @@ class Trace(NamedTuple):
     nesting: trees.Structure
     meets_live: bool
     seconds: float
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether all that it captures is a plain value, which can be frozen."""
+        return not (self.meets_live or any(node.scope for node in self.graph.captured))
 
 
 class Executable(NamedTuple):
@@ -60,16 +69,36 @@ def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
     cache[key] = value
 
 
-class Compiled:
+class Compiled(Portable):
     """What `jit` returns."""
 
     def __init__(self, function: Function, statics: Statics) -> None:
-        self.function, self._statics, self._watch = function, statics, Watch(function)
+        self.function, self._statics = function, statics
+        self._identity = uuid.uuid4().hex  # or two jits of one function could share a copy
+        self._inherited: dict[Any, list[Any]] = {}
+        """In a copy, what each of the original's traces froze."""
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._watch = Watch(self.function)
+        self._traces: dict[Any, Trace] = {}
         self._executables: dict[Any, Executable | None] = {}
         self._shortcuts: dict[Any, Executable] = {}
+        self._locks: dict[int, threading.RLock] = {}
 
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+    def __getstate__(self) -> dict[str, Any]:
+        """The function travels, and its traces do not: each process makes its own."""
+        own = ("_watch", "_traces", "_executables", "_shortcuts", "_locks")
+        frozen = {key: [*frozen_in(trace.graph)] for key, trace in self._traces.copy().items()}
+        kept = {name: value for name, value in vars(self).items() if name not in own}
+        return kept | {"_inherited": self._inherited | frozen}
+
+    def __setstate__(self, state: Any) -> None:
+        super().__setstate__(state)
+        self._start_afresh()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._pickled(),)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # Bare arrays and numbers, as a solver's callback gets them, skip all the handling below.
@@ -98,7 +127,7 @@ class Compiled:
     def _call_in_full(self, args: Sequence[Any], kwargs: dict[str, Any], shortcut: Any) -> Any:
         leaves, structure, statics = self._statics.split(args, kwargs)
         if any(map(is_dask_array, leaves)):
-            return map_chunks(self, self.function, args, kwargs)
+            return map_chunks(self, self._foresee, args, kwargs)
         weak = tuple(map(is_weak, leaves))
         nodes = [leaf.node for leaf in leaves if isinstance(leaf, Tensor)]
         if _is_differentiated(nodes):
@@ -122,23 +151,35 @@ class Compiled:
             executable.nesting, [wrap(constant(each)) for each in results] if nodes else results
         )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The function travels, and its traces do not: each process makes or recalls its own."""
-        return _restore, (internals.pickle_by_value((self.function, self._statics)),)
-
     def to_numba(self, *example_args: Any) -> Any:
         """This function as a Numba dispatcher, for arguments with the examples' shapes."""
-        leaves, structure, statics = self._statics.split(example_args, {})
+        return self._dispatcher(self._key(example_args, {}))
+
+    def _key(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+        leaves, structure, statics = self._statics.split(args, kwargs)
         specs = tuple(Spec(x.shape, x.dtype) for x in map(clean_array, leaves))
-        key = Call(structure, statics, specs, tuple(map(is_weak, leaves)))
+        return Call(structure, statics, specs, tuple(map(is_weak, leaves)))
+
+    def _foresee(self, *args: Any, **kwargs: Any) -> tuple[list[Spec], trees.Structure]:
+        """The results of a `vmap` over an empty batch, found without running anything."""
+        key = self._key(args, kwargs)
+        found = self._prepare(key)
+        trace = found if isinstance(found, Trace) else found.trace
+        _require_closed(trace, "A function of a Dask array")
+        outputs, mapped = trace.graph.outputs, self.function
+        if key in self._executables or not isinstance(mapped, Mapped):
+            return [y.spec for y in outputs], trace.nesting
+        pairs = zip(outputs, mapped.output_axes(trace.nesting, outputs), strict=True)
+        return [Spec((*y.shape[:at], 0, *y.shape[at:]), y.dtype) for y, at in pairs], trace.nesting
+
+    def _dispatcher(self, key: Call) -> Any:
         with setting(compiling=True):
-            trace = self.trace(key)
-        if trace.meets_live or any(node.scope for node in trace.graph.captured):
-            raise TypeError(
-                "to_numba got a function that captures a tensor which needs a gradient or has no "
-                "value. Capture its .numpy(), or pass it as an argument."
-            )
-        return make_dispatcher(self.function, key, trace.graph, trace.nesting)
+            trace = self._freeze(key)
+        _require_closed(trace, "The function given to to_numba")
+        dispatcher = make_dispatcher(self.function, key, trace.graph, trace.nesting)
+        # Numba would pickle the name of a generated module, which no other process has.
+        dispatcher.__reduce_ex__ = lambda protocol: (_restore_dispatcher, (self, key))
+        return dispatcher
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """What `jit` makes of these arguments. It compiles as a call does, but runs nothing."""
@@ -167,20 +208,34 @@ class Compiled:
 
     def _prepare(self, key: Call) -> Executable | Trace:
         """A trace comes back if it has to be replayed, so that a derivative can pass through it."""
-        sample, axes = self._sample(key)
-        executable = self._compile_per_sample(sample, axes) if axes else None
-        if executable is None:
-            trace = self.trace(key)
-            if any(node.scope for node in trace.graph.captured) or (
-                trace.meets_live and state.recording
-            ):
-                return trace
-            executable = _compile(compile_graph, trace)
-            assert executable is not None
-            if not trace.meets_live:
-                _remember(self._executables, key, executable)
-                self._watch.note(sample, trace.graph)
+        # Threads that arrive together trace once. A forked child must not inherit a held lock.
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
+            sample, axes = self._sample(key)
+            executable = self._executables.get(key)
+            if executable is None and axes:
+                executable = self._compile_per_sample(sample, axes)
+            return executable or self._compile_whole(key, sample)
+
+    def _compile_whole(self, key: Call, sample: Call) -> Executable | Trace:
+        trace = self._freeze(key)
+        if any(x.scope for x in trace.graph.captured) or (trace.meets_live and state.recording):
+            return trace
+        executable = _compile(compile_graph, trace)
+        assert executable is not None
+        if not trace.meets_live:
+            _remember(self._executables, key, executable)
+            self._watch.note(sample, trace.graph)
         return executable
+
+    def _freeze(self, key: Call, function: Function | None = None) -> Trace:
+        """The first trace for `key`: of the whole, or else of the `function` of one sample."""
+        place = key, function is None
+        trace = self._traces.get(place) or self.trace(key, function=function)
+        if trace.is_closed and place not in self._traces:
+            if place in self._inherited:
+                require_frozen(trace.graph, self._inherited[place], name_of(self.function))
+            _remember(self._traces, place, trace)
+        return trace
 
     def trace(self, key: Call, live: Iterable[bool] = (), function: Any = None) -> Trace:
         started = time.perf_counter()
@@ -222,8 +277,8 @@ class Compiled:
         mapped, key = self.function, (sample, "sample")
         assert isinstance(mapped, Mapped)
         if key not in self._executables:
-            trace = self.trace(sample, function=mapped.function)
-            if trace.meets_live or any(node.scope for node in trace.graph.captured):
+            trace = self._freeze(sample, mapped.function)
+            if not trace.is_closed:
                 return None
             out_axes = mapped.output_axes(trace.nesting, trace.graph.outputs)
             found = None if None in out_axes else _compile(compile_mapped, trace, axes, out_axes)
@@ -232,11 +287,28 @@ class Compiled:
         return self._executables.get(key)
 
 
-@functools.lru_cache(maxsize=64)
+_copies: dict[bytes, Compiled] = {}
+
+
 def _restore(pickled: bytes) -> Compiled:
-    """One object for all copies in a process, so that a worker traces once for all its tasks."""
-    function, statics = pickle.loads(pickled)
-    return named_after(function, Compiled(function, statics))
+    """One object for equal copies in a process, so that a worker traces once for all its tasks."""
+    digest = hashlib.sha256(pickled).digest()
+    if len(_copies) >= _MOST_COPIES and digest not in _copies:
+        _copies.pop(next(iter(_copies.copy())), None)
+    return _copies.get(digest) or _copies.setdefault(digest, pickle.loads(pickled))
+
+
+@functools.lru_cache(maxsize=_MOST_COPIES)
+def _restore_dispatcher(compiled: Compiled, key: Call) -> Any:
+    return compiled._dispatcher(key)
+
+
+def _require_closed(trace: Trace, what: str) -> None:
+    if not trace.is_closed:
+        raise TypeError(
+            f"{what} captures a tensor that needs a gradient or has no value. Capture its "
+            ".numpy(), or pass that as an argument."
+        )
 
 
 def _is_differentiated(nodes: Iterable[Node]) -> bool:

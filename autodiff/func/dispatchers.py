@@ -1,4 +1,8 @@
-"""`jit(f).to_numba`: the source of an `@njit` function that checks its arguments and runs a graph."""
+"""`jit(f).to_numba`: an `@njit` function that checks its arguments and runs a graph.
+
+Its source is written afresh for the types that it is given, so an argument that is already what
+the kernel reads costs one comparison of its shape.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +11,12 @@ import itertools
 import sys
 import types
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.inline import as_intrinsic
-from autodiff.compiler.tiles import OUT_OF_MEMORY
+from autodiff.compiler.inline import Inlined, as_intrinsic, borrowing
 from autodiff.core import trees
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node
@@ -21,84 +24,185 @@ from autodiff.func.boundary import Function
 from autodiff.func.calls import Call
 from kernels_numba import jit
 
-
-def _parameter_names(function: Function, count: int) -> list[str]:
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        parameters = []
-    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return (names + [f"argument_{position}" for position in range(len(names), count)])[:count]
-
-
-def _paths(structure: trees.Structure, prefix: str) -> Iterator[str]:
-    """An expression for each leaf of an argument."""
-    if structure == trees.LEAF:
-        yield prefix
-    elif structure is not None:
-        if not issubclass(structure[0], tuple):
-            raise TypeError(
-                f"to_numba got a {structure[0].__name__} for {prefix}. Pass arrays, numbers and "
-                "tuples of them."
-            )
-        for position, part in enumerate(structure[2]):
-            yield from _paths(part, f"{prefix}[{position}]")
-
-
-def _nested(structure: trees.Structure, leaves: Iterator[str]) -> str:
-    if structure is None or structure == trees.LEAF:
-        return next(leaves) if structure else "None"
-    if structure[1] is not None:
-        raise TypeError("to_numba got a function that returns a dict. Return a tuple.")
-    return f"({''.join(f'{_nested(part, leaves)}, ' for part in structure[2])})"
-
-
-def _read(path: str, node: Node, name: str) -> list[str]:
-    """Lines that check an argument and bring it to the one form that the kernel reads."""
-    kind = f"_np.{node.dtype.type.__name__}".replace("_np.bool", "_np.bool_")
-    message = f"{path} must have shape {node.shape}, as the example given to to_numba had."
-    lines = [f"if _np.shape({path}) != {node.shape}: raise ValueError({message!r})"]
-    if node.dtype.kind != "f":
-        message = f"{path} must be of kind {node.dtype}, as its example was. Give a float example."
-        lines.append(
-            f"if _np.any(_np.asarray({path}, {kind}) != {path}): raise TypeError({message!r})"
-        )
-    convert = (
-        f"_np.ascontiguousarray(_np.asarray({path}, {kind}))"
-        if node.shape
-        else f"{kind}({path} * 1)"  # the product turns a 0-d array into a number
-    )
-    return [*lines, f"{name} = {convert}"]
+_STATIC_KINDS = (int, float, str, np.number, np.bool_)
 
 
 def make_dispatcher(function: Function, key: Call, graph: Graph, nesting: trees.Structure) -> Any:
     parts = key.structure[2][0][2]
-    parameters, (body, program) = _parameter_names(function, len(parts)), as_intrinsic(graph)
-    paths = itertools.chain(*map(_paths, parts, parameters))
-    inputs = [f"_in{position}" for position in range(len(graph.inputs))]
-    lines = [
-        line for each in zip(paths, graph.inputs, inputs, strict=True) for line in _read(*each)
-    ]
+    parameters = _parameters(function, len(parts))
+    names = [parameter.name for parameter in parameters]
+    statics = {int(place): value for place, _, value in key.statics}
+    for place, value in statics.items():
+        if not all(isinstance(leaf, _STATIC_KINDS) for leaf in trees.flatten(value)[0]):
+            raise TypeError(
+                f"to_numba got {value!r} for the static argument {names[place]}, which Numba "
+                "cannot compare. Bind it first, with a lambda or functools.partial."
+            )
+    for name, part in zip(names, parts, strict=True):
+        _require_nesting(part, tuple, name, "Pass arrays, numbers and tuples of them.")
+    _require_nesting(nesting, tuple | list, "the result", "Return a tuple.")
+    inlined = as_intrinsic(graph)
+
+    def specialise(given: Any) -> Function:
+        source, nodes = _Source(graph), iter(graph.inputs)
+        for place, (name, part, kind) in enumerate(zip(names, parts, given, strict=True)):
+            if place in statics:
+                source.check_static(f"given[{place}]", name, kind, statics[place])
+            else:
+                source.read(f"given[{place}]", name, kind, part, nodes)
+        return source.finish(inlined, nesting)
+
+    unique = uuid.uuid4().hex  # so that no parameter hides a helper
+    helpers = {f"run_{unique}": jit.specialised(specialise), f"borrow_{unique}": borrowing()}
+    lines = [f"return run_{unique}(borrow_{unique}({_tuple(names)}))"]
+    derivative = _define("derivative", names, lines, helpers)
+    derivative.__defaults__ = tuple(x.default for x in parameters if x.default is not x.empty)
+    return jit.compile_lazily(derivative)
+
+
+def _parameters(function: Function, count: int) -> list[inspect.Parameter]:
+    """The first `count`, under made-up names where `*args` takes them."""
+    try:
+        listed = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        listed = []
+    named = [each for each in listed if each.kind <= each.POSITIONAL_OR_KEYWORD][:count]
+    if len(named) == count:
+        return named
+    names = [each.name for each in named] + [f"argument_{at}" for at in range(len(named), count)]
+    return [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+
+
+def _require_nesting(structure: trees.Structure, allowed: Any, what: str, advice: str) -> None:
+    if structure not in (None, trees.LEAF):
+        if not issubclass(structure[0], allowed):
+            raise TypeError(f"to_numba found a {structure[0].__name__} in {what}. {advice}")
+        for part in structure[2]:
+            _require_nesting(part, allowed, what, advice)
+
+
+def _tuple(entries: Sequence[str]) -> str:
+    return f"({''.join(f'{entry}, ' for entry in entries)})"
+
+
+def _define(name: str, parameters: Sequence[str], lines: list[str], names: dict[str, Any]) -> Any:
+    """A function in a module of its own, since equal names can share one symbol."""
     module = types.ModuleType(f"autodiff.generated_{uuid.uuid4().hex}")
-    names = vars(module)
-    names.update(_np=np, _body=body)
-    for place, _, value in key.statics:
-        parameter, names[f"_static{place}"] = parameters[int(place)], value
-        message = f"{parameter} is static, and must be {value!r}."
-        lines += [f"if {parameter} != _static{place}: raise ValueError({message!r})"]
-    results, arrays, scalars = [], [], itertools.count(1)
-    for position, node in enumerate(graph.outputs):
-        results.append(f"_out{position}" if node.shape else f"_found[{next(scalars)}]")
-        if node.shape:
-            arrays.append(results[-1])
-            names[f"_kind{position}"] = node.dtype.type
-            lines.append(f"{results[-1]} = _np.empty({node.shape}, _kind{position})")
-    lines.append(f"_found = _body(({''.join(f'{name}, ' for name in inputs + arrays)}))")
-    failures = {**dict(enumerate(program.machine.failures, 1)), OUT_OF_MEMORY: (MemoryError, "")}
-    for status, (error, message) in failures.items():
-        names[f"_error{status}"] = error
-        lines.append(f"if _found[0] == {status}: raise _error{status}({message!r})")
-    lines.append(f"return {_nested(nesting, iter(results))}")
+    vars(module).update(names)
     sys.modules[module.__name__] = module
-    exec("\n    ".join([f"def derivative({', '.join(parameters)}):", *lines]), names)
-    return jit.compile_lazily(names["derivative"])
+    exec("\n    ".join([f"def {name}({', '.join(parameters)}):", *lines]), vars(module))
+    return getattr(module, name)
+
+
+class _Source:
+    """A function of `given`, the tuple of arguments.
+
+    A `path` is an expression in it, a `label` is the user's name for that, and a `kind` is its
+    Numba type.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        import numba
+
+        self._graph, self._types, self._from_dtype = graph, numba.types, numba.from_dtype
+        self._names: dict[str, Any] = {"np": np}
+        self._lines: list[str] = []
+        self._operands: list[str] = []
+
+    def _name(self, value: Any) -> str:
+        self._names[name := f"constant{len(self._names)}"] = value
+        return name
+
+    def _assign(self, expression: str) -> str:
+        name = f"local{len(self._lines)}"
+        self._lines.append(f"{name} = {expression}")
+        return name
+
+    def _raise_if(self, condition: str, error: type[Exception], message: str) -> None:
+        self._lines.append(f"if {condition}: raise {self._name(error)}({message!r})")
+
+    def _refuse(self, error: type[Exception], message: str) -> None:
+        """Numba cannot fold this condition, so the result keeps its type and a caller compiles."""
+        self._raise_if("len(given)", error, message)
+
+    def _empty(self, node: Node) -> str:
+        return f"np.empty({node.shape}, {self._name(node.dtype.type)})"
+
+    def _blank(self, node: Node) -> str:
+        """Something of the type that the kernel reads, for the code after a refusal."""
+        return self._empty(node) if node.shape else f"{self._name(node.dtype.type)}(0)"
+
+    def check_static(self, path: str, label: str, kind: Any, value: Any) -> None:
+        message = f"{label} is static, and must be {value!r}, as in the example given to to_numba."
+        if value is None:
+            self._raise_if(f"{path} is not None", ValueError, message)
+        elif isinstance(kind, self._types.NoneType | self._types.Array):
+            self._refuse(ValueError, message)
+        else:
+            self._raise_if(f"{path} != {self._name(value)}", ValueError, message)
+
+    def read(
+        self, path: str, label: str, kind: Any, structure: trees.Structure, nodes: Iterator[Node]
+    ) -> None:
+        if structure == trees.LEAF:
+            self._operands.append(self._read_leaf(path, label, kind, next(nodes)))
+        elif structure is None:
+            self.check_static(path, label, kind, None)
+        elif isinstance(kind, self._types.BaseTuple) and len(kind) == len(structure[2]):
+            for at, part in enumerate(structure[2]):
+                self.read(f"{path}[{at}]", f"{label}[{at}]", kind[at], part, nodes)
+        else:
+            self._refuse(
+                TypeError, f"{label} must be a tuple of {len(structure[2])}, but is {kind}."
+            )
+            self._operands += map(
+                self._blank, itertools.islice(nodes, trees.count_leaves(structure))
+            )
+
+    def _read_leaf(self, path: str, label: str, kind: Any, node: Node) -> str:
+        """Check an array or a number, and bring it to the one form that the kernel reads."""
+        kinds, is_array = self._types, isinstance(kind, self._types.Array)
+        element, rank = (kind.dtype, kind.ndim) if is_array else (kinds.unliteral(kind), 0)
+        wrong_shape = f"{label} must have shape {node.shape}, as in the example given to to_numba."
+        if not isinstance(element, kinds.Float | kinds.Integer | kinds.Boolean):
+            self._refuse(TypeError, f"{label} must be a real array or number, but is {kind}.")
+            return self._blank(node)
+        if rank != node.ndim:
+            self._refuse(ValueError, wrong_shape)
+            return self._blank(node)
+        if rank:
+            self._raise_if(f"{path}.shape != {node.shape}", ValueError, wrong_shape)
+        elif is_array:
+            path += "[()]"
+        if element == self._from_dtype(node.dtype):
+            return f"np.ascontiguousarray({path})" if rank and kind.layout != "C" else path
+        target = self._name(node.dtype.type)
+        converted = self._assign(
+            f"np.ascontiguousarray({path}).astype({target})" if rank else f"{target}({path})"
+        )
+        if node.dtype.kind != "f":
+            message = (
+                f"{label} holds a value that is no {node.dtype}, the dtype of its example. "
+                "Give to_numba a float example."
+            )
+            changed = f"({converted} != {path})"
+            self._raise_if(f"{changed}.any()" if rank else changed, TypeError, message)
+        return converted
+
+    def finish(self, inlined: Inlined, nesting: trees.Structure) -> Function:
+        outputs, places = self._graph.outputs, itertools.count(1)
+        arrays = {at: self._assign(self._empty(y)) for at, y in enumerate(outputs) if y.shape}
+        operands = _tuple([*self._operands, *arrays.values()])
+        found = self._assign(f"{self._name(inlined.body)}({operands})")
+        for status, failure in inlined.failures.items():
+            self._raise_if(f"{found}[0] == {status}", *failure)
+        results = (arrays.get(at) or f"{found}[{next(places)}]" for at in range(len(outputs)))
+        lines = [*self._lines, f"return {self._nest(nesting, results)}"]
+        return _define("run", ["given"], lines, self._names)
+
+    def _nest(self, structure: trees.Structure, leaves: Iterator[str]) -> str:
+        if structure in (None, trees.LEAF):
+            return next(leaves) if structure else "None"
+        container, _, parts = structure
+        maker = self._name(container) if hasattr(container, "_fields") else ""
+        return maker + _tuple([self._nest(part, leaves) for part in parts])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from autodiff.core.node import Node, Scope, Shape
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, deliver, named_after, result_nodes
+from autodiff.func.copies import Portable
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import broadcast, move_axis, without
 from autodiff.tensor import Tensor, wrap
@@ -33,15 +33,12 @@ def _axis(axis: Any, rank: int, what: str, shape: Shape) -> int:
     return operator.index(axis) % rank
 
 
-class Mapped:
+class Mapped(Portable):
     """What `vmap` returns. `jit` looks inside, to compile the function of one sample."""
 
     def __init__(self, function: Function, in_axes: Any, out_axes: Any, size: int | None) -> None:
         self.function, self.out_axes, self.size = function, out_axes, size
         self.in_axes: Any = tuple(in_axes) if isinstance(in_axes, list) else in_axes
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def given_axes(self, structure: trees.Structure) -> list[Any]:
         """The entry of `in_axes` for each leaf of (args, kwargs). Keywords map along axis 0."""
@@ -110,18 +107,15 @@ class Mapped:
         )
 
 
-class _Nested:
+class _Nested(Portable):
     """Maps over several leading axes. For the compiler they merge, and so all count as rows."""
 
     def __init__(self, function: Mapped, inner: Mapped | _Nested) -> None:
-        self.function = self.outermost = function
+        self.function = function
         self.in_axes: Any = function.in_axes
         self.out_axes, self.size = 0, None
         self.depth: int = inner.depth + 1 if isinstance(inner, _Nested) else 2
         self.innermost: Mapped = inner.innermost if isinstance(inner, _Nested) else inner
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         leaves, structure = trees.flatten((args, kwargs))
@@ -135,6 +129,12 @@ class _Nested:
         args, kwargs = trees.unflatten(structure, leaves)
         results = self.innermost(*args, **kwargs)
         return trees.map_leaves(lambda y: y.reshape(*grid, *y.shape[1:]), results)
+
+
+def outermost_map(function: Function) -> Mapped | None:
+    """The outermost `vmap`, if `function` is one."""
+    function = function.function if isinstance(function, _Nested) else function
+    return function if isinstance(function, Mapped) else None
 
 
 def _maps_first_axes(mapped: Mapped | _Nested) -> bool:

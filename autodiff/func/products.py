@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -103,7 +105,12 @@ def hvp(fun: Function) -> Function:
             pushed = list(map(settle, push_forward(run.path, seeds), run.outputs))
         return trees.unflatten(run.output_structure, run.deliver(pushed, seeds, v))
 
-    return named_after(fun, product)
+    named: Any = named_after(fun, product)
+    named.__signature__ = own = inspect.signature(product)
+    with contextlib.suppress(TypeError, ValueError):  # `fun` has no signature, or its own `v`
+        _, *rest = inspect.signature(fun).parameters.values()
+        named.__signature__ = inspect.Signature([own.parameters["x"], own.parameters["v"], *rest])
+    return named
 
 
 def stop_gradient(x: Any) -> Any:

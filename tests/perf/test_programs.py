@@ -1,10 +1,11 @@
 import pytest
 
-from autodiff_perf import programs, startup
+from autodiff_perf import callers, programs, startup
 from autodiff_perf.case import NUMBA, OURS
 from autodiff_perf.checks import WrongResultError
 
-ROWS = [(case, OURS) for case in [*programs.CASES, startup.CASE]] + [(startup.CASE, NUMBA)]
+ROWS = [(case, OURS) for case in programs.CASES]
+ROWS += [(case, library) for case in (callers.CASE, startup.CASE) for library in (OURS, NUMBA)]
 
 
 @pytest.mark.parametrize(("case", "library"), ROWS, ids=lambda each: getattr(each, "name", each))
