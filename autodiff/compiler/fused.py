@@ -13,6 +13,7 @@ from autodiff.compiler.constants import Constants, fingerprint
 from autodiff.compiler.program import Port, lower
 from autodiff.compiler.tiles import OUT_OF_MEMORY, compile_program, total_dtype
 from autodiff.core.graph import Graph
+from autodiff.core.limits import ALWAYS_FITS, require_memory
 from kernels_numba import internals, jit, pool
 
 _NANOSECONDS_PER_INSTRUCTION = 0.2
@@ -66,6 +67,8 @@ class Fused:
         ]
         self._rows_from = mapped[0] if mapped else None
         self._tile_nanoseconds = 1 + kernel.cost.time * _NANOSECONDS_PER_INSTRUCTION
+        stacked = [port for port in outputs if port.before is not None]
+        self._row_bytes = sum(port.outer * port.inner * port.dtype.itemsize for port in stacked)
         self._summed = sum(port.inner for port in outputs if port.before is None)
         tiles = max(8 if self._summed else 1, int(_BLOCK_NANOSECONDS / self._tile_nanoseconds))
         self._block_rows = tiles * kernel.width
@@ -78,6 +81,8 @@ class Fused:
 
     def run(self, rows: int, *arrays: Any) -> list[Any]:
         kernel, width, block_rows = self.kernel, self.kernel.width, self._block_rows
+        if rows * self._row_bytes > ALWAYS_FITS:
+            require_memory(rows * self._row_bytes, "This batch's result", "Or pass a Dask array.")
         padded = rows if rows >= width or rows == 0 else width
         if padded != rows:
             repeated = np.minimum(np.arange(width), rows - 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,12 +17,24 @@ from autodiff.compiler.regions import (
 )
 from autodiff.compiler.simplify import simplify
 from autodiff.compiler.stencils import open_stencils
-from autodiff.compiler.steps import Step, make_steps
+from autodiff.compiler.steps import Step, make_steps, unfused
+from autodiff.core.errors import user_line
 from autodiff.core.graph import Graph
+from autodiff.core.limits import require_memory
 from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
 from autodiff.primitives.structure import reshape_p
 from autodiff.transforms.scan import scan_p
+
+_PASSING = ("identity", "stop", "pick")
+"""These may hand on an array that something else holds."""
+_MOST_OPERATIONS, _MANY_STEPS = 20_000, 5000
+
+
+def _is_huge(graph: Graph) -> bool:
+    """Too large for a kernel, so that seconds of trying would be lost."""
+    costless = (node.primitive.view or node.primitive.name == "identity" for node in graph.nodes)
+    return len(graph.nodes) - sum(costless) > _MOST_OPERATIONS
 
 
 def _ownership(graph: Graph, steps: Sequence[Step]) -> Iterator[tuple[bool, bool]]:
@@ -34,17 +47,31 @@ def _ownership(graph: Graph, steps: Sequence[Step]) -> Iterator[tuple[bool, bool
             source = source.operands[0]
         first = source in makers and source not in claimed
         claimed.add(source)
-        yield first and makers[source].fused is not None, first and source is output
+        yield (
+            first and makers[source].fused is not None,
+            first and source is output and output.primitive.name not in _PASSING,
+        )
 
 
 class Plan:
     """Takes a value for each of a graph's inputs, and gives a list of fresh results."""
 
     def __init__(self, graph: Graph) -> None:
-        graph = simplify(graph)
-        opened = open_stencils(graph)
-        self.graph = graph = simplify(opened) if opened else graph
-        self.steps = make_steps(graph, Plan)
+        require_memory(sum(y.size * y.dtype.itemsize for y in graph.outputs), "This result")
+        if _is_huge(graph):
+            self.graph, self.steps = graph, [unfused(node, Plan) for node in graph.nodes]
+        else:
+            graph = simplify(graph)
+            opened = open_stencils(graph)
+            self.graph = graph = simplify(opened) if opened else graph
+            self.steps = make_steps(graph, Plan)
+        if len(self.steps) > _MANY_STEPS:
+            warnings.warn(
+                f"{user_line()}: this function unrolls to {len(graph.nodes):,} operations, too many "
+                "for a kernel, so they run one by one. Write its long loop with autodiff.func.scan.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         nodes = [*graph.inputs, *graph.captured, *(node for s in self.steps for node in s.targets)]
         slots = {node: slot for slot, node in enumerate(nodes)}
         self._blank = [node.value for node in nodes[len(graph.inputs) :]]
@@ -92,6 +119,8 @@ class Plan:
 
 def compile_mapped(graph: Graph, in_axes: Sequence[Any], out_axes: Sequence[int]) -> Fused | None:
     """A graph for one sample as one kernel over any number of them, if all of it can be fused."""
+    if _is_huge(graph):
+        return None
     graph = simplify(graph, for_kernel=True)
     pairs = list(zip(graph.inputs, in_axes, strict=True))
     shared = [*graph.captured, *(node for node, axis in pairs if axis is None)]

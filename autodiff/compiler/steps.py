@@ -51,7 +51,7 @@ def _port(node: Node, axis: int | None) -> Port:
     return Port(node.dtype, node.shape[:axis], node.shape[axis + 1 :])
 
 
-def _unfused(node: Node, compile_body: Callable[[Graph], Any], refused: bool) -> Step:
+def unfused(node: Node, compile_body: Callable[[Graph], Any], refused: bool) -> Step:
     kernel, params, body = node.primitive.kernel, node.params, None
     if node.primitive is scan_p:
         kernel = functools.partial(run_steps, body := compile_body(params["body"]))
@@ -139,7 +139,7 @@ def make_steps(graph: Graph, compile_body: Callable[[Graph], Any]) -> list[Step]
         if tried := kind != ALONE and operations > 1:
             prepared = nodes if kind == SMALL else _with_preparation(nodes, rows, small)
             step = _fuse_region(Region(kind, prepared), rows, targets)
-        for each in [step] if step else [_unfused(x, compile_body, tried) for x in reversed(nodes)]:
+        for each in [step] if step else [unfused(x, compile_body, tried) for x in reversed(nodes)]:
             steps.append(each)
             needed.update(each.sources)
     steps.reverse()

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from autodiff.core.errors import TraceError, user_line
+from autodiff.core.limits import MOST_COMPILED_NODES
+from autodiff.core.state import state
 
 if TYPE_CHECKING:
     from autodiff.core.primitive import Primitive
@@ -38,6 +40,7 @@ class Scope:
         self.name = name
         self.serial = next_serial()
         self.closed = False
+        self._count = 0
 
     def __enter__(self) -> Scope:
         return self
@@ -50,6 +53,13 @@ class Scope:
 
     def adopt(self, node: Node) -> None:
         """Learn of a node that a primitive has just made in this scope."""
+        self._count += 1
+        if self._count > MOST_COMPILED_NODES and state.compiling:
+            raise TraceError(
+                f"{user_line()}: this function unrolls to more than {MOST_COMPILED_NODES:,} "
+                "operations, too many to compile. Write its long loop with autodiff.func.scan, "
+                "vmap or whole-array operations, or call it without jit."
+            )
 
     def join(self, older: Scope) -> None:
         """Raise if nodes of this scope may not be combined with those of an `older` one."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from autodiff.core.node import PRIMITIVES, Node, Scope, Shape, Spec, constant
-from autodiff.core.state import state
+from autodiff.core.state import setting, state
 
 RESULT = -1
 """Stands for a node's own value among the positions that a rule reads."""
@@ -19,6 +20,21 @@ Axes = Sequence[Sequence[int | None]]
 
 A negative number names an axis that is summed away, and None one that is mixed in another way.
 """
+
+
+watchers: list[Any] = []
+"""Those of all threads. A list's truth costs less to test than a thread's own state."""
+
+
+@contextmanager
+def watching(watcher: Callable[..., None]) -> Iterator[None]:
+    """Tell `watcher(primitive, operands, params, result)` of each operation in this thread."""
+    watchers.append(watcher)
+    try:
+        with setting(watcher=watcher):
+            yield
+    finally:
+        watchers.remove(watcher)
 
 
 class Piece(NamedTuple):
@@ -87,6 +103,8 @@ class Primitive:
 
     def __call__(self, *operands: Node, **params: Any) -> Any:
         """The node for this operation; for a primitive with several results, a list of nodes."""
+        if watchers and state.watcher is not None:
+            return self._apply_watched(operands, params)
         values = []
         live = bulky = False
         for operand in operands:
@@ -112,6 +130,15 @@ class Primitive:
             return Node(self, kept, params, value.shape, value.dtype, value, True)
         specs = [Spec(each.shape, each.dtype) for each in value]
         return pick_all(Node(self, kept, params, specs, None, value, True))
+
+    def _apply_watched(self, operands: Sequence[Node], params: dict[str, Any]) -> Any:
+        watcher, state.watcher = state.watcher, None
+        try:
+            result = self(*operands, **params)
+        finally:
+            state.watcher = watcher
+        watcher(self, operands, params, result)
+        return result
 
     def _keep(self, operands: Sequence[Node]) -> list[Node]:
         """The operands, without the bulky values that no rule reads."""
@@ -143,7 +170,7 @@ def shortcut(primitive: Primitive, arity: int) -> Callable[..., Node]:
         return primitive
 
     def unary(x: Node) -> Node:
-        if x.bulky or x.scope is not None:
+        if x.bulky or x.scope is not None or watchers:
             return primitive(x)
         value = kernel(x.value)
         if x.live and differentiable and state.recording:
@@ -151,7 +178,7 @@ def shortcut(primitive: Primitive, arity: int) -> Callable[..., Node]:
         return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, False)
 
     def binary(x: Node, y: Node) -> Node:
-        if x.bulky or y.bulky or x.scope is not None or y.scope is not None:
+        if x.bulky or y.bulky or x.scope is not None or y.scope is not None or watchers:
             return primitive(x, y)
         try:
             value = kernel(x.value, y.value)

@@ -14,6 +14,7 @@ class _State(threading.local):
     """How many transforms are running a user's function."""
     compiling = False
     """Whether what is being traced is bound for the compiler."""
+    watcher: Any = None
 
 
 state = _State()

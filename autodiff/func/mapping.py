@@ -11,6 +11,7 @@ import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.graph import Graph
+from autodiff.core.limits import require_memory
 from autodiff.core.node import Node, Scope, Shape
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
@@ -89,6 +90,9 @@ class Mapped(Portable):
             args, kwargs = trees.unflatten(structure, leaves)
             outputs, nesting = result_nodes(call(self.function, *args, **kwargs), "vmap")
             graph = Graph(samples, outputs)
+        if not state.compiling:  # a kernel may sum over the batch and never hold the result
+            sample_bytes = sum(node.size * node.dtype.itemsize for node in outputs)
+            require_memory(size * sample_bytes, "This batch's result")
         stacks = [move_axis(node, at, 0) for node, at in zip(batches.values(), axes, strict=True)]
         connected = state.recording and (
             any(node.live for node in stacks) or graph.captures_live(scope)

@@ -14,7 +14,7 @@ import numpy as np
 
 from autodiff.core.machine import Machine
 from autodiff.core.node import Node, Shape, constant
-from autodiff.core.primitive import Axes, Piece, Primitive
+from autodiff.core.primitive import Axes, Piece, Primitive, watchers
 from autodiff.core.state import state
 from autodiff.primitives.structure import absent_like, batch_all, linear, same_axes
 from kernels_numba.absence import ABSENT
@@ -114,7 +114,7 @@ class Reader:
 
     def __call__(self, region: Any) -> Node:
         x = self.node
-        if x.scope is not None:
+        if x.scope is not None or watchers:
             return slice_p(x, region=region)
         value = x.value[region if _is_entry(region) else as_key(region)]
         if not (x.live and state.recording):

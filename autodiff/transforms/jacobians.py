@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from autodiff.core.graph import Graph
+from autodiff.core.limits import ALWAYS_FITS, require_memory
 from autodiff.core.node import Node, Scope, constant, full
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import fill_absent
@@ -49,9 +50,17 @@ def _loop(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Nod
 
 def _sweep(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Node]) -> Blocks:
     """[source][target], each of shape (source.size, *target.shape)."""
+    count, width = (sum(node.size for node in nodes) for nodes in (sources, targets))
+    if count * max(count, width) > ALWAYS_FITS // 32:
+        widest = max(
+            node.size for node in (*sources, *targets, *path.nodes) if node.dtype is not None
+        )
+        # The seeds, the result, and the two widest arrays that one step holds.
+        entries = count * (count + width + 2 * widest)
+        remedy = "The other mode needs less." if width < count // 2 else ""
+        require_memory(entries * sources[0].dtype.itemsize, "This dense derivative", remedy)
     if path.opaque:
         return _loop(walk, path, sources, targets)
-    count = sum(source.size for source in sources)
     with Scope("a Jacobian") as scope, setting(recording=True):
         seeds = [scope.input(source.shape, source.dtype) for source in sources]
         results = walk(path, seeds)

@@ -16,7 +16,7 @@ from autodiff.primitives.indexing import take
 from autodiff.primitives.logic import cast
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import move_axis, reshape, sum_over
-from autodiff.transforms.jacobians import reverse_jacobian, settle
+from autodiff.transforms.jacobians import forward_jacobian, reverse_jacobian, settle
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
 
@@ -50,7 +50,9 @@ def matrix_rows(
     if len(rows) < sums.size:
         sums = take(sums, constant(np.array(rows, np.int64)), 0)
     with setting(recording=record or sums.scope is not None):
-        (blocks,) = reverse_jacobian([sums], inputs)
+        is_tall = not batch and len(rows) > 2 * sum(x.size for x in inputs)
+        by_columns = is_tall and not Path([sums], inputs).opaque
+        (blocks,) = (forward_jacobian if by_columns else reverse_jacobian)([sums], inputs)
     return [
         move_axis(reshape(block, (len(rows), *batch, sample_size(x, batch))), 0, len(batch))
         for block, x in zip(blocks, inputs, strict=True)

@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, constant, full
-from autodiff.core.primitive import Piece
+from autodiff.core.primitive import Piece, watchers
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.structure import sum_to
@@ -66,7 +66,7 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
             node.release()
         return True
 
-    bare = not state.recording
+    bare = not (state.recording or watchers)
     arrived: dict[int, Node | None] = {node.serial: None for node in path.inputs}
     with np.errstate(all="ignore"), uncollected(path):
         for output, seed in zip(path.outputs, seeds, strict=True):

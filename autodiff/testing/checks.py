@@ -15,8 +15,6 @@ from autodiff.func.boundary import accept, result_nodes
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, to_tensor, wrap
 
-__all__ = ["double_grad_check", "grad_check", "triple_grad_check"]
-
 
 class _Problem(NamedTuple):
     """A function from tensors to a list of them, and the point at which to check it."""
