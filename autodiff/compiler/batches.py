@@ -16,6 +16,7 @@ from autodiff.compiler.regions import Rows, sample_graph, work
 from autodiff.compiler.simplify import compact
 from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, Spec, constant
+from autodiff.core.shapes import total_size
 from autodiff.core.state import setting
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
@@ -91,7 +92,7 @@ class BatchFunction:
         self._key = fingerprint(
             self._sample, Constants(self._sample), self._axes, order, len(graph.inputs)
         )
-        count = sum(node.size for node in (graph.outputs if order == 1 else graph.inputs)) // size
+        count = total_size(graph.outputs if order == 1 else graph.inputs) // size
         self.specs = tuple(Spec((size, count, x.size // size), x.dtype) for x in graph.inputs)
         entries = count * sum(work(node) for node in graph.nodes if not node.primitive.view)
         self._seconds = order * (

@@ -12,6 +12,7 @@ from autodiff.core import trees
 from autodiff.core.graph import Graph, history
 from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
+from autodiff.core.shapes import total_size
 from autodiff.core.state import setting, state
 from autodiff.transforms.jacobians import Blocks, forward_jacobian, mirror, reverse_jacobian
 from kernels_numba import jit
@@ -21,16 +22,12 @@ _MOST_COUNTED_NODES = 600
 _LARGEST_COUNTED_ARRAY = 256
 
 
-def _entries(nodes: Sequence[Node]) -> int:
-    return sum(node.size for node in nodes)
-
-
 def _worth_counting(outputs: Sequence[Node], inputs: Sequence[Node]) -> bool:
     if not (state.compiling and inputs and all(node.scope for node in inputs)):
         return False
     nodes = Graph(inputs, outputs).nodes
     return (
-        _entries(inputs) <= _MOST_COUNTED_INPUTS
+        total_size(inputs) <= _MOST_COUNTED_INPUTS
         and len(nodes) <= _MOST_COUNTED_NODES
         and all(node.dtype is not None and node.size <= _LARGEST_COUNTED_ARRAY for node in nodes)
     )
@@ -76,13 +73,13 @@ def _cheapest(families: Sequence[Sequence[Any]], inputs: Sequence[Node]) -> Any:
 
 def _modes(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Any]:
     """The modes that could be best, with the one that sizes suggest first."""
-    wide = _entries(outputs) < _entries(inputs) or _entries(outputs) == 1
+    wide = total_size(outputs) < total_size(inputs) or total_size(outputs) == 1
     return [forward_jacobian, reverse_jacobian][:: -1 if wide else 1]
 
 
 def best_jacobian(outputs: Sequence[Node], inputs: Sequence[Node]) -> Blocks:
     modes = _modes(outputs, inputs)
-    if _entries(outputs) > _MOST_COUNTED_INPUTS or not _worth_counting(outputs, inputs):
+    if total_size(outputs) > _MOST_COUNTED_INPUTS or not _worth_counting(outputs, inputs):
         return modes[0](outputs, inputs)
     return _cheapest([[mode(outputs, inputs)] for mode in modes], inputs)
 
@@ -90,13 +87,13 @@ def best_jacobian(outputs: Sequence[Node], inputs: Sequence[Node]) -> Blocks:
 def best_hessian(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Blocks]:
     """[output][input][input]."""
     modes = _modes(outputs, inputs)
-    counting = _entries(outputs) <= _MOST_COUNTED_INPUTS and _worth_counting(outputs, inputs)
+    counting = total_size(outputs) <= _MOST_COUNTED_INPUTS and _worth_counting(outputs, inputs)
     with setting(recording=True):
         firsts = [mode(outputs, inputs) for mode in modes[: 1 + counting]]
     pairs = [(firsts[0], forward_jacobian)]
     if counting:
         pairs.append((firsts[1], forward_jacobian))
-        if _entries(outputs) == 1:
+        if total_size(outputs) == 1:
             pairs.append((firsts[0], reverse_jacobian))
     families = []
     for first, mode in pairs:

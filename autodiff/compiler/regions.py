@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.machine import is_fusable
 from autodiff.core.node import Node, Scope, Shape, constant
+from autodiff.core.shapes import with_entry
 from autodiff.transforms.scan import scan_p
 
 LARGEST_SAMPLE = 1 << 15
@@ -84,7 +85,7 @@ def row_options(node: Node) -> list[Rows]:
 
 
 def one_row(shape: Shape, axis: int | None) -> Shape:
-    return shape if axis is None else (*shape[:axis], 1, *shape[axis + 1 :])
+    return shape if axis is None else with_entry(shape, axis, 1)
 
 
 def same_in_every_row(node: Node, axis: int | None) -> Node | None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from autodiff.compiler.regions import row_options
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope, full
+from autodiff.core.shapes import spans, with_entry
 from autodiff.primitives.slicing import (
     assign_p,
     assign_region,
@@ -49,10 +50,6 @@ def _long_axis(node: Node) -> int | None:
     return next((axis for axis, length in enumerate(node.shape) if length >= _FEWEST_ROWS), None)
 
 
-def _put(entries: tuple[Any, ...], axis: int, entry: Any) -> tuple[Any, ...]:
-    return (*entries[:axis], entry, *entries[axis + 1 :])
-
-
 def _links(node: Node, axis: int) -> tuple[list[Link], bool] | None:
     """How the node's rows come from its operands', and whether they simply line up."""
     whole, params = range(node.shape[axis]), node.params
@@ -66,8 +63,8 @@ def _links(node: Node, axis: int) -> tuple[list[Link], bool] | None:
         return ([Link(0, source, whole, part.start)], False) if part.step == 1 else None
     sources = [axis] * len(node.operands)
     if node.primitive is concat_p:
-        bounds = [0, *itertools.accumulate(operand.shape[axis] for operand in node.operands)]
-        parts = list(itertools.starmap(range, itertools.pairwise(bounds)))
+        bounds = spans(operand.shape[axis] for operand in node.operands)
+        parts = list(itertools.starmap(range, bounds))
     elif node.primitive is embed_p:
         places = [whole if each[axis] is None else each[axis] for each in params["regions"]]
         parts = [range(at, at + 1) if isinstance(at, int) else at for at in places]
@@ -138,10 +135,7 @@ class _Rewriter:
                 self.stored.update(x for _, x in self._flows(node) if len(cuts[x]) > 2)
                 inherited = set()
             cuts[node] = sorted(own | inherited)
-        return {
-            node: list(itertools.starmap(range, itertools.pairwise(bounds)))
-            for node, bounds in cuts.items()
-        }
+        return {node: list(itertools.starmap(range, bounds)) for node, bounds in cuts.items()}
 
     def run(self) -> Graph:
         self._limit_shifts()
@@ -183,7 +177,7 @@ class _Rewriter:
                     if operand in wholes
                     else windows[operand, needed]
                 )
-        shape = _put(node.shape, axis, len(rows))
+        shape = with_entry(node.shape, axis, len(rows))
         if node not in self.irregular:
             operands = [
                 parts[at] if at in parts else wholes[x] for at, x in enumerate(node.operands)
@@ -192,15 +186,17 @@ class _Rewriter:
                 *operands, **(params | {"shape": shape} if "shape" in params else params)
             )
         if node.primitive is slice_p:
-            return take_region(parts[0], _put(params["region"], self.links[node][0].axis, None))
+            return take_region(
+                parts[0], with_entry(params["region"], self.links[node][0].axis, None)
+            )
         if node.primitive is embed_p:
             entries = [0 if link.axis == NO_AXIS else None for link in self.links[node]]
-            regions = tuple(_put(params["regions"][at], axis, entries[at]) for at in parts)
+            regions = tuple(with_entry(params["regions"][at], axis, entries[at]) for at in parts)
             if not parts:
                 return full(shape, ABSENT, node.dtype)
             return embed_p(*parts.values(), regions=regions, shape=shape)
         if len(parts) == 2:
-            return assign_region(parts[0], parts[1], _put(params["region"], axis, None))
+            return assign_region(parts[0], parts[1], with_entry(params["region"], axis, None))
         return parts.popitem()[1]
 
 

@@ -26,6 +26,7 @@ from autodiff.compiler.regions import (
 from autodiff.compiler.simplify import compact, simplify
 from autodiff.core.graph import Graph, by_serial, history, reapply
 from autodiff.core.node import Node, Scope, Spec, constant
+from autodiff.core.shapes import spans
 from autodiff.primitives.slicing import concat_p
 from autodiff.transforms.scan import run_steps, scan_p
 
@@ -158,8 +159,8 @@ def _join_in_place(graph: Graph, steps: list[Step], rows: dict[Node, Rows]) -> N
         part = max(node.operands, key=lambda operand: operand.size)
         fused = makers[part].fused if part in rows and rows[part].result is not None else None
         if fused and uses[part] == 1:
-            bounds = [0, *itertools.accumulate(operand.shape[0] for operand in node.operands)]
-            places = list(itertools.starmap(slice, itertools.pairwise(bounds)))
+            bounds = spans(operand.shape[0] for operand in node.operands)
+            places = list(itertools.starmap(slice, bounds))
             position = list(node.operands).index(part)
             allocate = functools.partial(_allocate_part, node.spec, places[position])
             fused.allocators[list(makers[part].targets).index(part)] = allocate

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
 from typing import Any
 
 from autodiff.core.node import Node
+from autodiff.core.shapes import spans
 from autodiff.core.state import setting
 from autodiff.func.boundary import Function
 from autodiff.functional.call import check_flags, read_inputs, unused_error
@@ -32,13 +32,12 @@ def _blocks(
         if order == 2:
             used = [[first and second for second in used[0]] for first in used[0]]
         columns = derivative.rows(range(sum(derivative.heights)))
-        bounds = itertools.pairwise([0, *itertools.accumulate(derivative.heights)])
         table = tuple(
             tuple(
                 _block(take_range(column, -2, *rows)) if flag else None
                 for column, flag in zip(columns, flags, strict=True)
             )
-            for rows, flags in zip(bounds, used, strict=True)
+            for rows, flags in zip(spans(derivative.heights), used, strict=True)
         )
     if len(table) > 1 and len(originals) > 1:
         return table

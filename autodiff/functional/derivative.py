@@ -10,6 +10,7 @@ from autodiff.core.deferral import Deferral
 from autodiff.core.graph import Graph, history, reapply
 from autodiff.core.node import Node, Shape
 from autodiff.core.primitive import stop
+from autodiff.core.shapes import total_size
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function
 from autodiff.functional.call import Call, check_scalar
@@ -56,7 +57,7 @@ class Derivative:
         defer = (
             batched
             and self.batch[0] > 1
-            and sum(node.size for node in originals) >= _FEWEST_DEFERRED
+            and total_size(originals) >= _FEWEST_DEFERRED
             and not (state.depth or any(node.scope for node in originals))
         )
         with setting(recording=True):

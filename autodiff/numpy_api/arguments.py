@@ -23,10 +23,6 @@ def as_shape(shape: Any) -> Shape:
     return (operator.index(shape),)
 
 
-def with_length(shape: Shape, axis: int, length: int) -> Shape:
-    return (*shape[:axis], length, *shape[axis + 1 :])
-
-
 def dummy(shape: Shape) -> np.ndarray:
     """An array that takes no memory, on which NumPy can check arguments and work out a shape."""
     return np.broadcast_to(False, shape)

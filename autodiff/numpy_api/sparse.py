@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, constant
+from autodiff.core.shapes import with_entry
 from autodiff.numpy_api.convert import BOOL, INT64, as_node, promote
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.indexing import scatter_add, take
@@ -49,6 +50,6 @@ def sparse_product(a: Any, b: Any) -> Node:
     along = [entries.data.size if each == axis else 1 for each in range(x.ndim)]
     terms = reshape(weights, along) * take(x, constant(entries.col.astype(np.int64)), axis)
     rows = constant(entries.row.astype(np.int64).reshape(along))
-    shape = (*x.shape[:axis], matrix.shape[0], *x.shape[axis + 1 :])
+    shape = with_entry(x.shape, axis, matrix.shape[0])
     sums = scatter_add(terms, rows, axis=axis, shape=shape)
     return sums.differs(0) if counts else fill_absent(sums) if x.dtype.kind == "f" else sums

@@ -9,7 +9,8 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from autodiff.core.handle import Handle, wrap
 from autodiff.core.node import Node, Shape, constant
-from autodiff.numpy_api.arguments import dummy, known, with_length
+from autodiff.core.shapes import with_entry
+from autodiff.numpy_api.arguments import dummy, known
 from autodiff.numpy_api.assignment import fitted, flat
 from autodiff.numpy_api.convert import BOOL, INT64, as_boolean, as_node, astype, is_weak
 from autodiff.numpy_api.indexing import read_key
@@ -61,7 +62,7 @@ def _index_along(indices: Any, shape: Shape, axis: int) -> Node:
             "np.expand_dims."
         )
     try:
-        np.broadcast_shapes(with_length(shape, axis, 1), index.shape)
+        np.broadcast_shapes(with_entry(shape, axis, 1), index.shape)
     except ValueError:
         raise IndexError(
             f"indices of shape {index.shape} do not broadcast with shape {shape} along the axes "
@@ -121,7 +122,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Node:
         new = move_axis(new, 0, axis) if np.ndim(obj) == 0 and not isinstance(obj, slice) else new
         count = new.shape[axis]
     order = np.insert(np.arange(length), obj, np.arange(length, length + count))
-    joined = concat([x, fitted(new, with_length(x.shape, axis, count))], axis)
+    joined = concat([x, fitted(new, with_entry(x.shape, axis, count))], axis)
     return take_runs(joined, order, axis)
 
 

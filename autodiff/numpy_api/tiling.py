@@ -11,7 +11,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.node import Node, Shape, constant
-from autodiff.numpy_api.arguments import as_shape, dummy, known, with_length
+from autodiff.core.shapes import with_entry
+from autodiff.numpy_api.arguments import as_shape, dummy, known
 from autodiff.numpy_api.assignment import flat
 from autodiff.numpy_api.convert import as_node, astype, stack_nodes
 from autodiff.numpy_api.registry import implements
@@ -36,7 +37,7 @@ def take_runs(x: Node, index: np.ndarray, axis: int) -> Node:
         if abs(step) > 1:
             count, step = 1, 1
         part = take_range(x, axis, first, first + (step * count or 1), step or 1)
-        parts.append(broadcast(part, with_length(x.shape, axis, count)))
+        parts.append(broadcast(part, with_entry(x.shape, axis, count)))
         start += count
     if start < len(index):
         return take(x, constant(index), axis)
@@ -100,7 +101,7 @@ def pad(
         for side, width in enumerate(widths):
             if width:
                 value = take_region(values, (axis, side)) if values.shape else values
-                parts.insert(2 * side, broadcast(value, with_length(x.shape, axis, width)))
+                parts.insert(2 * side, broadcast(value, with_entry(x.shape, axis, width)))
         x = concat(parts, axis)
     return x
 
@@ -127,7 +128,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Node:
         return take_runs(x, np.repeat(np.arange(x.shape[axis]), counts), axis)
     before, after, count = x.shape[: axis + 1], x.shape[axis + 1 :], counts.item()
     copies = broadcast(reshape(x, (*before, 1, *after)), (*before, count, *after))
-    return reshape(copies, with_length(x.shape, axis, x.shape[axis] * count))
+    return reshape(copies, with_entry(x.shape, axis, x.shape[axis] * count))
 
 
 @implements(sliding_window_view, view=True)

@@ -13,6 +13,7 @@ import numpy as np
 from autodiff.core.machine import Machine
 from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import Axes, Piece, Primitive
+from autodiff.core.shapes import with_entry
 from autodiff.primitives.checks import check
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import cast, where
@@ -33,16 +34,12 @@ _LONGEST_ONE_HOT = 128
 """In a fused kernel, an index that varies is compared with every position, up to this many."""
 
 
-def _replaced(shape: Shape, axis: int, length: int) -> Shape:
-    return (*shape[:axis], length, *shape[axis + 1 :])
-
-
 def _inserted(x: Node, axis: int) -> Node:
     return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
 
 def positions_along(ndim: int, axis: int, length: int) -> Node:
-    return constant(np.arange(length).reshape(_replaced((1,) * ndim, axis, length)))
+    return constant(np.arange(length).reshape(with_entry((1,) * ndim, axis, length)))
 
 
 def _reads_index(operands: Sequence[Node]) -> tuple[int]:
@@ -163,7 +160,7 @@ scatter_add = linear(
 
 def take(x: Node, index: Node, axis: int) -> Node:
     """np.take, for an index that is known to be in range."""
-    flat = reshape(index, _replaced((1,) * x.ndim, axis, index.size))
+    flat = reshape(index, with_entry((1,) * x.ndim, axis, index.size))
     return reshape(gather(x, flat, axis=axis), x.shape[:axis] + index.shape + x.shape[axis + 1 :])
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from autodiff.core.handle import wrap
 from autodiff.core.node import full
+from autodiff.core.shapes import spans
 from autodiff.primitives import arithmetic, transcendental
 from autodiff.primitives.attributes import (
     as_axes,
@@ -78,8 +78,7 @@ def split_p(x: Any, num_or_sections: int | Integers, axis: int = 0) -> list[Any]
             f"Cannot split an axis of length {length} by {num_or_sections}. "
             "Give a count that divides it, or lengths that add up to it."
         )
-    bounds = itertools.pairwise([0, *itertools.accumulate(sizes)])
-    return [wrap(take_range(node, axis, start, stop)) for start, stop in bounds]
+    return [wrap(take_range(node, axis, start, stop)) for start, stop in spans(sizes)]
 
 
 def concat_p(xs: Sequence[Any], axis: int = 0) -> Any:

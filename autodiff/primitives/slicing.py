@@ -6,7 +6,6 @@ A region has one entry for each axis: a `range`, or None for the whole axis. For
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ import numpy as np
 from autodiff.core.machine import Machine
 from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import Axes, Piece, Primitive, watchers
+from autodiff.core.shapes import spans, with_entry
 from autodiff.core.state import state
 from autodiff.primitives.structure import absent_like, batch_all, linear, same_axes
 from kernels_numba.absence import ABSENT
@@ -224,15 +224,15 @@ def _joined_shape(*operands: Node, axis: int) -> Shape:
                 f"Cannot join shapes {first} and {shape} along axis {axis}: all their other "
                 "lengths must be equal. Reshape them, or choose another axis."
             )
-    return (*first[:axis], sum(operand.shape[axis] for operand in operands), *first[axis + 1 :])
+    return with_entry(first, axis, sum(operand.shape[axis] for operand in operands))
 
 
 def _transpose_concat(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
     axis = node.params["axis"]
-    bounds = [0, *itertools.accumulate(operand.shape[axis] for operand in node.operands)]
+    bounds = spans(operand.shape[axis] for operand in node.operands)
     return [
         take_range(cotangent, axis, start, stop) if flag else None
-        for (start, stop), flag in zip(itertools.pairwise(bounds), wanted, strict=True)
+        for (start, stop), flag in zip(bounds, wanted, strict=True)
     ]
 
 

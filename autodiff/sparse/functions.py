@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from autodiff.core.graph import reaches_live
 from autodiff.core.node import Node, Scope
+from autodiff.core.shapes import spans
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import (
     Function,
@@ -113,7 +113,7 @@ class _SparseDerivative(Portable):
     def _blocks(self, matrix: Any, widths: Sequence[int]) -> Any:
         if not self._several:
             return matrix
-        parts = [slice(*x) for x in itertools.pairwise([0, *itertools.accumulate(widths)])]
+        parts = [slice(*span) for span in spans(widths)]
         if not self._second:
             return tuple(matrix[:, columns] for columns in parts)
         return tuple(tuple(matrix[rows, columns] for columns in parts) for rows in parts)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope, constant
+from autodiff.core.shapes import spans, total_size
 from autodiff.primitives.contraction import contract_p
 from autodiff.primitives.elementwise import add, scale, scale_both
 from autodiff.primitives.indexing import gather, scatter_add
@@ -29,9 +29,9 @@ _LONGEST_ROW = 16
 
 def linear_map(path: Path, forward: bool) -> Graph:
     sources, targets = (path.inputs, path.outputs)[:: 1 if forward else -1]
-    bounds = itertools.pairwise([0, *itertools.accumulate(node.size for node in sources)])
+    bounds = spans(node.size for node in sources)
     with Scope("a sparse derivative") as scope:
-        seed = scope.input((sum(node.size for node in sources),), join(sources).dtype)
+        seed = scope.input((total_size(sources),), join(sources).dtype)
         seeds = [
             cast(reshape(take_range(seed, 0, *part), node.shape), node.dtype)
             for node, part in zip(sources, bounds, strict=True)

@@ -9,6 +9,7 @@ import numpy as np
 from autodiff.core.graph import Graph
 from autodiff.core.limits import ALWAYS_FITS, require_memory
 from autodiff.core.node import Node, Scope, constant, full
+from autodiff.core.shapes import total_size
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.logic import where
@@ -50,7 +51,7 @@ def _loop(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Nod
 
 def _sweep(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Node]) -> Blocks:
     """[source][target], each of shape (source.size, *target.shape)."""
-    count, width = (sum(node.size for node in nodes) for nodes in (sources, targets))
+    count, width = total_size(sources), total_size(targets)
     if count * max(count, width) > ALWAYS_FITS // 32:
         widest = max(
             node.size for node in (*sources, *targets, *path.nodes) if node.dtype is not None

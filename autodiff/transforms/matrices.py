@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from autodiff.core.node import Node, Shape, constant, full
+from autodiff.core.shapes import total_size
 from autodiff.core.state import setting
 from autodiff.primitives.indexing import take
 from autodiff.primitives.logic import cast
@@ -50,7 +51,7 @@ def matrix_rows(
     if len(rows) < sums.size:
         sums = take(sums, constant(np.array(rows, np.int64)), 0)
     with setting(recording=record or sums.scope is not None):
-        is_tall = not batch and len(rows) > 2 * sum(x.size for x in inputs)
+        is_tall = not batch and len(rows) > 2 * total_size(inputs)
         by_columns = is_tall and not Path([sums], inputs).opaque
         (blocks,) = (forward_jacobian if by_columns else reverse_jacobian)([sums], inputs)
     return [
