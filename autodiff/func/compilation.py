@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.compiler import compile_graph, compile_mapped
 from autodiff.compiler.description import Kernel, Unfused, describe
+from autodiff.compiler.plan import Plan, compile_mapped
 from autodiff.core import trees
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, Spec, constant
@@ -220,7 +220,7 @@ class Compiled(Portable):
         trace = self._freeze(key)
         if any(x.scope for x in trace.graph.captured) or (trace.meets_live and state.recording):
             return trace
-        executable = _compile(compile_graph, trace)
+        executable = _compile(Plan, trace)
         assert executable is not None
         if not trace.meets_live:
             _remember(self._executables, key, executable)

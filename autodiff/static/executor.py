@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler import compile_graph
+from autodiff.compiler.plan import Plan
 from autodiff.core.graph import Graph, history
 from autodiff.core.node import Node
 from autodiff.numpy_api.convert import as_node, clean_array
@@ -61,7 +61,7 @@ def _compute(program: Program, outputs: tuple[Node, ...], values: dict[Node, Any
         raise ValueError(f"The fetches need {missing}, which the feed lacks. Add a value for each.")
     inputs = [variable.source for variable in needed]
     if plan is None:
-        plan = compile_graph(Graph(inputs, outputs))
+        plan = Plan(Graph(inputs, outputs))
         if len(program.plans) >= _MOST_PLANS:
             program.plans.pop(next(iter(program.plans.copy())), None)
         program.plans[outputs] = needed, plan
