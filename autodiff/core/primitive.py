@@ -163,7 +163,7 @@ class Primitive:
         return node if dtype is not None else pick_all(node)
 
 
-def shortcut(primitive: Primitive, arity: int) -> Callable[..., Node]:
+def fast_path(primitive: Primitive, arity: int) -> Callable[..., Node]:
     """The primitive as a function of its operands alone, at less cost when they are small."""
     kernel, differentiable = primitive.small_kernel, primitive.tangent is not None
     if kernel is None or arity > 2:

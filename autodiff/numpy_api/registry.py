@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autodiff.core.errors import UnsupportedError
-from autodiff.core.primitive import Primitive, shortcut
+from autodiff.core.primitive import Primitive, fast_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -37,7 +37,7 @@ class Implementation:
         mutable: bool = False,
     ) -> None:
         self.original, self.function, self.view = original, function, view
-        self.direct = direct and shortcut(direct, getattr(original, "nin", sys.maxsize))
+        self.direct = direct and fast_path(direct, getattr(original, "nin", sys.maxsize))
         parameters = inspect.signature(function).parameters.values()
         self.mutable = mutable
         self.takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from autodiff.core.node import Node
-from autodiff.core.primitive import Primitive, shortcut
+from autodiff.core.primitive import Primitive, fast_path
 from autodiff.primitives.arithmetic import square
 from autodiff.primitives.elementwise import elementwise
 from autodiff.primitives.logic import isinf, where
@@ -33,7 +33,7 @@ sech_squared: Primitive = elementwise(
     vector_math.sech_squared,
     partials=[lambda x, result: -2 * tanh(x) * result],
 )
-_slope_of_tanh: Callable[[Node], Node] = shortcut(sech_squared, 1)
+_slope_of_tanh: Callable[[Node], Node] = fast_path(sech_squared, 1)
 sigmoid = elementwise(
     "sigmoid",
     logistic.sigmoid,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, constant
-from autodiff.core.primitive import shortcut
+from autodiff.core.primitive import fast_path
 from autodiff.core.state import setting
 from autodiff.numpy_api.assignment import flat
 from autodiff.primitives.identity import identity
@@ -15,7 +15,7 @@ from autodiff.primitives.indexing import take
 from autodiff.primitives.slicing import Reader, concat, stack_scalars, take_range
 from autodiff.primitives.structure import reshape
 
-renew = shortcut(identity, 1)
+renew = fast_path(identity, 1)
 
 
 class WriteQueue:
