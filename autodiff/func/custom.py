@@ -26,8 +26,8 @@ from autodiff.func.boundary import (
     resolve,
     result_nodes,
 )
-from autodiff.func.evaluation import floating
 from autodiff.func.plain_calls import Arguments, call_later, call_plain, closure_error
+from autodiff.numpy_api.convert import as_floating
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
@@ -147,7 +147,7 @@ class _Rule:
         start = next_serial()
         stand_ins = [stand_in(x) if x.live else x for x in primals]
         with Scope("a custom_jvp rule") as scope:
-            unknowns = [scope.input(x.shape, floating(x).dtype, live=True) for x in primals]
+            unknowns = [scope.input(x.shape, as_floating(x).dtype, live=True) for x in primals]
             try:
                 found = self._apply(self._arguments.as_tensors(stand_ins), unknowns, results)
                 cause = None
@@ -202,7 +202,7 @@ class _Rule:
                         f"The rule of {self!r} gave a tangent of shape {node.shape} for a result "
                         f"of shape {result.shape}. Give it the result's shape."
                     )
-                found.append(broadcast(cast(node, floating(result).dtype), result.shape))
+                found.append(broadcast(cast(node, as_floating(result).dtype), result.shape))
         return found
 
 

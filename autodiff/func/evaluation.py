@@ -6,23 +6,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
 from autodiff.core import trees
 from autodiff.core.node import Node
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, call, deliver, holds_tensor, resolve, result_nodes
-from autodiff.numpy_api.convert import as_node
+from autodiff.numpy_api.convert import as_floating, as_node
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, is_weak, wrap
 from autodiff.transforms.path import Path
-
-
-def floating(node: Node) -> Node:
-    return node if node.dtype.kind == "f" else cast(node, np.float64)
 
 
 class Evaluation:
@@ -42,7 +36,7 @@ class Evaluation:
         chosen = resolve(argnums, len(args), "argnums")
         leaves, self.input_structure = trees.flatten(tuple(args[number] for number in chosen))
         # All are converted first, so that nothing of the caller's is newer than a stand-in.
-        originals = [floating(as_node(leaf)) for leaf in leaves]
+        originals = [as_floating(leaf) for leaf in leaves]
         self.inputs = [stand_in(node) for node in originals]
         handles = map(wrap, self.inputs, map(is_weak, leaves))
         replaced = dict(zip(chosen, trees.unflatten(self.input_structure, handles), strict=True))
@@ -76,7 +70,7 @@ class Evaluation:
                     f"{what} has an entry of shape {seed.shape} for an array of shape "
                     f"{owner.shape}. Give each the shape of the array that it belongs to."
                 )
-            seeds.append(fill_absent(cast(seed, floating(owner).dtype)))
+            seeds.append(fill_absent(cast(seed, as_floating(owner).dtype)))
         return seeds
 
     @contextmanager

@@ -13,9 +13,8 @@ from autodiff.core.node import Node, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor, named_after
-from autodiff.func.evaluation import floating
 from autodiff.func.plain_calls import Arguments, call_later, closure_error
-from autodiff.numpy_api.convert import as_node
+from autodiff.numpy_api.convert import as_floating, as_node
 from autodiff.primitives.arithmetic import negated
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.identity import stand_in
@@ -41,7 +40,7 @@ def implicit_root(residual: Function, solver: Function) -> Function:
     accept(solver, "implicit_root")
 
     def root(x0: Any, *params: Any) -> Any:
-        guess = floating(as_node(x0))
+        guess = as_floating(x0)
         arguments = Arguments((wrap(guess), *params))
         parameters = arguments.nodes[1:]
         (x,) = call_later(solver, arguments, [guess.spec], "implicit_root as the solver")

@@ -9,8 +9,7 @@ import numpy as np
 
 from autodiff.core.node import Node, full, next_serial
 from autodiff.func.boundary import Function, accept, call, result_nodes
-from autodiff.func.evaluation import floating
-from autodiff.numpy_api.convert import as_node
+from autodiff.numpy_api.convert import as_floating, as_node
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
@@ -41,18 +40,18 @@ def read_inputs(transform: str, func: Any, xs: Any) -> list[Node]:
             f"{transform}(f, xs), not {transform}(f(xs), xs)."
         )
     accept(func, transform)
-    return [floating(as_node(entry)) for entry in _entries(xs, f"The input of {transform}")]
+    return [as_floating(entry) for entry in _entries(xs, f"The input of {transform}")]
 
 
 def read_seeds(v: Any, owners: Sequence[Node]) -> list[Node]:
     """`v`, checked against the arrays that it belongs to. By default, ones."""
     if v is None:
-        return [full(owner.shape, 1, floating(owner).dtype) for owner in owners]
+        return [full(owner.shape, 1, as_floating(owner).dtype) for owner in owners]
     seeds = list(map(as_node, _entries(v, "v")))
     found, expected = ([node.shape for node in nodes] for nodes in (seeds, owners))
     if found != expected:
         raise SeedError(f"v has tensors of shapes {found}, but must have shapes {expected}.")
-    return [fill_absent(cast(v, floating(x).dtype)) for v, x in zip(seeds, owners, strict=True)]
+    return [fill_absent(cast(v, as_floating(x).dtype)) for v, x in zip(seeds, owners, strict=True)]
 
 
 class SeedError(ValueError, RuntimeError):
