@@ -1,10 +1,11 @@
-"""The library's own exceptions, and how a message finds the user's line."""
+"""The library's own exceptions, the check of a flag, and how a message finds the user's line."""
 
 from __future__ import annotations
 
 import os
 import sys
 from types import FrameType
+from typing import Any
 
 import numpy as np
 
@@ -46,3 +47,9 @@ def user_stacklevel() -> int:
     while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
     return level
+
+
+def check_flag(flag: Any, name: str) -> bool:
+    if type(flag) not in (bool, np.bool_):
+        raise TypeError(f"{name} must be True or False, not {flag!r}.")
+    return bool(flag)

@@ -6,10 +6,10 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+from autodiff.core.errors import check_flag
 from autodiff.core.node import Node
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.passes import check_flag
 
 
 class Context:

@@ -8,8 +8,8 @@ import threading
 from collections.abc import Callable, Generator
 from typing import Any
 
+from autodiff.core.errors import check_flag
 from autodiff.core.state import setting, state
-from autodiff.tensor.passes import check_flag
 
 
 def is_grad_enabled() -> bool:

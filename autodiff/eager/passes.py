@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from autodiff.core.errors import check_flag
 from autodiff.core.node import Node
 from autodiff.core.primitive import stop
 from autodiff.core.state import state
@@ -12,7 +13,7 @@ from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.gradients import source_node
-from autodiff.tensor.passes import check_flag, list_seeds, read_seeds, run_backward
+from autodiff.tensor.passes import list_seeds, read_seeds, run_backward
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
 

@@ -93,9 +93,3 @@ def unused_error(output: int | None, position: int) -> ValueError:
     return ValueError(
         f"{result} does not depend on input {position}. Pass allow_unused=True to get None for it."
     )
-
-
-def check_flags(**flags: Any) -> None:
-    for name, flag in flags.items():
-        if not isinstance(flag, bool | np.bool_):
-            raise TypeError(f"{name} must be True or False, not {flag!r}.")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from autodiff.core.errors import check_flag
 from autodiff.core.node import Node
 from autodiff.core.shapes import spans
 from autodiff.core.state import setting
 from autodiff.func.boundary import Function
-from autodiff.functional.call import check_flags, read_inputs, unused_error
+from autodiff.functional.call import read_inputs, unused_error
 from autodiff.functional.derivative import Derivative
 from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import move_axis, reshape
@@ -18,7 +19,8 @@ from autodiff.tensor import Tensor, wrap
 def _blocks(
     name: str, order: int, func: Function, inputs: Any, create_graph: bool, allow_unused: bool
 ) -> Any:
-    check_flags(create_graph=create_graph, allow_unused=allow_unused)
+    check_flag(create_graph, "create_graph")
+    check_flag(allow_unused, "allow_unused")
     with setting(recording=True):
         originals, batched = read_inputs(name, func, inputs), name.startswith("batch")
         derivative = Derivative(name, func, originals, order, batched, create_graph)

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.errors import check_flag
 from autodiff.core.node import Node, constant, full
 from autodiff.core.state import setting
 from autodiff.func.boundary import Function
-from autodiff.functional.call import check_flags, read_inputs
+from autodiff.functional.call import read_inputs
 from autodiff.functional.derivative import Derivative
 from autodiff.primitives.identity import identity
 from autodiff.primitives.indexing import take
@@ -48,7 +49,7 @@ class _LazyMatrix:
 
     def __init__(self, func: Function, xs: Any, is_batched: bool = False) -> None:
         name = type(self).__name__
-        check_flags(is_batched=is_batched)
+        check_flag(is_batched, "is_batched")
         with setting(recording=True):
             originals = read_inputs(name, func, xs)
         self._dtype = originals[0].dtype

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from autodiff.core.errors import check_flag
 from autodiff.core.node import Node
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.func.boundary import Function
 from autodiff.functional.call import (
     Call,
-    check_flags,
     check_scalar,
     is_sequence,
     read_inputs,
@@ -84,7 +84,8 @@ def vhp(
     allow_unused: bool = False,
 ) -> tuple[Any, Any]:
     """`(func(*inputs), v @ Hessian)` for a scalar function. `v` is like `inputs`."""
-    check_flags(create_graph=create_graph, allow_unused=allow_unused)
+    check_flag(create_graph, "create_graph")
+    check_flag(allow_unused, "allow_unused")
     with setting(recording=True):
         originals = read_inputs("vhp", func, inputs)
         seeds = read_seeds(v, originals)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from autodiff.core.errors import check_flag
 from autodiff.core.node import Node
 from autodiff.core.state import setting
 from autodiff.eager import grad
@@ -12,7 +13,7 @@ from autodiff.primitives.identity import stand_in
 from autodiff.static.program import Program, Variable, owner
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.gradients import source_node
-from autodiff.tensor.passes import check_flag, list_seeds, read_gradient, read_seeds
+from autodiff.tensor.passes import list_seeds, read_gradient, read_seeds
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import Walk, settle
 from autodiff.transforms.linearity import NotLinearError, linear_part

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.errors import check_flag
 from autodiff.core.handle import wrap
 from autodiff.core.node import Node, full, next_serial
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.tensor.contents import Contents
-from autodiff.tensor.passes import check_flag, read_gradient, run_backward
+from autodiff.tensor.passes import read_gradient, run_backward
 from autodiff.tensor.storage import View
 from autodiff.transforms.opaque import REMEDY
 from autodiff.transforms.path import is_leaf

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.errors import check_flag
 from autodiff.core.handle import Handle, wrap
 from autodiff.core.node import Node, full
 from autodiff.core.state import setting, state
@@ -20,12 +21,6 @@ from autodiff.transforms.reverse import pull_back
 ARRAY_LIKE = (Handle, np.ndarray, np.generic, int, float)
 
 _accumulating = threading.Lock()
-
-
-def check_flag(flag: Any, name: str) -> bool:
-    if type(flag) not in (bool, np.bool_):
-        raise TypeError(f"{name} must be True or False, not {flag!r}.")
-    return bool(flag)
 
 
 def read_gradient(given: Any, owner: Any, what: str) -> Node:
