@@ -16,6 +16,10 @@ from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, wrap
 
 
+class ShapeError(ValueError, RuntimeError):
+    """A wrong shape is a ValueError here, and Paddle's programs catch a RuntimeError."""
+
+
 def is_sequence(x: Any) -> bool:
     return isinstance(x, list | tuple)
 
@@ -50,16 +54,8 @@ def read_seeds(v: Any, owners: Sequence[Node]) -> list[Node]:
     seeds = list(map(as_node, _entries(v, "v")))
     found, expected = ([node.shape for node in nodes] for nodes in (seeds, owners))
     if found != expected:
-        raise SeedError(f"v has tensors of shapes {found}, but must have shapes {expected}.")
+        raise ShapeError(f"v has tensors of shapes {found}, but must have shapes {expected}.")
     return [fill_absent(cast(v, as_floating(x).dtype)) for v, x in zip(seeds, owners, strict=True)]
-
-
-class SeedError(ValueError, RuntimeError):
-    """A wrong shape is a ValueError here, and Paddle's programs catch a RuntimeError."""
-
-
-class ResultShapeError(SeedError):
-    """Likewise, for a function that should give a scalar."""
 
 
 class Call:
@@ -81,7 +77,7 @@ class Call:
 
 def check_scalar(transform: str, outputs: Sequence[Node], batch: tuple[int, ...] = ()) -> None:
     if len(outputs) != 1 or np.prod(outputs[0].shape[len(batch) :]) != 1:
-        raise ResultShapeError(
+        raise ShapeError(
             f"{transform} needs a function that gives one element{' per sample' * len(batch)}, "
             f"but it gave shapes {[node.shape for node in outputs]}. Sum the result, or take a "
             "Jacobian."
