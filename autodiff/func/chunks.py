@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.arrays import clean_array
 from autodiff.core.node import Spec
 from autodiff.core.state import state
 from autodiff.func.boundary import Function
 from autodiff.func.mapping import Mapped, outermost_map
-from autodiff.numpy_api.convert import clean_array
 from autodiff.tensor import Tensor
 from kernels_numba import pool
 

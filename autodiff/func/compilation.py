@@ -17,6 +17,7 @@ import numpy as np
 from autodiff.compiler.description import Kernel, Unfused, describe
 from autodiff.compiler.plan import Plan, compile_mapped
 from autodiff.core import trees
+from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, Spec, constant
 from autodiff.core.primitive import stop
@@ -29,7 +30,7 @@ from autodiff.func.dispatchers import make_dispatcher
 from autodiff.func.mapping import Mapped
 from autodiff.func.recompiling import Watch, name_of
 from autodiff.func.reports import Report
-from autodiff.numpy_api.convert import as_node, clean_array
+from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import without
 from autodiff.tensor import Tensor, is_weak, wrap
 

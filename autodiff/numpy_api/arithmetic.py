@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import FLOAT64, INT64
 from autodiff.core.node import Node, full
-from autodiff.numpy_api.convert import FLOAT64, INT64, astype, holds_tensors, promote
+from autodiff.numpy_api.convert import astype, holds_tensors, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.ufuncs import ufunc
 from autodiff.primitives import powers

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node, Shape, constant
-from autodiff.numpy_api.convert import BOOL, INT64, astype, promote
+from autodiff.numpy_api.convert import astype, promote
 from autodiff.numpy_api.indexing import Key, axes_left, check_mask, select
 from autodiff.primitives.indexing import scatter_add
 from autodiff.primitives.logic import cast, where

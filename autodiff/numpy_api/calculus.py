@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from autodiff.core.arrays import BOOL
 from autodiff.core.node import Node
 from autodiff.numpy_api.arguments import as_axes
-from autodiff.numpy_api.convert import BOOL, as_floating, as_node, astype, promote
+from autodiff.numpy_api.convert import as_floating, as_node, astype, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.cumulative import but_first, but_last
 from autodiff.primitives.slicing import concat, take_range

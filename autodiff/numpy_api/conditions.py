@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node, full
 from autodiff.core.primitive import stop
-from autodiff.numpy_api.convert import BOOL, INT64, as_node, promote
+from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.registry import find, implements
 from autodiff.numpy_api.ufuncs import ufunc
 from autodiff.primitives.logic import cast, isfinite, isinf, isnan, where

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import clean_dtype
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.handle import Handle
 from autodiff.core.node import Node, constant, full
@@ -45,7 +46,7 @@ def _of_one_number(number: int, new: Any, like: Any) -> None:
     @implements(new, mutable=True)
     def create(shape: Any, dtype: Any = None, order: str | None = "C") -> Node:
         check_order(order)
-        return full(as_shape(shape), number, convert.clean_dtype(dtype))
+        return full(as_shape(shape), number, clean_dtype(dtype))
 
     @implements(like, mutable=True)
     def create_like(
@@ -90,7 +91,7 @@ def array(
     check_order(order)
     if not copy and isinstance(object, Handle) and not object.weak:
         tensor: Any = object
-        if dtype is None or convert.clean_dtype(dtype) == tensor.dtype:
+        if dtype is None or clean_dtype(dtype) == tensor.dtype:
             return tensor[(None,) * (ndmin - tensor.ndim)] if ndmin > tensor.ndim else tensor
     if copy is False:
         raise ValueError("Making this tensor needs a copy. Leave out copy=False.")

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import BOOL, FLOAT64, INT64
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.calculus import steps
-from autodiff.numpy_api.convert import BOOL, FLOAT64, INT64, as_node, astype, promote
+from autodiff.numpy_api.convert import as_node, astype, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives import correlation
 from autodiff.primitives.cumulative import but_first, but_last, entries_along, flipped

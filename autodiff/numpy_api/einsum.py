@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node, constant
-from autodiff.numpy_api.convert import BOOL, INT64, as_node, astype, promote
+from autodiff.numpy_api.convert import as_node, astype, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.contraction import contract
 from autodiff.primitives.indexing import take

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import BOOL
 from autodiff.core.node import Node, Shape, constant
-from autodiff.numpy_api.convert import BOOL, as_node, holds_tensors
+from autodiff.numpy_api.convert import as_node, holds_tensors
 from autodiff.primitives.indexing import checked_index, take
 from autodiff.primitives.slicing import take_region
 from autodiff.primitives.structure import reshape, transpose

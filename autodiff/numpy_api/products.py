@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node
-from autodiff.numpy_api.convert import BOOL, INT64, as_node, promote
+from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.sparse import is_sparse, sparse_product
 from autodiff.primitives.contraction import contract

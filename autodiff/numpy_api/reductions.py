@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node, full
 from autodiff.core.primitive import Primitive
 from autodiff.numpy_api.arguments import as_axes
-from autodiff.numpy_api.convert import BOOL, INT64, as_boolean, as_node, astype
+from autodiff.numpy_api.convert import as_boolean, as_node, astype
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.cumulative import (
     accumulate,

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node, full
 from autodiff.core.primitive import Primitive, stop
-from autodiff.numpy_api.convert import BOOL, INT64, as_floating, as_node, astype, promote
+from autodiff.numpy_api.convert import as_floating, as_node, astype, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.ufuncs import ufunc
 from autodiff.primitives import representation

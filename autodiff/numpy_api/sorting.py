@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node
 from autodiff.numpy_api.arguments import as_axes
-from autodiff.numpy_api.convert import BOOL, INT64, as_floating, as_node, astype, promote
+from autodiff.numpy_api.convert import as_floating, as_node, astype, promote
 from autodiff.numpy_api.reductions import one_axis
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.indexing import checked_index, take

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node, constant
 from autodiff.core.shapes import with_entry
-from autodiff.numpy_api.convert import BOOL, INT64, as_node, promote
+from autodiff.numpy_api.convert import as_node, promote
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.indexing import scatter_add, take
 from autodiff.primitives.logic import cast

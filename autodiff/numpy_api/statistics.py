@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import FLOAT64, clean_dtype
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.node import Node, full
 from autodiff.core.primitive import stop
-from autodiff.numpy_api.convert import FLOAT64, as_floating, as_node, astype, clean_dtype, promote
+from autodiff.numpy_api.convert import as_floating, as_node, astype, promote
 from autodiff.numpy_api.reductions import axes_of, included, masked
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.checks import check

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.handle import Handle, wrap
 from autodiff.core.node import Node, Shape, constant
 from autodiff.core.shapes import with_entry
 from autodiff.numpy_api.arguments import dummy, known
 from autodiff.numpy_api.assignment import fitted, flat
-from autodiff.numpy_api.convert import BOOL, INT64, as_boolean, as_node, astype, is_weak
+from autodiff.numpy_api.convert import as_boolean, as_node, astype, is_weak
 from autodiff.numpy_api.indexing import read_key
 from autodiff.numpy_api.registry import find, implements
 from autodiff.numpy_api.tiling import take_runs

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+from autodiff.core.arrays import BOOL
 from autodiff.core.node import Node
 from autodiff.numpy_api.arguments import as_axes
-from autodiff.numpy_api.convert import BOOL, as_node, promote, stack_nodes
+from autodiff.numpy_api.convert import as_node, promote, stack_nodes
 from autodiff.numpy_api.einsum import einsum
 from autodiff.numpy_api.products import dot, sum_of_products
 from autodiff.numpy_api.registry import implements

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from autodiff.core.arrays import BOOL
 from autodiff.core.node import Node
 from autodiff.core.primitive import Primitive
-from autodiff.numpy_api.convert import BOOL, promote
+from autodiff.numpy_api.convert import promote
 from autodiff.numpy_api.registry import implements
 
 

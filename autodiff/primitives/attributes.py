@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import UnsupportedError
+from autodiff.core.arrays import clean_array
 from autodiff.core.handle import Handle
 from autodiff.core.node import Node, Shape, constant
 from autodiff.primitives.indexing import checked_index
@@ -15,25 +15,10 @@ from autodiff.primitives.logic import cast
 from autodiff.primitives.slicing import Region
 
 
-def as_dtype(dtype: Any) -> np.dtype:
-    """The dtype in which values of `dtype` are held: integers are widened to int64."""
-    found = np.dtype(dtype)
-    if found.kind in "iu" and np.can_cast(found, np.int64):
-        return np.dtype(np.int64)
-    if found.char not in "?fd":
-        raise UnsupportedError(
-            f"Dtype {found} is not supported. Convert to float64, float32, int64 or bool."
-        )
-    return found.newbyteorder("=") if not found.isnative else found
-
-
 def as_operand(value: Any) -> Node:
     if isinstance(value, Handle):
         return value.node
-    if isinstance(value, np.ma.MaskedArray):
-        raise UnsupportedError("Masked arrays are not supported. Use .filled() or np.where.")
-    array = np.asarray(value)
-    return constant(array.astype(as_dtype(array.dtype))[()])
+    return constant(np.array(clean_array(value))[()])
 
 
 def as_operands(name: str, *values: Any, kinds: str = "bif") -> list[Node]:

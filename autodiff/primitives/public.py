@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import clean_dtype
 from autodiff.core.handle import wrap
 from autodiff.core.node import full
 from autodiff.core.shapes import spans
@@ -14,7 +15,6 @@ from autodiff.primitives import arithmetic, transcendental
 from autodiff.primitives.attributes import (
     as_axes,
     as_axis,
-    as_dtype,
     as_index,
     as_integer,
     as_operand,
@@ -170,7 +170,7 @@ def fill_constant_p(value: float, shape: Integers, dtype: Any) -> Any:
     """A constant of `shape` and `dtype`, all of whose entries are `value`."""
     if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
         raise TypeError(f"value must be a real number, not {value!r}. For arrays, use broadcast_p.")
-    return wrap(full(as_shape(shape), value, as_dtype(dtype)))
+    return wrap(full(as_shape(shape), value, clean_dtype(dtype)))
 
 
 def _require_shape(name: str, found: Integers, expected: Integers) -> None:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.arrays import clean_array
 from autodiff.core.graph import history
 from autodiff.core.node import Node
-from autodiff.numpy_api.convert import clean_array, is_weak
+from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.sparse.matrices import scipy_sparse
 

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import clean_array
 from autodiff.core.node import Node, full
 from autodiff.numpy_api import special as composed
-from autodiff.numpy_api.convert import as_node, clean_array, promote
+from autodiff.numpy_api.convert import as_node, promote
 from autodiff.primitives import special, transcendental, weighted
 from autodiff.primitives.logic import where
 from autodiff.special.results import result

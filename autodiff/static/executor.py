@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.plan import Plan
+from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph, history
 from autodiff.core.node import Node
-from autodiff.numpy_api.convert import as_node, clean_array
+from autodiff.numpy_api.convert import as_node
 from autodiff.static.program import Program, Variable, current_program, require_program
 from autodiff.tensor import Tensor
 

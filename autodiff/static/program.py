@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import clean_dtype
 from autodiff.core.errors import user_line
 from autodiff.core.graph import history
 from autodiff.core.listing import listing
 from autodiff.core.node import Node, Scope, Spec
-from autodiff.numpy_api.convert import clean_dtype
 from autodiff.primitives.attributes import as_shape
 from autodiff.tensor import Tensor
 

@@ -8,20 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import FLOAT32, FLOAT64, clean_dtype
 from autodiff.core.errors import TraceError, UnsupportedError, user_line
 from autodiff.core.handle import register_wrapper
 from autodiff.core.node import BULKY, Node, constant, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
-from autodiff.numpy_api.convert import (
-    FLOAT32,
-    FLOAT64,
-    as_node,
-    astype,
-    clean_dtype,
-    is_weak,
-    promote,
-)
+from autodiff.numpy_api.convert import as_node, astype, is_weak, promote
 from autodiff.numpy_api.indexing import read_key, select
 from autodiff.numpy_api.registry import (
     IMPLEMENTATIONS,

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from autodiff import UnsupportedError, to_tensor
-from autodiff.numpy_api.convert import as_node, clean_array
+from autodiff.core.arrays import clean_array
+from autodiff.numpy_api.convert import as_node
 
 
 def unaligned():
