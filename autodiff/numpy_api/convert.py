@@ -13,7 +13,7 @@ from autodiff.core.node import Node, constant
 from autodiff.core.state import state
 from autodiff.primitives.logic import cast
 from autodiff.primitives.slicing import concat
-from autodiff.primitives.structure import reshape
+from autodiff.primitives.structure import insert_axis
 
 _NUMBERS = (float, int, bool)
 _SEQUENCES, _TENSORS = (list, tuple), (Handle, Node)
@@ -47,7 +47,7 @@ def stack_nodes(nodes: Sequence[Node], axis: int) -> Node:
                 f"Cannot stack shapes {shape} and {node.shape}: they must be the same. Use "
                 "np.broadcast_to on the smaller, or np.concatenate."
             )
-    return concat([reshape(node, (*shape[:axis], 1, *shape[axis:])) for node in nodes], axis)
+    return concat([insert_axis(node, axis) for node in nodes], axis)
 
 
 def is_weak(x: Any) -> bool:

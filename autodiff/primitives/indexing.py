@@ -21,6 +21,7 @@ from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import (
     batch_all,
     broadcast,
+    insert_axis,
     linear,
     reshape,
     sum_over,
@@ -32,10 +33,6 @@ from kernels_numba.absence import ABSENT
 
 _LONGEST_ONE_HOT = 128
 """In a fused kernel, an index that varies is compared with every position, up to this many."""
-
-
-def _inserted(x: Node, axis: int) -> Node:
-    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
 
 def positions_along(ndim: int, axis: int, length: int) -> Node:
@@ -77,8 +74,8 @@ def _assemble(pieces: list[Piece], shape: Shape) -> Node:
 def _gather_one_hot(x: Node, index: Node, axis: int) -> Node | None:
     if index.value is not None or x.shape[axis] > _LONGEST_ONE_HOT:
         return None
-    hit = _inserted(index, axis).equals(positions_along(x.ndim + 1, axis, x.shape[axis]))
-    entries = _inserted(cast(x, np.int64) if x.dtype == bool else x, axis + 1)
+    hit = insert_axis(index, axis).equals(positions_along(x.ndim + 1, axis, x.shape[axis]))
+    entries = insert_axis(cast(x, np.int64) if x.dtype == bool else x, axis + 1)
     return cast(sum_over(where(hit, entries, ABSENT), [axis]), x.dtype)
 
 
@@ -88,7 +85,7 @@ def _lower_gather(machine: Machine, node: Node, x: Any, index: Any) -> Any:
 
 
 def _with_batch_axis(operands: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
-    return [x if flag else _inserted(x, 0) for x, flag in zip(operands, batched, strict=True)]
+    return [x if flag else insert_axis(x, 0) for x, flag in zip(operands, batched, strict=True)]
 
 
 gather: Primitive = linear(
@@ -127,8 +124,8 @@ def _scatter_axes(node: Node) -> Axes:
 def _scatter_one_hot(updates: Node, index: Node, axis: int, shape: Shape) -> Node | None:
     if index.value is not None or shape[axis] > _LONGEST_ONE_HOT:
         return None
-    hit = _inserted(index, axis).equals(positions_along(index.ndim + 1, axis, shape[axis]))
-    terms = where(hit, _inserted(updates, axis), ABSENT)
+    hit = insert_axis(index, axis).equals(positions_along(index.ndim + 1, axis, shape[axis]))
+    terms = where(hit, insert_axis(updates, axis), ABSENT)
     return reshape(sum_to(terms, (*shape[: axis + 1], 1, *shape[axis + 1 :])), shape)
 
 

@@ -13,7 +13,7 @@ from autodiff.primitives.cumulative import batch_along, other_axes
 from autodiff.primitives.elementwise import common_shape, scale
 from autodiff.primitives.indexing import gather, positions_along, scatter_add, take
 from autodiff.primitives.logic import cast, where
-from autodiff.primitives.structure import reshape, sum_over
+from autodiff.primitives.structure import insert_axis, reshape, sum_over
 
 _INT64 = np.dtype(np.int64)
 _LONGEST_SORTED, _LONGEST_SEARCHED = 32, 128
@@ -26,14 +26,6 @@ def _precedes(x: Node, y: Node) -> Node:
 
 def _before(entry: Node, value: Node, right: bool) -> Node:
     return ~_precedes(value, entry) if right else _precedes(entry, value)
-
-
-def _as_row(x: Node, axis: int) -> Node:
-    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
-
-
-def _as_column(x: Node, axis: int) -> Node:
-    return _as_row(x, axis + 1)
 
 
 def _search(table: np.ndarray, values: np.ndarray, right: bool) -> np.ndarray:
@@ -53,12 +45,12 @@ def _count_before(table: Node, values: Node, right: bool) -> Node | None:
     last = table.ndim - 1
     if table.shape[last] > _LONGEST_SEARCHED:
         return None
-    before = _before(_as_row(table, last), _as_column(values, last), right)
+    before = _before(insert_axis(table, last), insert_axis(values, last + 1), right)
     return sum_over(cast(before, _INT64), [last + 1])
 
 
 def _batch_search(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
-    stacked = [x if flag else _as_row(x, 0) for x, flag in zip(operands, batched, strict=True)]
+    stacked = [x if flag else insert_axis(x, 0) for x, flag in zip(operands, batched, strict=True)]
     return search(*stacked, **node.params)
 
 
@@ -142,10 +134,10 @@ def _order_by_ranks(x: Node, axis: int) -> Node | None:
     if x.shape[axis] > _LONGEST_SORTED:
         return None
     own, other = (positions_along(x.ndim + 1, at, x.shape[axis]) for at in (axis, axis + 1))
-    entry, rival = _as_column(x, axis), _as_row(x, axis)
+    entry, rival = insert_axis(x, axis + 1), insert_axis(x, axis)
     ahead = where(other < own, ~_precedes(entry, rival), _precedes(rival, entry))
     ranks = sum_over(cast(ahead, _INT64), [axis + 1])
-    return sum_over(where(_as_row(ranks, axis).equals(own), other, 0), [axis + 1])
+    return sum_over(where(insert_axis(ranks, axis).equals(own), other, 0), [axis + 1])
 
 
 argsort_p = Primitive(

@@ -67,13 +67,18 @@ def batch_size(operands: Sequence[Node], batched: Sequence[bool]) -> int:
     return operands[list(batched).index(True)].shape[0]
 
 
+def with_batch_axis(x: Node, has_axis: bool, size: int) -> Node:
+    return x if has_axis else broadcast(x, (size, *x.shape))
+
+
 def batch_all(operands: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
     """The operands, with the batch's axis given to those that lack it."""
     size = batch_size(operands, batched)
-    return [
-        operand if flag else broadcast(operand, (size, *operand.shape))
-        for operand, flag in zip(operands, batched, strict=True)
-    ]
+    return [with_batch_axis(x, flag, size) for x, flag in zip(operands, batched, strict=True)]
+
+
+def insert_axis(x: Node, axis: int) -> Node:
+    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
 
 def shifted(axes: Sequence[int]) -> tuple[int, ...]:

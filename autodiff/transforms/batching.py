@@ -7,7 +7,7 @@ from typing import Any
 
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node
-from autodiff.primitives.structure import broadcast
+from autodiff.primitives.structure import with_batch_axis
 
 
 def _step(node: Node, operands: list[tuple[Any, bool]]) -> tuple[Any, bool]:
@@ -27,4 +27,4 @@ def run_batched(
 def map_graph(graph: Graph, arguments: Sequence[Node], size: int) -> list[Node]:
     """The outputs for each of `size` rows of the arguments, stacked."""
     results = run_batched(graph, arguments, [True] * len(arguments))
-    return [node if flag else broadcast(node, (size, *node.shape)) for node, flag in results]
+    return [with_batch_axis(node, flag, size) for node, flag in results]

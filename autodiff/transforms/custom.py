@@ -11,7 +11,7 @@ from autodiff.core.graph import trace
 from autodiff.core.node import Node, Spec
 from autodiff.core.primitive import Primitive, never, pick_all
 from autodiff.core.state import setting
-from autodiff.primitives.structure import absent_like, batch_size, broadcast
+from autodiff.primitives.structure import absent_like, batch_size, with_batch_axis
 from autodiff.transforms.batching import run_batched
 
 Nodes = Sequence[Node]
@@ -29,9 +29,6 @@ def _batch(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
     rule, count, size = node.params["rule"], node.params["count"], batch_size(operands, batched)
     specs, primals = [operand.spec for operand in node.operands], len(operands) - count
 
-    def widened(x: Node, has_axis: bool) -> Node:
-        return x if has_axis else broadcast(x, (size, *x.shape))
-
     def one_sample(*nodes: Node) -> list[Node]:
         results = nodes[primals : primals + count]
         found = rule(nodes[:primals], results, nodes[primals + count :])
@@ -41,9 +38,12 @@ def _batch(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
         with setting(recording=True):
             graph = trace(one_sample, specs + specs[:primals], live=True)
         flags = [*batched[:primals], *[True] * count, *batched[:primals]]
-        return [widened(*each) for each in run_batched(graph, [*xs, *results, *tangents], flags)]
+        return [
+            with_batch_axis(*each, size)
+            for each in run_batched(graph, [*xs, *results, *tangents], flags)
+        ]
 
-    results = map(widened, operands[primals:], batched[primals:])
+    results = map(with_batch_axis, operands[primals:], batched[primals:], [size] * count)
     return with_rule(*operands[:primals], *results, rule=mapped, count=count)
 
 

@@ -18,7 +18,12 @@ from autodiff.core.node import Node, Scope, Spec
 from autodiff.core.primitive import Primitive, pick_all
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
-from autodiff.primitives.structure import absent_like, batch_size, broadcast, move_axis
+from autodiff.primitives.structure import (
+    absent_like,
+    batch_size,
+    move_axis,
+    with_batch_axis,
+)
 from autodiff.transforms.batching import run_batched
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path
@@ -188,7 +193,7 @@ def _batch(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
     inputs, outputs = _spread(node, batched, False)
 
     def widened(x: Node, has_axis: bool, needs_axis: bool = True) -> Node:
-        return broadcast(x, (size, *x.shape)) if needs_axis and not has_axis else x
+        return with_batch_axis(x, has_axis, size) if needs_axis else x
 
     def step(*groups: Nodes) -> tuple[Nodes, Nodes]:
         results = run_batched(body, [x for group in groups for x in group], inputs)
