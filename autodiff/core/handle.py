@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from autodiff.core.node import Node
 
 
@@ -18,6 +20,14 @@ class Handle:
 
     @property
     def node(self) -> Node:
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> np.dtype:
+        raise NotImplementedError
+
+    def _layout(self) -> np.ndarray:
+        """An array with the strides that NumPy would have given it, and no meaningful entries."""
         raise NotImplementedError
 
 

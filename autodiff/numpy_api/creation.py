@@ -106,7 +106,7 @@ def asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: Any = 
 
 @implements(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
-    is_strided = isinstance(a, Handle) and not a._layout().flags.c_contiguous  # type: ignore
+    is_strided = isinstance(a, Handle) and not a._layout().flags.c_contiguous
     return array(a, dtype, copy=is_strided or None, ndmin=1)
 
 

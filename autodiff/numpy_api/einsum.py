@@ -98,7 +98,7 @@ def sum_labelled(terms: Sequence[Term], output: list[int]) -> Node:
 
     while len(pending) > 1:
         pairs = itertools.combinations(range(len(pending)), 2)
-        first, second = min(pairs, key=lambda pair: math.prod(map(lengths.get, surviving(pair))))  # type: ignore[arg-type]
+        first, second = min(pairs, key=lambda pair: math.prod(lengths[x] for x in surviving(pair)))
         labels = surviving((first, second))
         a, left = _keep(pending[first], {*labels, *pending[second][1]})
         b, right = _keep(pending.pop(second), {*labels, *left})

@@ -13,7 +13,7 @@ from autodiff.numpy_api.registry import implements
 def _of_its_type(x: Any) -> Any:
     if not isinstance(x, Handle):
         return x
-    return np.zeros((), x.dtype)  # type: ignore[attr-defined]
+    return np.zeros((), x.dtype)
 
 
 @implements(np.common_type)

@@ -95,7 +95,7 @@ class Storage:
         if queue is None or self.is_bulk(count):
             return None
         if not queue.was_read:
-            if not self.flushed or self.is_bulk(np.count_nonzero(queue.owners)):  # type: ignore
+            if not self.flushed or self.is_bulk(int(np.count_nonzero(queue.owners))):
                 return None
             queue.was_read = True
         self.bypassed = self.version
