@@ -135,7 +135,10 @@ class _Rewriter:
                 self.stored.update(x for _, x in self._flows(node) if len(cuts[x]) > 2)
                 inherited = set()
             cuts[node] = sorted(own | inherited)
-        return {node: list(itertools.starmap(range, bounds)) for node, bounds in cuts.items()}
+        return {
+            node: list(itertools.starmap(range, itertools.pairwise(bounds)))
+            for node, bounds in cuts.items()
+        }
 
     def run(self) -> Graph:
         self._limit_shifts()
