@@ -49,7 +49,8 @@ class _Step(NamedTuple):
     primitive: Primitive
     values: Sequence[Any]
     params: dict[str, Any]
-    index: int | None
+    position: int | None
+    """Which result, of a primitive with several."""
     origin: Origin
 
 
@@ -113,7 +114,9 @@ def _still_nan(step: _Step, kept: dict[int, Any], wanted: Any) -> bool:
         result = step.primitive.kernel(*values, **step.params)
     except np.linalg.LinAlgError:
         return False
-    return bool((np.isnan(result if step.index is None else result[step.index]) & wanted).any())
+    return bool(
+        (np.isnan(result if step.position is None else result[step.position]) & wanted).any()
+    )
 
 
 def _culprit(step: _Step, wanted: Any) -> tuple[Any, Any] | None:
