@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import TraceError, user_line
+from autodiff.core.errors import TraceError, check_flag, user_line
 from autodiff.core.handle import GradientCell, Handle
 from autodiff.core.node import Node, Shape
 from autodiff.core.state import state
@@ -60,6 +60,9 @@ class Contents(Handle):
             self._link, self._node = Storage(self._node), None
         return self._link
 
+    def _is_mutable(self) -> bool:
+        return self._link is not None or self._node.shape != ()
+
     def _layout(self) -> np.ndarray:
         return self._linked().layout if self.shape else np.empty((), np.bool_)
 
@@ -94,8 +97,7 @@ class Contents(Handle):
 
     @stop_gradient.setter
     def stop_gradient(self, stopped: bool) -> None:
-        if not isinstance(stopped, bool | np.bool_):
-            raise TypeError(f"stop_gradient must be True or False, not {stopped!r}.")
+        check_flag(stopped, "stop_gradient")
         node = self.node
         if node.live != stopped:
             return

@@ -1,4 +1,4 @@
-"""The tensor, and how NumPy's functions and Python's operators reach their implementations."""
+"""The tensor: its operators, its methods, and the protocols through which NumPy finds it."""
 
 from __future__ import annotations
 
@@ -9,25 +9,20 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import FLOAT32, FLOAT64, clean_dtype
-from autodiff.core.errors import TraceError, UnsupportedError, user_line
 from autodiff.core.handle import register_wrapper
-from autodiff.core.node import BULKY, Node, constant, next_serial
+from autodiff.core.node import BULKY, Node, constant
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
-from autodiff.numpy_api.convert import as_node, astype, is_weak, promote
+from autodiff.numpy_api.convert import as_node, astype, is_weak
 from autodiff.numpy_api.indexing import read_key, select
 from autodiff.numpy_api.registry import (
     IMPLEMENTATIONS,
-    REMEDY,
-    Implementation,
     find,
     implements,
     name_of,
 )
-from autodiff.primitives.identity import identity
-from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import access, entries
-from autodiff.tensor.contents import STILL_PLAIN, branching
+from autodiff.tensor.calls import call, call_ufunc, check_target, unshared
 from autodiff.tensor.flat import Flat
 from autodiff.tensor.gradients import Differentiable
 from autodiff.tensor.storage import Storage, View
@@ -52,133 +47,6 @@ def _wrap_link(link: access.Link) -> Tensor:
 def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tensor:
     """A tensor with a copy of `data` and no history. Its derivatives start at itself."""
     return Tensor(data, dtype, stop_gradient)
-
-
-def _own(node: Node, start: int, arguments: Sequence[Any] = ()) -> Node:
-    """A live node is never shared: one from before serial `start`, or an argument's, is renewed."""
-    shared = node.live and (node.serial < start or _is_held(node, arguments))
-    return identity(node) if shared else node
-
-
-def _is_held(node: Node, holder: Any) -> bool:
-    """Reading a view, or a tensor whose writes were waiting, gives it a new node."""
-    if isinstance(holder, Tensor):
-        return holder._link is not None and holder._link.node is node
-    return isinstance(holder, list | tuple) and any(_is_held(node, each) for each in holder)
-
-
-def _wrap_results(result: Any, start: int, arguments: Sequence[Any]) -> Any:
-    if type(result) is Node:
-        return wrap(_own(result, start, arguments))
-    if isinstance(result, list | tuple):
-        results = [_wrap_results(each, start, arguments) for each in result]
-        kind: Any = type(result)
-        return kind(*results) if hasattr(kind, "_fields") else kind(results)
-    return result
-
-
-def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
-    """One of NumPy's functions on tensors."""
-    implementation = find(original)
-    fitted, keywords, out = implementation.fit(arguments, keywords)
-    if implementation.view and not fitted:
-        fitted = [keywords.pop(implementation.first)]
-    if implementation.view and isinstance(fitted[0], Tensor) and fitted[0]._is_mutable():
-        return _call_for_views(implementation, fitted, keywords)
-    result = _run(implementation, fitted, keywords)
-    if implementation.mutable and not result.shape and result is not (fitted or [None])[0]:
-        result._linked()
-    return result if out is None else _store(original, out, result)
-
-
-def _run(implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    start = next_serial()
-    result = implementation.function(*arguments, **keywords)
-    return _wrap_results(result, start, (*arguments, *keywords.values()))
-
-
-def _call_for_views(
-    implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any]
-) -> Any:
-    parent = arguments[0]._linked()
-    # While writes wait, a view gets its node only when it is read.
-    result = None if parent.storage.queue else _run(implementation, arguments, keywords)
-    options = {name: _plain_option(each) for name, each in keywords.items()}
-    layouts = implementation.original(parent.layout, *map(_plain_option, arguments[1:]), **options)
-    if result is None:
-        view = access.view_of(parent, layouts, None) if isinstance(layouts, np.ndarray) else None
-        if view is not None:
-            return _wrap_link(view)
-        result = _run(implementation, arguments, keywords)
-    pairs = [(result, layouts)] if isinstance(result, Tensor) else zip(result, layouts, strict=True)
-    for tensor, layout in pairs:
-        view = access.view_of(parent, np.asarray(layout), tensor._node)
-        if view is not None:
-            tensor._node, tensor._link = None, view
-    return result
-
-
-def _plain_option(option: Any) -> Any:
-    return option.tolist() if isinstance(option, Tensor) else option
-
-
-def _check_target(action: str, target: Any) -> None:
-    if not isinstance(target, Tensor) and branching.decide:
-        raise TraceError(f"{user_line()}: {action} would write into a plain array. {STILL_PLAIN}")
-    if not isinstance(target, Tensor):
-        raise TraceError(
-            f"{user_line()}: {action} would write a tensor into a plain array, and drop its "
-            "derivative. Write `a = a + t` instead of `a += t`, make the target with "
-            "np.zeros_like(t) or np.stack, or wrap the function in autodiff.func.traceable. "
-            "t.numpy() gives the value alone."
-        )
-    if not target._is_mutable():
-        raise TypeError(
-            "A 0-d result is an immutable scalar, as in NumPy. Bind a new name to the new value, "
-            "or make a 0-d array with to_tensor."
-        )
-
-
-def _store(original: Any, out: Any, result: Any) -> Any:
-    if isinstance(out, tuple):
-        if len(out) > 1:
-            pairs = zip(out, result, strict=True)
-            return tuple(part if to is None else _store(original, to, part) for to, part in pairs)
-        out = out[0]
-    _check_target(f"{name_of(original)} with out=", out)
-    if result.shape != out.shape and not isinstance(original, np.ufunc):
-        raise ValueError(f"out has shape {out.shape}, but must have shape {result.shape}.")
-    access.write_all(out._linked(), broadcast(astype(result, out.dtype, "same_kind"), out.shape))
-    return out
-
-
-def _call_ufunc(
-    ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: dict[str, Any]
-) -> Any:
-    if method == "at":
-        return _call_at(ufunc, *inputs)
-    if method == "outer":
-        left, right = map(as_node, inputs)
-        inputs = [reshape(left, left.shape + (1,) * right.ndim), right]
-    elif method != "__call__":
-        return call(getattr(ufunc, method), *inputs, **keywords)
-    dtype = keywords.pop("dtype", None)
-    if dtype is None:
-        return call(ufunc, *inputs, **keywords)
-    if np.dtype(dtype) not in (FLOAT64, FLOAT32) or f"{'d' * ufunc.nin}->d" not in ufunc.types:
-        raise UnsupportedError(
-            f"{name_of(ufunc)} does not support dtype={np.dtype(dtype)} on tensors. Convert the "
-            "operands or the result with .astype."
-        )
-    return call(ufunc, *(astype(each, dtype) for each in inputs), **keywords)
-
-
-def _call_at(ufunc: np.ufunc, target: Any, key: Any, value: Any = None) -> None:
-    _check_target(f"{name_of(ufunc)}.at", target)
-    if ufunc not in (np.add, np.subtract):
-        raise UnsupportedError(f"{name_of(ufunc)}.at is not supported on tensors. {REMEDY}")
-    updates = promote(as_node(np.zeros((), target.dtype)), value)[1]
-    access.add_to_item(target._linked(), read_key(key), updates if ufunc is np.add else -updates)
 
 
 def _write_entry(link: access.Link, key: Any, value: Any) -> bool:
@@ -287,9 +155,6 @@ class Tensor(Differentiable):
         self._link = Storage(node if dtype is None else astype(node, dtype))
         self.stop_gradient = stop_gradient
 
-    def _is_mutable(self) -> bool:
-        return self._link is not None or self._node.shape != ()
-
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         direct = None if keywords or method != "__call__" else find(ufunc).direct
         if direct is not None:
@@ -301,7 +166,7 @@ class Tensor(Differentiable):
                 y = _partner(x, inputs[first]) if len(inputs) == 2 else None
                 if y is not None:
                     return wrap(direct(x, y) if first else direct(y, x))
-        return _call_ufunc(ufunc, method, inputs, keywords)
+        return call_ufunc(ufunc, method, inputs, keywords)
 
     def __array_function__(
         self, function: Any, types: Any, arguments: Sequence[Any], keywords: dict[str, Any]
@@ -312,7 +177,7 @@ class Tensor(Differentiable):
         shape = self.shape
         if not shape:
             node = self.node
-            return wrap(_own(select(node, read_key(key)), node.serial + 1))
+            return wrap(unshared(select(node, read_key(key)), node.serial + 1))
         link, index = self._link or self._linked(), entries.as_index(key, shape)
         found = None if index is None else entries.read(link, index, shape[len(index) :])
         if found is None:
@@ -322,7 +187,7 @@ class Tensor(Differentiable):
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._link is not None and _write_entry(self._link, key, value):
             return
-        _check_target("Assignment", self)
+        check_target("Assignment", self)
         link, key = self._linked(), read_key(key)
         # `t[a:b] += v` has already written through the view that it now assigns.
         if not (isinstance(value, Tensor) and access.is_same_view(link, key, value._link)):
@@ -366,8 +231,6 @@ class Tensor(Differentiable):
     ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
     real, imag = property(_method(np.real)), property(_method(np.imag))
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
-
-    real, imag = property(_method(np.real)), property(_method(np.imag))
     conjugate, put, searchsorted = conj, _method(np.put), _method(np.searchsorted)
     choose, argpartition = _method(np.choose), _method(np.argpartition)
     device = "cpu"
@@ -405,7 +268,7 @@ class Tensor(Differentiable):
         if not copy and self.dtype == dtype and not self.weak:
             return self
         node = self.node
-        return wrap(_own(astype(node, dtype, casting), node.serial + 1))
+        return wrap(unshared(astype(node, dtype, casting), node.serial + 1))
 
     def copy(self, order: str = "C") -> Tensor:
         """A tensor of its own, which stays in the graph. Tensors always count as C-ordered."""

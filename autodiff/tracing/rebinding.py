@@ -134,8 +134,8 @@ class Converter:
     def _convert(self, thing: Any) -> Any:
         if isinstance(thing, Tensor | np.ndarray):
             tensor = as_tensor(thing)
-            if tensor is not thing:
-                self._arrays.append((thing, tensor))  # type: ignore[arg-type]
+            if isinstance(thing, np.ndarray) and tensor is not thing:
+                self._arrays.append((thing, tensor))
             return self.ledger.watch_array(tensor, thing)
         if isinstance(thing, types.ModuleType):
             return _Module(self, thing)

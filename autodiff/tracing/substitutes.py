@@ -19,7 +19,7 @@ from autodiff.core.errors import UnsupportedError
 from autodiff.numpy_api.convert import as_node, holds_tensors
 from autodiff.numpy_api.registry import IMPLEMENTATIONS
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.tensor import call
+from autodiff.tensor.calls import call
 from autodiff.tracing import scipy_linalg
 
 Function = Callable[..., Any]

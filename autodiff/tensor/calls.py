@@ -1,0 +1,156 @@
+"""How a call of one of NumPy's functions reaches its implementation: views, `out=` and `.at`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.arrays import FLOAT32, FLOAT64
+from autodiff.core.errors import TraceError, UnsupportedError, user_line
+from autodiff.core.handle import wrap
+from autodiff.core.node import Node, next_serial
+from autodiff.numpy_api.convert import as_node, astype, promote
+from autodiff.numpy_api.indexing import read_key
+from autodiff.numpy_api.registry import (
+    REMEDY,
+    Implementation,
+    find,
+    name_of,
+)
+from autodiff.primitives.identity import identity
+from autodiff.primitives.structure import broadcast, reshape
+from autodiff.tensor import access
+from autodiff.tensor.contents import STILL_PLAIN, Contents, branching
+
+
+def unshared(node: Node, start: int, arguments: Sequence[Any] = ()) -> Node:
+    """A live node is never shared: one from before serial `start`, or an argument's, is renewed."""
+    shared = node.live and (node.serial < start or _is_held(node, arguments))
+    return identity(node) if shared else node
+
+
+def _is_held(node: Node, holder: Any) -> bool:
+    """Reading a view, or a tensor whose writes were waiting, gives it a new node."""
+    if isinstance(holder, Contents):
+        return holder._link is not None and holder._link.node is node
+    return isinstance(holder, list | tuple) and any(_is_held(node, each) for each in holder)
+
+
+def _wrap_results(result: Any, start: int, arguments: Sequence[Any]) -> Any:
+    if type(result) is Node:
+        return wrap(unshared(result, start, arguments))
+    if isinstance(result, list | tuple):
+        results = [_wrap_results(each, start, arguments) for each in result]
+        kind: Any = type(result)
+        return kind(*results) if hasattr(kind, "_fields") else kind(results)
+    return result
+
+
+def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    """One of NumPy's functions on tensors."""
+    implementation = find(original)
+    fitted, keywords, out = implementation.fit(arguments, keywords)
+    if implementation.view and not fitted:
+        fitted = [keywords.pop(implementation.first)]
+    if implementation.view and isinstance(fitted[0], Contents) and fitted[0]._is_mutable():
+        return _call_for_views(implementation, fitted, keywords)
+    result = _run(implementation, fitted, keywords)
+    if implementation.mutable and not result.shape and result is not (fitted or [None])[0]:
+        result._linked()
+    return result if out is None else _store(original, out, result)
+
+
+def _run(implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    start = next_serial()
+    result = implementation.function(*arguments, **keywords)
+    return _wrap_results(result, start, (*arguments, *keywords.values()))
+
+
+def _call_for_views(
+    implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    parent = arguments[0]._linked()
+    # While writes wait, a view gets its node only when it is read.
+    result = None if parent.storage.queue else _run(implementation, arguments, keywords)
+    options = {name: _plain_option(each) for name, each in keywords.items()}
+    layouts = implementation.original(parent.layout, *map(_plain_option, arguments[1:]), **options)
+    if result is None:
+        view = access.view_of(parent, layouts, None) if isinstance(layouts, np.ndarray) else None
+        if view is not None:
+            tensor: Any = wrap(view.storage.node)
+            tensor._node, tensor._link = None, view
+            return tensor
+        result = _run(implementation, arguments, keywords)
+    pairs = (
+        [(result, layouts)] if isinstance(result, Contents) else zip(result, layouts, strict=True)
+    )
+    for tensor, layout in pairs:
+        view = access.view_of(parent, np.asarray(layout), tensor._node)
+        if view is not None:
+            tensor._node, tensor._link = None, view
+    return result
+
+
+def _plain_option(option: Any) -> Any:
+    return option.tolist() if isinstance(option, Contents) else option
+
+
+def check_target(action: str, target: Any) -> None:
+    if not isinstance(target, Contents) and branching.decide:
+        raise TraceError(f"{user_line()}: {action} would write into a plain array. {STILL_PLAIN}")
+    if not isinstance(target, Contents):
+        raise TraceError(
+            f"{user_line()}: {action} would write a tensor into a plain array, and drop its "
+            "derivative. Write `a = a + t` instead of `a += t`, make the target with "
+            "np.zeros_like(t) or np.stack, or wrap the function in autodiff.func.traceable. "
+            "t.numpy() gives the value alone."
+        )
+    if not target._is_mutable():
+        raise TypeError(
+            "A 0-d result is an immutable scalar, as in NumPy. Bind a new name to the new value, "
+            "or make a 0-d array with to_tensor."
+        )
+
+
+def _store(original: Any, out: Any, result: Any) -> Any:
+    if isinstance(out, tuple):
+        if len(out) > 1:
+            pairs = zip(out, result, strict=True)
+            return tuple(part if to is None else _store(original, to, part) for to, part in pairs)
+        out = out[0]
+    check_target(f"{name_of(original)} with out=", out)
+    if result.shape != out.shape and not isinstance(original, np.ufunc):
+        raise ValueError(f"out has shape {out.shape}, but must have shape {result.shape}.")
+    access.write_all(out._linked(), broadcast(astype(result, out.dtype, "same_kind"), out.shape))
+    return out
+
+
+def call_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    if method == "at":
+        return _call_at(ufunc, *inputs)
+    if method == "outer":
+        left, right = map(as_node, inputs)
+        inputs = [reshape(left, left.shape + (1,) * right.ndim), right]
+    elif method != "__call__":
+        return call(getattr(ufunc, method), *inputs, **keywords)
+    dtype = keywords.pop("dtype", None)
+    if dtype is None:
+        return call(ufunc, *inputs, **keywords)
+    if np.dtype(dtype) not in (FLOAT64, FLOAT32) or f"{'d' * ufunc.nin}->d" not in ufunc.types:
+        raise UnsupportedError(
+            f"{name_of(ufunc)} does not support dtype={np.dtype(dtype)} on tensors. Convert the "
+            "operands or the result with .astype."
+        )
+    return call(ufunc, *(astype(each, dtype) for each in inputs), **keywords)
+
+
+def _call_at(ufunc: np.ufunc, target: Any, key: Any, value: Any = None) -> None:
+    check_target(f"{name_of(ufunc)}.at", target)
+    if ufunc not in (np.add, np.subtract):
+        raise UnsupportedError(f"{name_of(ufunc)}.at is not supported on tensors. {REMEDY}")
+    updates = promote(as_node(np.zeros((), target.dtype)), value)[1]
+    access.add_to_item(target._linked(), read_key(key), updates if ufunc is np.add else -updates)
