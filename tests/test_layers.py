@@ -18,7 +18,15 @@ LAYERS = [
     "autodiff.compiler",
     "autodiff.numpy_api",
     "autodiff.tensor",
-    "autodiff",  # the public modules: whatever no layer above claims
+    "autodiff.eager",
+    "autodiff.static",
+    "autodiff.special",
+    "autodiff.tracing",
+    "autodiff.func",
+    "autodiff.functional",
+    "autodiff.sparse",
+    "autodiff.testing",
+    "autodiff",
     "autodiff_perf",
 ]
 
@@ -71,6 +79,11 @@ def test_a_module_imports_only_from_its_own_layer_and_earlier_ones():
         if layer(target) > layer(module)
     ]
     assert not backward
+
+
+def test_every_package_has_its_place_in_the_order():
+    packages = {f"autodiff.{path.parent.name}" for path in ROOT.glob("autodiff/*/__init__.py")}
+    assert packages <= set(LAYERS)
 
 
 def test_no_modules_import_each_other_in_a_cycle():
