@@ -12,7 +12,7 @@ from kernels_numba.absence import ABSENT
 from kernels_numba.vector_math import representation
 
 
-def _flat(tangent: Node) -> Node:
+def _no_dependence(tangent: Node) -> Node:
     return full(tangent.shape, ABSENT, tangent.dtype)
 
 
@@ -20,11 +20,15 @@ copysign = elementwise(
     "copysign",
     np.copysign,
     lambda x, y: x.intrinsic("copysign", y),
-    partials=[lambda x, result: sign(x) * sign(result), _flat],
+    partials=[lambda x, result: sign(x) * sign(result), _no_dependence],
     prebuilt=False,
 )
 nextafter = elementwise(
-    "nextafter", np.nextafter, representation.nextafter, partials=[unchanged, _flat], prebuilt=False
+    "nextafter",
+    np.nextafter,
+    representation.nextafter,
+    partials=[unchanged, _no_dependence],
+    prebuilt=False,
 )
 exponent = elementwise(
     "exponent",
