@@ -17,7 +17,7 @@ from autodiff.numpy_api.arguments import as_shape
 from autodiff.numpy_api.assignment import fitted
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.logic import where
-from autodiff.primitives.structure import broadcast, move_axis, reshape
+from autodiff.primitives.structure import broadcast, move_axis, with_rank
 
 
 def check_order(order: str | None) -> None:
@@ -96,7 +96,7 @@ def array(
     if copy is False:
         raise ValueError("Making this tensor needs a copy. Leave out copy=False.")
     x = convert.as_node(object) if dtype is None else convert.astype(object, dtype)
-    return reshape(x, (1,) * (ndmin - x.ndim) + x.shape)
+    return with_rank(x, ndmin)
 
 
 @implements(np.asarray, np.asanyarray, mutable=True)

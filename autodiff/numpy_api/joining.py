@@ -16,7 +16,7 @@ from autodiff.numpy_api.convert import as_node, astype, stack_nodes
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.shapes import ravel
 from autodiff.primitives.slicing import concat, take_range, take_region
-from autodiff.primitives.structure import reshape
+from autodiff.primitives.structure import reshape, with_rank
 
 
 def _members(arrays: Iterable[Any], dtype: Any, casting: str) -> list[Node]:
@@ -103,7 +103,7 @@ def block(arrays: Any) -> Node:
         if axis:
             return concatenate([join(each, axis + 1) for each in blocks], axis)
         x = as_node(blocks)
-        return reshape(x, (1,) * (ndim - x.ndim) + x.shape)
+        return with_rank(x, ndim)
 
     return join(arrays, -depths[0])
 

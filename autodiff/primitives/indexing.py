@@ -19,6 +19,7 @@ from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import (
+    align_with_batch,
     batch_all,
     broadcast,
     insert_axis,
@@ -84,10 +85,6 @@ def _lower_gather(machine: Machine, node: Node, x: Any, index: Any) -> Any:
     return machine.move(lambda cells: np.take_along_axis(cells, fixed, node.params["axis"]), x)
 
 
-def _with_batch_axis(operands: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
-    return [x if flag else insert_axis(x, 0) for x, flag in zip(operands, batched, strict=True)]
-
-
 gather: Primitive = linear(
     "gather",
     lambda x, index, axis: indexing.gather(x, index, axis),
@@ -97,7 +94,7 @@ gather: Primitive = linear(
         None,
     ],
     batch=lambda node, operands, batched: gather(
-        *_with_batch_axis(operands, batched), axis=node.params["axis"] + 1
+        *align_with_batch(operands, batched), axis=node.params["axis"] + 1
     ),
     reads=_reads_index,
     axes=lambda node: _index_axes(node, [True, _has_fixed_index(node)]),
@@ -108,7 +105,7 @@ gather: Primitive = linear(
 
 
 def _batch_scatter(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
-    updates, index = batch_all(operands, batched)[0], _with_batch_axis(operands, batched)[1]
+    updates, index = batch_all(operands, batched)[0], align_with_batch(operands, batched)[1]
     shape = updates.shape[:1] + node.shape
     return scatter_add(updates, index, axis=node.params["axis"] + 1, shape=shape)
 

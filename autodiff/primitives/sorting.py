@@ -13,7 +13,7 @@ from autodiff.primitives.cumulative import batch_along, other_axes
 from autodiff.primitives.elementwise import common_shape, scale
 from autodiff.primitives.indexing import gather, positions_along, scatter_add, take
 from autodiff.primitives.logic import cast, where
-from autodiff.primitives.structure import insert_axis, reshape, sum_over
+from autodiff.primitives.structure import align_with_batch, insert_axis, reshape, sum_over
 
 _INT64 = np.dtype(np.int64)
 _LONGEST_SORTED, _LONGEST_SEARCHED = 32, 128
@@ -50,8 +50,7 @@ def _count_before(table: Node, values: Node, right: bool) -> Node | None:
 
 
 def _batch_search(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
-    stacked = [x if flag else insert_axis(x, 0) for x, flag in zip(operands, batched, strict=True)]
-    return search(*stacked, **node.params)
+    return search(*align_with_batch(operands, batched), **node.params)
 
 
 search: Primitive = Primitive(

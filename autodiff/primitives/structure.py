@@ -77,8 +77,18 @@ def batch_all(operands: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
     return [with_batch_axis(x, flag, size) for x, flag in zip(operands, batched, strict=True)]
 
 
+def align_with_batch(operands: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
+    """As `batch_all`, for a primitive that broadcasts: the new axes have length one."""
+    return [x if flag else insert_axis(x, 0) for x, flag in zip(operands, batched, strict=True)]
+
+
 def insert_axis(x: Node, axis: int) -> Node:
     return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def with_rank(x: Node, rank: int) -> Node:
+    """With leading axes of length one, as many as it lacks."""
+    return reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
 
 def shifted(axes: Sequence[int]) -> tuple[int, ...]:

@@ -31,7 +31,7 @@ from autodiff.primitives.linalg.stacks import (
     triangle,
 )
 from autodiff.primitives.logic import where
-from autodiff.primitives.structure import reshape, sum_to
+from autodiff.primitives.structure import reshape, sum_to, with_rank
 from kernels_numba.absence import ABSENT, is_absent
 
 _BLOCK = 48
@@ -149,11 +149,11 @@ inverse_p = on_matrices(
 
 def _aligned(a: Node, b: Node) -> list[Node]:
     rank = len(stack_of(a, b)) + 2
-    return [reshape(x, (1,) * (rank - x.ndim) + x.shape) for x in (a, b)]
+    return [with_rank(x, rank) for x in (a, b)]
 
 
 def solve(a: Node, b: Node, absent: bool = False) -> Node:
-    """x in a @ x = b, for (..., n, n) and (..., n, m) of one dtype. With `absent`, b is a tangent."""
+    """x in a @ x = b, for (..., n, n) and (..., n, m) of one dtype. If `absent`, b is a tangent."""
     return solve_p(*_aligned(a, b), absent=absent, checked=True)
 
 
