@@ -1,0 +1,117 @@
+"""Each example runs as a script, draws its plot, and agrees with something independent."""
+
+import runpy
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
+from scipy.optimize import curve_fit
+from scipy.spatial.transform import Rotation
+
+ROOT = Path(__file__).parents[1]
+SCRIPTS = sorted((ROOT / "examples").glob("*.py"))
+
+
+def check_curve_fit(example):
+    values, covariance = curve_fit(
+        lambda time, *parameters: example.model(parameters, time),
+        example.times,
+        example.measured,
+        example.truth,
+    )
+    assert_allclose(example.fit.x, values, rtol=1e-5)
+    assert_allclose(example.errors, np.sqrt(np.diag(covariance)), rtol=1e-4)
+
+
+def check_stiff_ode(example):
+    cells, final = example.CELLS, example.solution.y[:, -1]
+    u, v = np.split(final, 2)
+    diffusion = example.DIFFUSION * (np.eye(cells, k=1) - 2 * np.eye(cells) + np.eye(cells, k=-1))
+    by_hand = np.block(
+        [
+            [np.diag(2 * u * v - 4) + diffusion, np.diag(u * u)],
+            [np.diag(3 - 2 * u * v), diffusion - np.diag(u * u)],
+        ]
+    )
+    found = example.jacobian(10.0, final)
+    assert found.nnz == np.count_nonzero(by_hand)
+    assert_allclose(found.toarray(), by_hand, rtol=1e-12)
+
+    # With u and v interleaved the Jacobian is banded, and LSODA finds it by differences.
+    order = np.arange(2 * cells).reshape(2, -1).T.ravel()
+    back = np.argsort(order)
+    options = {"method": "LSODA", "lband": 2, "uband": 2, "rtol": 1e-9, "atol": 1e-11}
+    reference = solve_ivp(
+        lambda time, state: example.rate(time, state[back])[order],
+        (0, 10),
+        example.start[order],
+        **options,
+    )
+    assert_allclose(final, reference.y[back, -1], rtol=1e-4)
+
+
+def check_finite_elements(example):
+    deformations = example.positions[example.triangles].mT @ example.slopes
+    dilation = np.log(np.linalg.det(deformations))[:, None, None]
+    inverse = np.linalg.inv(deformations).mT
+    piola = example.SHEAR * (deformations - inverse) + example.LAME * dilation * inverse
+    forces = np.zeros_like(example.nodes)
+    np.add.at(forces, example.triangles, example.areas[:, None, None] * example.slopes @ piola.mT)
+    assert np.abs(forces.ravel()[example.free]).max() < 1e-11
+    assert forces[example.nodes[:, 0] == 2, 0].sum() > 1
+    assert_allclose(example.areas.sum(), 2)
+
+    first, second, third = example.residuals[-3:]
+    assert 1.8 < np.log(third / second) / np.log(second / first) < 2.2
+
+
+def check_physics_informed(example):
+    points = np.random.default_rng(1).uniform(size=(200, 2))
+    learned = [example.network(point, example.fit.x) for point in points]
+    exact = np.sin(np.pi * points[:, 0]) * np.sin(2 * np.pi * points[:, 1])
+    assert np.abs(learned - exact).max() < 1e-3
+    assert np.abs(example.error).max() < 1e-3
+
+
+def check_bundle_adjustment(example):
+    def misfit(unknowns):
+        cameras, points = example.unpack(unknowns)
+        turns = Rotation.from_quat(np.column_stack([cameras[:, :3], np.ones(len(cameras))]))
+        seen = turns[example.which_camera].apply(points[example.which_point])
+        seen += cameras[example.which_camera, 3:]
+        return np.ravel(example.FOCAL_LENGTH * seen[:, :2] / seen[:, 2:] - example.pixels)
+
+    found = example.fit.x
+    step = np.random.default_rng(1).normal(0, 1e-6, found.size)
+    difference = (misfit(found + step) - misfit(found - step)) / 2
+    assert_allclose(example.fit.jac @ step, difference, atol=1e-10)
+    # At the optimum, what is left is the noise, less one degree of freedom for each unknown.
+    left = np.sqrt(np.sum(misfit(found) ** 2) / (example.pixels.size - found.size))
+    assert_allclose(left, example.NOISE, rtol=0.05)
+    information = (example.fit.jac.T @ example.fit.jac).toarray() / example.NOISE**2
+    standard_errors = np.sqrt(np.diag(np.linalg.inv(information)))
+    assert np.all(np.abs(found - example.truth) < 5 * standard_errors)
+
+
+@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+def test_example(script, tmp_path, monkeypatch, capsys):
+    plot = tmp_path / "plot.png"
+    matplotlib.use("agg")
+    monkeypatch.setattr(sys, "argv", [str(script), str(plot)])
+    names = runpy.run_path(str(script), run_name="__main__")
+    plt.close("all")
+    assert capsys.readouterr().out
+    assert plt.imread(plot).std() > 0
+    globals()[f"check_{script.stem}"](SimpleNamespace(**names))
+
+
+def test_the_readme_lists_every_example():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert SCRIPTS
+    assert [script.name for script in SCRIPTS if f"(examples/{script.name})" not in readme] == []
