@@ -12,21 +12,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core import trees
-from autodiff.core.errors import user_line
-from autodiff.core.graph import Graph
-from autodiff.core.node import Node
+from autodiff.core.errors import TraceError, user_line
+from autodiff.core.graph import Graph, reapply
+from autodiff.core.node import Node, constant
 from autodiff.core.primitive import Primitive, watching
 from autodiff.func.boundary import Function, accept, call
+from autodiff.primitives.slicing import concat, take_region
+from autodiff.primitives.structure import insert_axis
 from autodiff.tensor import Tensor
+from autodiff.transforms.custom import callback, with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.reverse import pull_back
+from autodiff.transforms.scan import Steps, scan_p
 
 # Each of these functions holds, in `node`, the operation on whose behalf it applies others.
 _WALKS = {
     pull_back.__code__: "reverse derivative",
     push_forward.__code__: "forward derivative",
     Graph.interpret.__code__: None,
+    reapply.__code__: None,
 }
+_OUTSIDE = "an argument, a constant or code that ran on plain arrays"
 
 
 @dataclass(frozen=True)
@@ -58,28 +64,52 @@ def _has_nan(value: Any) -> bool:
     return value is not None and value.dtype.kind == "f" and bool(np.isnan(value).any())
 
 
+def _unrolled(values: Sequence[Any], body: Graph, steps: Steps) -> list[Node]:
+    """A loop's results once more, by operations that are logged one by one."""
+    carries, sequences, shared = steps.split(list(map(constant, values)))
+    order, rows = slice(None, None, -1 if steps.reverse else 1), []
+    for index in range(steps.length)[order]:
+        entries = [take_region(x, (index, *[None] * (x.ndim - 1))) for x in sequences]
+        results = body(*carries, *entries, *shared)
+        carries = results[: steps.carries]
+        rows.append([insert_axis(y, 0) for y in results[steps.carries :]])
+    return [*carries, *map(concat, zip(*rows[order], strict=True))]
+
+
 class _Log:
     def __init__(self) -> None:
         self._origins: dict[int, Origin] = {}
         self._steps: dict[int, tuple[_Step, Any]] = {}
         """By the identity of each value that holds a NaN, which is kept so that it stays unique."""
+        self._given: dict[int, Any] = {}
+        """The operands of the user's own operations that hold a NaN, unlike a rule's constants."""
 
     def __call__(
         self, primitive: Primitive, operands: Sequence[Node], params: Any, result: Any
     ) -> None:
-        origin = self._origin(primitive, sys._getframe(1))
+        origin = self._origin(primitive, params, sys._getframe(1))
         several = isinstance(result, list)
-        for index, node in enumerate(result if several else [result]):
+        nodes, values = result if several else [result], [x.value for x in operands]
+        if origin.stage == "value":
+            self._given.update((id(value), value) for value in values if _has_nan(value))
+        failed = primitive is scan_p and any(_has_nan(node.value) for node in nodes)
+        unrolled = _unrolled(values, **params) if failed else None
+        for index, node in enumerate(nodes):
             self._origins[node.serial] = origin
             if several and node.operands:
                 self._origins[node.operands[0].serial] = origin
-            if _has_nan(node.value):
-                values = [operand.value for operand in operands]
-                step = _Step(primitive, values, params, index if several else None, origin)
-                if not any(node.value is value for value in values):
-                    self._steps[id(node.value)] = step, node.value
+            if not _has_nan(node.value) or id(node.value) in self._steps:
+                continue
+            step = _Step(primitive, values, params, index if several else None, origin)
+            if unrolled and id(unrolled[index].value) in self._steps:
+                step = self._steps[id(unrolled[index].value)][0]
+            elif primitive is with_rule:
+                step = step._replace(values=values[: -len(nodes)])
+            elif any(node.value is value for value in values):
+                continue
+            self._steps[id(node.value)] = step, node.value
 
-    def _origin(self, primitive: Primitive, frame: FrameType | None) -> Origin:
+    def _origin(self, primitive: Primitive, params: Any, frame: FrameType | None) -> Origin:
         while frame is not None and frame.f_code is not call.__code__:
             node = frame.f_locals.get("node") if frame.f_code in _WALKS else None
             if node is not None:
@@ -87,7 +117,8 @@ class _Log:
                 origin = self._origins.get(node.serial) or Origin(name, user_line())
                 return replace(origin, stage=_WALKS[frame.f_code] or origin.stage)
             frame = frame.f_back
-        return Origin(primitive.name, user_line())
+        function = params.get({with_rule: "rule", callback: "function"}.get(primitive))
+        return Origin(repr(function) if function else primitive.name, user_line())
 
     def blame(self, value: Any) -> Origin:
         wanted, user = np.isnan(value), None
@@ -98,12 +129,16 @@ class _Log:
                 return replace(step.origin, detail=_operands_at(step, wanted))
             (value, wanted), user = culprit, step.origin
         if user is None:
-            return Origin("an argument, a constant or a PyLayer", user_line())
-        return replace(user, detail=", which got it from an argument, a constant or a PyLayer")
+            return Origin(_OUTSIDE, user_line())
+        if id(value) not in self._given:
+            return user
+        return replace(user, detail=f", which got it from {_OUTSIDE}")
 
 
 def _still_nan(step: _Step, kept: dict[int, Any], wanted: Any) -> bool:
     """Whether a wanted entry is NaN when the operands' NaNs, but the `kept` ones, are ones."""
+    if step.primitive is with_rule:  # its function cannot be run again, so any NaN is suspect
+        return bool(kept)
     values = [
         np.where(np.isnan(value) & ~kept.get(position, np.False_), value.dtype.type(1), value)
         if _has_nan(value)
@@ -166,4 +201,9 @@ def find_nan(func: Function, /, *args: Any, **kwargs: Any) -> Origin | None:
         with watching(log):
             leaves = trees.flatten(call(function, *args, **kwargs))[0]
             values = [x.node.value if isinstance(x, Tensor) else np.asarray(x) for x in leaves]
+        if any(value is None for value in values):
+            raise TraceError(
+                f"{user_line()}: find_nan needs values, which are unknown inside vmap, jit, scan "
+                "and static programs. Call it outside, as in find_nan(vmap(f), x)."
+            )
         return next((log.blame(value) for value in values if _has_nan(value)), None)
