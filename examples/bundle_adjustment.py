@@ -25,7 +25,9 @@ def project(camera, point):
 generator = np.random.default_rng(0)
 true_points = generator.uniform(-1, 1, (POINTS, 3))
 true_cameras = generator.normal([0, 0, 0, 0, 0, 6], 0.3, (CAMERAS, 6))
-which_camera, which_point = np.nonzero(generator.uniform(size=(CAMERAS, POINTS)) < 0.7)
+# Each point is seen by six cameras.
+which_camera = np.ravel([generator.permutation(CAMERAS)[:6] for _ in range(POINTS)])
+which_point = np.repeat(np.arange(POINTS), 6)
 pixels = vmap(project)(true_cameras[which_camera], true_points[which_point])
 pixels += generator.normal(0, NOISE, pixels.shape)
 
