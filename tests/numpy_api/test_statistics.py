@@ -9,8 +9,8 @@ import pytest
 from differences import assert_close, slope
 
 from autodiff import to_tensor
-from autodiff.compiler.simplify import is_fusable
 from autodiff.core.graph import trace
+from autodiff.core.machine import is_fusable
 from autodiff.core.node import Spec
 from autodiff.func import grad, hessian, jacfwd, jacrev, jit, jvp, vmap
 from autodiff.numpy_api.convert import as_node
