@@ -1,0 +1,279 @@
+"""The steps of random programs, as source, so that a failing program can be read and pasted.
+
+A step makes a float array `r` from earlier values `a` and `b`. NumPy's own errors rule out operands
+that do not fit. `u` and `v` are `a` and `b` plus noise, so that neither sits on a kink or a tie.
+"""
+
+import numpy as np
+import scipy.special
+
+from autodiff import special
+from autodiff.func import scan
+from autodiff.tensor import Tensor
+
+
+def noise(like, salt=0):
+    return np.random.default_rng(salt).uniform(-1, 1, np.shape(like)).astype(like.dtype)
+
+
+def loop(step, carry, entries, reverse=False):
+    """`scan` on tensors, and a plain loop on arrays."""
+    if isinstance(carry, Tensor) or isinstance(entries, Tensor):
+        return scan(step, carry, entries, reverse=reverse)
+    order, results = slice(None, None, -1 if reverse else 1), []
+    for entry in entries[order]:
+        before, (carry, result) = carry, step(carry, entry)
+        if np.shape(carry) != np.shape(before):
+            raise ValueError("A carry keeps its shape.")
+        results.append(result)
+    return carry, np.stack(results[order])
+
+
+def definite(a):
+    """Symmetric, with eigenvalues that are positive and apart."""
+    a = np.tanh(a @ a.mT) / (4 * a.shape[-2])
+    return a + np.diag(np.arange(1, 1 + a.shape[-1], dtype=a.dtype))
+
+
+def regular(a):
+    """Of full rank, with singular values that are apart. Elimination must swap its rows."""
+    rows, columns = a.shape[-2], a.shape[-1]
+    steps = np.eye(rows, columns, dtype=a.dtype) * np.arange(1, 1 + columns, dtype=a.dtype)
+    return np.tanh(a) / (4 * max(rows, columns)) + steps[::-1]
+
+
+NAMES = {
+    "np": np,
+    "scipy": scipy,
+    "special": special,
+    "noise": noise,
+    "loop": loop,
+    "definite": definite,
+    "regular": regular,
+    "positive": lambda a: 1.5 + np.sin(a),
+    "unit": lambda a: 0.8 * np.sin(a),
+    "whole": lambda u: np.floor(3 * np.sin(u)).astype(np.int64),
+    "holes": lambda a: np.where(noise(a) > 0.5, np.nan, a),
+    "places": lambda a: np.random.default_rng(0).integers(-len(a), len(a), len(a)),
+}
+
+
+def each(template, names):
+    return [template.replace("#", name) for name in names.split()]
+
+
+def rows(text):
+    return text.strip().splitlines()
+
+
+ARITHMETIC = rows("""
+a + b
+a - 0.5 * b
+a * b
+a * np.tanh(b)
+a / (1 + b * b)
+np.sin(a) * np.cos(b)
+np.exp(-a**2)
+positive(a) ** -1.5 + b**3
+np.where(u > v, a, -b)
+np.where(u > 0, np.sqrt(np.where(u > 0, a * a + 1, -1)), b)
+np.where(u > -0.5, np.log(u + 1), b)
+a * (noise(a) > 0)
+np.sum(a) + b
+np.sum(a, axis=0)
+np.sum(a * b, axis=-1)
+a - np.mean(a, axis=-1, keepdims=True)
+a - np.mean(b, axis=0)
+a[..., None] * b
+a[:, None] - b
+a.T
+a @ b
+a.T @ b
+a @ noise(a).T[:, :3]
+""")
+
+SHIFTS = rows("""
+a[1:] - a[:-1]
+a[2:] * a[:-2] - np.sin(a[1:-1])
+a[1:] * b
+a[:-1] * b[1:]
+a[..., 1:] * b[..., :-1]
+a[1:-1, 1:] + a[2:, :-1] * a[:-2, 1:]
+a[::2]
+a[:-1:2] * a[1::2]
+a[::-1] * b
+a[..., ::-1]
+a[-2:0:-3]
+a[2:-3]
+a[0] * b + a[-1]
+a[..., 0]
+a[None]
+a.reshape(-1)
+a.reshape(-1, 2)
+np.roll(a, 1, 0) * b
+np.roll(a, -2, -1) - np.roll(b, 3, -1)
+np.roll(a * a, 5)
+np.diff(a, axis=0)
+np.diff(a, 2, prepend=0.5)
+np.gradient(a, axis=0)
+np.gradient(a, 0.5, axis=-1, edge_order=2)
+np.pad(a, 1)
+np.pad(np.sin(a), [(1, 1)] + [(0, 0)] * (a.ndim - 1), constant_values=0.5)[2:] * b
+np.concatenate([a, b])
+np.concatenate([a[:1], np.sin(a[1:-1]) * a[2:], b[-1:]])
+np.concatenate([np.sin(a) * a, b[..., :2]], -1)
+np.concatenate([b[-2:], a[2:] * a[:-2]]) * a
+np.stack([a, b], -1)
+np.stack([a, b])
+np.lib.stride_tricks.sliding_window_view(a, 3, axis=0)
+np.convolve(a, b[:3], "same")
+a[places(a)]
+r = a.copy(); r[1:-1] = a[2:] * a[:-2]
+r = a * b; r[0] = 0; r[-1] = np.mean(b)
+r = np.zeros_like(a); r[1:] += np.sin(a[:-1]); r[:-1] -= a[1:] * a[:-1]
+r = a.copy(); r[::2] = np.cos(r[::2])
+r = a.copy(); r[1:] += r[:-1]
+r = a.copy(); r[..., 0] = np.mean(b)
+r = a.copy(); view = r[::-1].T; view[..., :2] *= np.mean(b)
+r = a.copy(); view = r[1:]; before = np.sin(r); r[-1] = 2; r = view * before[1:]
+r = a.copy(); r[u > 0] = np.mean(b)
+r = a.copy(); np.add.at(r, places(a), b)
+""") + each("np.pad(a, (2, 1), '#')", "edge reflect symmetric wrap")
+
+LOOPS = rows("""
+loop(lambda c, x: (np.sin(c) * unit(x) + x, c * x), a[0], a)[1]
+loop(lambda c, x: (np.tanh(c + np.mean(x * b)), c), np.mean(b), a, True)[0]
+loop(lambda c, x: (np.where(x > 0, unit(c), x), c), b[0], u, True)[1]
+loop(lambda c, x: ((c[1], unit(c[0]) / 2 + np.mean(x)), c[0]), (b, b * b), a)[1]
+loop(lambda c, x: loop(lambda d, y: (unit(d) * unit(y) + y, d), c, x), np.mean(b), a)[1]
+""")
+
+ELEMENTWISE = [
+    *each("np.#(a)", "arcsinh arctan conjugate cos cosh deg2rad degrees exp exp2 expm1 i0"),
+    *each("np.#(a)", "negative positive rad2deg radians real sin sinc sinh square tanh"),
+    *each("np.#(unit(a))", "arccos arcsin arctanh tan"),
+    *each("np.#(positive(a))", "cbrt log log10 log1p log2 reciprocal sqrt"),
+    *each("np.#(u) * b", "absolute angle around ceil fabs fix floor imag rint round sign trunc"),
+    *each("np.#(a, b)", "add logaddexp logaddexp2 multiply subtract"),
+    *each("np.#(positive(a), b)", "arctan2 float_power hypot power"),
+    *each("np.#(u, v)", "copysign fmax fmin heaviside maximum minimum"),
+    *each("np.#(u, positive(b))", "divide floor_divide fmod remainder"),
+    *each("np.where(np.#(u, v), a, b)", "greater greater_equal less less_equal isclose"),
+    *each("np.where(np.#(whole(u), whole(v)), a, b)", "equal not_equal allclose array_equal"),
+    *each("np.where(np.#(u > 0, v > 0), a, b)", "logical_and logical_or logical_xor"),
+    *each("np.where(np.#(holes(a)), a, b)", "isfinite isinf isnan isneginf isposinf"),
+    *each("np.where(np.#(u), a, b)", "signbit iscomplex isreal"),
+    *each("np.where(np.#(u > 0), a, b)", "logical_not invert"),
+    *each("a * np.#(whole(u), whole(v))", "bitwise_and bitwise_or bitwise_xor gcd lcm"),
+    *each("a * np.#(whole(u), whole(v) % 3)", "left_shift right_shift"),
+    *each("special.#(a)", "erf erfc expit log_expit ndtr sigmoid softplus"),
+    *each("special.#(positive(a))", "digamma gammaln"),
+    *each("scipy.special.#(a)", "erf erfc expit expm1 i0 i1 log_expit ndtr"),
+    *each("scipy.special.#(positive(a))", "entr gamma gammaln log1p psi"),
+    *each("#(a, positive(b))", "special.xlogy scipy.special.xlogy scipy.special.xlog1py"),
+    *rows("""
+special.polygamma(1, positive(a))
+scipy.special.logit(positive(a) / 3)
+np.arccosh(1 + positive(a))
+a * np.bitwise_count(whole(u)).astype(a.dtype)
+np.divmod(u, positive(b))[1]
+np.frexp(2 + unit(u))[0]
+np.modf(u)[0]
+np.ldexp(a, whole(v))
+np.clip(u, -0.5, positive(b))
+np.nan_to_num(holes(a))
+np.select([u > 0.5, v > 0], [a, b], 0.25)
+np.polyval(a[:4], unit(b))
+np.interp(u, np.arange(len(b)) / len(b), b)
+np.multiply.outer(a, b)
+r = a * b; np.multiply(r, a, out=r)
+"""),
+]
+
+REDUCTIONS = [
+    *each("np.#(u, axis=-1)", "amax amin max mean min ptp sum var median sort cumsum"),
+    *each("np.#(u, axis=0)", "max median sort cumulative_sum trapezoid"),
+    *each("np.#(u)", "min var cumsum ediff1d linalg.norm linalg.vector_norm"),
+    *each("np.#.reduce(u)", "add fmax fmin maximum minimum"),
+    *each("np.#.accumulate(u)", "add maximum minimum"),
+    *each("np.#(np.cos(a), axis=0)", "prod cumprod cumulative_prod multiply.reduce"),
+    *each("np.#(holes(u))", "nancumsum nanmax nanmean nanmin nansum nanvar"),
+    # The logarithm rules out a single entry, whose deviation sits on the kink at 0.
+    *each("np.log(np.#)", "std(u) std(u,0) nanstd(holes(u))"),
+    *each("np.#(holes(np.cos(a)))", "nanprod nancumprod"),
+    *each("b * np.#(u > 0, axis=0)", "all any logical_and.reduce logical_or.reduce"),
+    *each("b * np.#.accumulate(u > 0)", "logical_and logical_or"),
+    *each("a.ravel()[np.#(u)] * b", "argmax argmin"),
+    *each("special.#(a, axis=-1)", "log_softmax logsumexp softmax"),
+    *rows("""
+np.multiply.accumulate(np.cos(a))
+b * np.count_nonzero(u > 0).astype(b.dtype)
+np.average(a, weights=positive(a * b), axis=0)
+np.cov(a)
+np.take_along_axis(a, np.argsort(u, axis=0), 0)
+a[np.searchsorted(np.sort(u)[1:], v)]
+"""),
+]
+
+REARRANGEMENTS = [
+    *each("np.#(a)", "atleast_1d atleast_2d atleast_3d diag diagflat diagonal flip fliplr flipud"),
+    *each("np.#(a)", "linalg.diagonal linalg.matrix_transpose linalg.trace matrix_transpose"),
+    *each("np.#(a)", "ravel rot90 squeeze trace transpose tril triu copy"),
+    *each("np.#(a, 0, -1)", "moveaxis rollaxis swapaxes"),
+    *each("np.#(a, -1)", "expand_dims reshape"),
+    *each("np.#(a, 2)", "repeat tile"),
+    *each("np.#([a, b])", "block column_stack dstack hstack vstack"),
+    *each("np.#(a, [1])[1]", "array_split dsplit hsplit split vsplit"),
+    *each("np.#(a, b)[1]", "broadcast_arrays meshgrid"),
+    *each("np.#(a) + b", "zeros_like ones_like"),
+    *each("np.#(a, like=b) * b", "array asarray asanyarray ascontiguousarray"),
+    *each("np.#(len(a), dtype=a.dtype, like=a) * b", "arange eye identity ones tri zeros"),
+    *rows("""
+np.broadcast_to(a, b.shape)
+np.unstack(a)[-1]
+np.append(a, b)
+np.astype(a, np.float64)
+np.full_like(a, np.mean(b))
+np.full(a.shape, np.mean(b), like=a)
+np.linspace(a, b, 3)
+np.compress([True, False, True], a, axis=0)
+np.extract(noise(a) < 0.5, a)
+np.delete(a, 1, axis=0)
+np.insert(a, 1, np.mean(b), axis=-1)
+np.take(a, whole(v), axis=-1, mode="wrap")
+a[[0, -1, 0]]
+a[[0, -1], ..., [-1, 0]]
+a[noise(a) < 0.5]
+a[np.where(np.sum(v) > 0, 0, -1)]
+r = np.empty_like(a); np.copyto(r, b)
+r = np.empty(a.shape, a.dtype, like=a); r[...] = b
+r = a.copy(); np.fill_diagonal(r, np.mean(b))
+r = a[:].copy(); np.put(r, [0, -1], np.mean(b))
+r = a.copy(); np.put_along_axis(r, np.argmax(u, 0, keepdims=True), np.mean(b), 0)
+r = a.copy(); r[[-1, 0]] = b[:2]
+r = a.copy(); r[np.argmin(u) % len(a)] *= np.mean(b)
+r = a.copy(); r.reshape(-1)[1::2] = np.mean(b)
+"""),
+]
+
+MATRICES = [
+    *each("np.#(a, b)", "cross dot inner kron matmul outer vdot vecdot convolve correlate"),
+    *each("np.#(a, b)", "matvec vecmat" if hasattr(np, "matvec") else ""),
+    *each("np.linalg.#(a, b)", "cross matmul outer vecdot"),
+    *each("np.#(a, b, axes=1)", "tensordot linalg.tensordot"),
+    *each("np.linalg.#(regular(a))", "det inv matrix_norm pinv svdvals"),
+    *each("np.linalg.#(definite(a))", "cholesky det eigvalsh inv"),
+    *rows("""
+np.einsum("...i,...j->...ji", a, b)
+np.einsum("ii,...i->...", a, b)
+np.linalg.multi_dot([a, b, b.T])
+np.linalg.matrix_power(a, 3)
+np.linalg.slogdet(regular(a))[1]
+np.linalg.solve(regular(a), b)
+np.linalg.lstsq(regular(a), b)[0]
+np.linalg.eigh(definite(a))[1] ** 2
+np.linalg.svd(regular(a), full_matrices=False)[2] ** 2
+"""),
+]
+
+EVERYTHING = ARITHMETIC + SHIFTS + LOOPS + ELEMENTWISE + REDUCTIONS + REARRANGEMENTS + MATRICES
