@@ -119,6 +119,12 @@ def entry(dispatcher: Any) -> Callable[..., Any]:
     return found if isinstance(found, types.BuiltinFunctionType) else dispatcher
 
 
+def compiler_lock() -> Any:
+    """What Numba holds while it compiles, for us or for the user. None if there is none to take."""
+    lock = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
+    return lock if hasattr(lock, "acquire") and hasattr(lock, "release") else None
+
+
 def pickle_by_value(thing: Any, reduce: Callable[[Any], Any]) -> bytes:
     """By the cloudpickle inside Numba, which also takes closures, or else by plain pickle.
 

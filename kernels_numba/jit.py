@@ -24,9 +24,27 @@ _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": F
 lock = threading.RLock()
 """Held while a kernel is built, and across a fork, so that no child inherits half a build."""
 
+_held_for_fork: list[Any] = []
+
+
+def _before_fork() -> None:
+    """Numba's lock as well, since a lazy dispatcher compiles without ours."""
+    lock.acquire()
+    _held_for_fork.append(lock)
+    if theirs := internals.compiler_lock():
+        theirs.acquire()
+        _held_for_fork.append(theirs)
+
+
+def _after_fork() -> None:
+    held, _held_for_fork[:] = _held_for_fork[::-1], []
+    for each in held:
+        each.release()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release
+        before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork
     )
 
 

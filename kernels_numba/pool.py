@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import operator
 import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, wait
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,9 @@ _NANOSECONDS_PER_THREAD = 15_000
 
 _SLICE_NANOSECONDS = 10_000_000
 """A kernel returns to Python this often, so that Ctrl-C is answered."""
+
+SLOW_NANOSECONDS = 2_000_000
+"""A block guessed to take longer needs `run_stoppable`. Guesses can be ten times too low."""
 
 
 def _count_cores() -> int:
@@ -128,12 +133,47 @@ def run(kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: f
         return _run_in_slices(kernel, arguments, blocks, block_nanoseconds, pool, threads)
 
 
+def run_stoppable(
+    kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: float
+) -> int:
+    """`run`, for a kernel that takes one more argument: a flag at which it stops with a status.
+
+    Only the main thread gets signals, and only in Python, so it waits while another does the work.
+    """
+    stop = np.zeros(1, np.int64)
+    job = functools.partial(run, kernel, (*arguments, stop), blocks, block_nanoseconds)
+    if threading.current_thread() is not threading.main_thread():
+        return job()
+    outcome: Future[int] = Future()
+    alone = _thread.alone
+
+    def work() -> None:
+        _thread.alone = alone
+        try:
+            outcome.set_result(job())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    try:
+        try:
+            threading.Thread(target=work).start()
+        except RuntimeError:  # no thread is to be had
+            return job()
+        # Some systems interrupt no wait, and a signal may be delivered to another thread.
+        while not wait([outcome], _SLICE_NANOSECONDS / 1e9).done:
+            pass
+        return outcome.result()
+    finally:
+        stop[0] = 1
+
+
 def _run_in_slices(
     kernel: Any, arguments: Sequence[Any], blocks: int, guess: float, pool: _Pool, threads: int
 ) -> int:
     first = status = 0
     while first < blocks and not status:
-        last = min(blocks, first + threads * max(1, int(_SLICE_NANOSECONDS / guess)))
+        span = _SLICE_NANOSECONDS if first else SLOW_NANOSECONDS  # until the guess is measured
+        last = min(blocks, first + threads * max(1, int(span / guess)))
         if threads > 1:
             pool.wake(threads - 1)
         started = time.perf_counter_ns()

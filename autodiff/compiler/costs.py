@@ -14,10 +14,12 @@ from llvmlite import ir
 from autodiff.compiler.values import Value, Values
 from autodiff.core.primitive import Primitive
 from kernels_numba.lanes import Lanes
+from kernels_numba.pool import SLOW_NANOSECONDS
 
 _FREE = {"constant", "parameter", "shared", "load", "neg", "placed"}
 _SLOW = {"div": 6, "sqrt": 8}
 _LOOP_OVERHEAD = 30
+_NANOSECONDS_PER_INSTRUCTION = 0.2
 
 
 class Cost(NamedTuple):
@@ -25,6 +27,15 @@ class Cost(NamedTuple):
     """Instructions to compile."""
     time: float
     """Instructions that run."""
+
+    @property
+    def nanoseconds(self) -> float:
+        return 1 + self.time * _NANOSECONDS_PER_INSTRUCTION
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether Ctrl-C cannot wait for the end of a tile."""
+        return self.nanoseconds > SLOW_NANOSECONDS
 
 
 @functools.cache

@@ -109,13 +109,16 @@ class Emitter:
             (buffer + position).store((source + start + offset).load())
         return buffer
 
+    def steps(self, length: int) -> contextlib.AbstractContextManager[ir.Value]:
+        return count(self.builder, length)
+
     def loop(self, value: Value, *needed: Any) -> None:
         loop: Loop = value.detail
         builder, length = self.builder, loop.steps.length
         inner: Any = ChainMap({}, self.known)
         variables = {number: Variable(inner[first]) for number, first, _ in loop.registers}
         self._move(loop.before, inner, None)
-        with count(builder, length) as step:
+        with self.steps(length) as step:
             index = builder.sub(INT64(length - 1), step) if loop.steps.reverse else step
             inner[loop.index] = index
             inner.update({number: variable.get() for number, variable in variables.items()})

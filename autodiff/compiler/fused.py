@@ -16,7 +16,6 @@ from autodiff.core.graph import Graph
 from autodiff.core.limits import ALWAYS_FITS, require_memory
 from kernels_numba import internals, jit, pool
 
-_NANOSECONDS_PER_INSTRUCTION = 0.2
 _BLOCK_NANOSECONDS = 5000
 _MOST_PARTIAL_SUMS = 1 << 18
 
@@ -29,6 +28,7 @@ class Kernel:
         self.width, self.cost, self.failures = facts
         # Its callers get the types right, so they skip the dispatcher, which would check again.
         self.entry = internals.entry(dispatcher)
+        self.is_slow = self.cost.is_slow
 
     def fail(self, status: int) -> None:
         if status == OUT_OF_MEMORY:
@@ -66,7 +66,7 @@ class Fused:
             (at, len(port.before)) for at, port in enumerate(inputs) if port.before is not None
         ]
         self._rows_from = mapped[0] if mapped else None
-        self._tile_nanoseconds = 1 + kernel.cost.time * _NANOSECONDS_PER_INSTRUCTION
+        self._tile_nanoseconds = kernel.cost.nanoseconds
         stacked = [port for port in outputs if port.before is not None]
         self._row_bytes = sum(port.outer * port.inner * port.dtype.itemsize for port in stacked)
         self._summed = sum(port.inner for port in outputs if port.before is None)
@@ -103,9 +103,8 @@ class Fused:
         ]
         flat = [*map(jit.clean, arrays), *self._pools, *[result.ravel() for result in results]]
         guess = self._tile_nanoseconds * min(padded, block_rows) / width
-        if rows and (
-            status := pool.run(kernel.entry, (padded, rows, block_rows, *flat), blocks, guess)
-        ):
+        run = pool.run_stoppable if kernel.is_slow else pool.run
+        if rows and (status := run(kernel.entry, (padded, rows, block_rows, *flat), blocks, guess)):
             kernel.fail(status)
         if padded == rows and not self._summed:
             return results
@@ -128,8 +127,13 @@ class Fused:
         for port in self._outputs:
             results.append(result := np.empty(port.after, port.dtype))
             flat.append(result.ravel())
-        if status := self.kernel.entry(0, 0, 1, 1, 1, 1, *flat):
-            self.kernel.fail(status)
+        kernel = self.kernel
+        if kernel.is_slow:
+            status = pool.run_stoppable(kernel.entry, (1, 1, 1, *flat), 1, self._tile_nanoseconds)
+        else:
+            status = kernel.entry(0, 0, 1, 1, 1, 1, *flat)
+        if status:
+            kernel.fail(status)
         return results
 
 

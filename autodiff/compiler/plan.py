@@ -18,16 +18,14 @@ from autodiff.compiler.regions import (
 from autodiff.compiler.simplify import simplify
 from autodiff.compiler.stencils import open_stencils
 from autodiff.compiler.steps import Step, make_steps, unfused
-from autodiff.core.errors import user_line
-from autodiff.core.graph import Graph
+from autodiff.core.errors import user_stacklevel
+from autodiff.core.graph import PASSING, Graph, bytes_of, peak_bytes
 from autodiff.core.limits import require_memory
 from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
 from autodiff.primitives.structure import reshape_p
 from autodiff.transforms.scan import scan_p
 
-_PASSING = ("identity", "stop", "pick")
-"""These may hand on an array that something else holds."""
 _MOST_OPERATIONS, _MANY_STEPS = 20_000, 5000
 
 
@@ -49,7 +47,7 @@ def _ownership(graph: Graph, steps: Sequence[Step]) -> Iterator[tuple[bool, bool
         claimed.add(source)
         yield (
             first and makers[source].fused is not None,
-            first and source is output and output.primitive.name not in _PASSING,
+            first and source is output and output.primitive.name not in PASSING,
         )
 
 
@@ -57,20 +55,22 @@ class Plan:
     """Takes a value for each of a graph's inputs, and gives a list of fresh results."""
 
     def __init__(self, graph: Graph) -> None:
-        require_memory(sum(y.size * y.dtype.itemsize for y in graph.outputs), "This result")
+        require_memory(sum(map(bytes_of, graph.outputs)), "This result")
         if _is_huge(graph):
-            self.graph, self.steps = graph, [unfused(node, Plan) for node in graph.nodes]
+            self.graph, self.steps = graph, [unfused(node, Plan, True) for node in graph.nodes]
         else:
             graph = simplify(graph)
             opened = open_stencils(graph)
             self.graph = graph = simplify(opened) if opened else graph
             self.steps = make_steps(graph, Plan)
+        held = peak_bytes([(step.sources, step.targets) for step in self.steps], graph.outputs)
+        require_memory(held, "This result, with the arrays on the way to it,")
         if len(self.steps) > _MANY_STEPS:
             warnings.warn(
-                f"{user_line()}: this function unrolls to {len(graph.nodes):,} operations, too many "
-                "for a kernel, so they run one by one. Write its long loop with autodiff.func.scan.",
+                f"This function unrolls to {len(graph.nodes):,} operations, too many for a "
+                "kernel, so they run one by one. Write its long loop with autodiff.func.scan.",
                 RuntimeWarning,
-                stacklevel=2,
+                stacklevel=user_stacklevel(),
             )
         nodes = [*graph.inputs, *graph.captured, *(node for s in self.steps for node in s.targets)]
         slots = {node: slot for slot, node in enumerate(nodes)}

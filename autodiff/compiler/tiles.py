@@ -18,7 +18,7 @@ from kernels_numba.absence import ABSENT
 from kernels_numba.lanes import BYTE, INT64, Lanes, call, count, lane_sum, least
 from kernels_numba.transposes import load_columns, store_columns, strips
 
-OUT_OF_MEMORY = 1 << 30
+OUT_OF_MEMORY, _STOPPED = 1 << 30, 1 << 29
 _LARGEST_ON_STACK = 1 << 17
 
 
@@ -37,6 +37,24 @@ class _Tile(Emitter):
     row: ir.Value
     counted: Lanes
     """The lanes that hold a real row which no other tile holds."""
+    stop: ir.Value | None
+    """The flag of `pool.run_stoppable`."""
+
+    @contextmanager
+    def steps(self, length: int) -> Iterator[ir.Value]:
+        if self.stop is None:
+            with count(self.builder, length) as step:
+                yield step
+            return
+        builder, after = self.builder, self.builder.append_basic_block("after")
+        with count(builder, length) as step:
+            flag = builder.load_atomic(self.stop, "monotonic", 8)
+            with builder.if_then(builder.icmp_signed("!=", flag, INT64(0)), likely=False):
+                self.job.report(_STOPPED)
+                builder.branch(after)
+            yield step
+        builder.branch(after)
+        builder.position_at_end(after)
 
     def _address(self, position: int, outer: Any, column: Any) -> ir.Value:
         builder, port = self.builder, self.program.ports[position]
@@ -128,7 +146,7 @@ def _scratch(job: parallel.Job, size: int) -> Iterator[ir.Value]:
             call(builder, "free", ir.VoidType(), memory)
 
 
-def emit_program(program: Program, job: parallel.Job) -> None:
+def emit_program(program: Program, job: parallel.Job, stoppable: bool = False) -> None:
     builder, width, values = job.builder, program.width, program.values
     body, outside = values.schedule(program.statements, ROW)
     prologue = values.schedule(outside)[0]
@@ -144,6 +162,7 @@ def emit_program(program: Program, job: parallel.Job) -> None:
     with _scratch(job, layout.size) as scratch:
         tile = _Tile(builder, program, layout, scratch)
         tile.job, (tile.rows, real_rows, block_rows, *tile.arrays) = job, job.arguments
+        tile.stop = tile.arrays.pop() if stoppable else None
         tile.totals = {at: tile.buffer_at(starts[at], total_dtype(summed[at])) for at in summed}
         known: dict[int, Any] = {}
         tile.emit(prologue, known)
@@ -176,6 +195,7 @@ def compile_program(name: str, program: Program, facts: Any) -> Any:
     """A kernel for `pool.run`, of `(rows, real rows, rows in a block, *arrays)`.
 
     There must be at least one tile of rows. A summed output has a row of sums for each block.
+    A slow program's kernel is for `pool.run_stoppable`.
     """
     arrays = [
         jit.Array(port.dtype)
@@ -183,6 +203,8 @@ def compile_program(name: str, program: Program, facts: Any) -> Any:
         else jit.Array(total_dtype(port) if port.before is None else port.dtype, written=True)
         for position, port in enumerate(program.ports)
     ]
+    slow = program.cost.is_slow
+    arrays += [jit.Array(np.int64)] if slow else []
     return parallel.compile_parallel(
-        name, [int, int, int, *arrays], lambda job: emit_program(program, job), facts
+        name, [int, int, int, *arrays], lambda job: emit_program(program, job, slow), facts
     )

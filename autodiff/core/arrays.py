@@ -12,6 +12,10 @@ from autodiff.core.errors import UnsupportedError
 FLOAT64, FLOAT32, INT64, BOOL = map(np.dtype, ("float64", "float32", "int64", "bool"))
 
 _SUPPORTED = {dtype: dtype for dtype in (FLOAT64, FLOAT32, INT64, BOOL)}
+MASKED = (
+    "A masked array is not supported, as its mask would be lost. Pass x.filled(value), and select "
+    "with np.where(np.ma.getmaskarray(x), ...)."
+)
 _REMEDIES = {
     "c": ("Complex", "Pass the real and imaginary parts as separate real arrays."),
     "f": ("Floating-point", "Convert it with .astype(np.float32) or .astype(np.float64)."),
@@ -46,13 +50,12 @@ def clean_array(x: Any) -> np.ndarray:
     if type(x) is not np.ndarray:
         entries = x if isinstance(x, list | tuple) and x and not np.isscalar(x[0]) else [x]
         if any(_is_instance(each, "numpy.ma", "MaskedArray") for each in entries):
-            raise UnsupportedError(
-                "A masked array is not supported, as its mask would be lost. Pass "
-                "x.filled(value), and select with np.where(np.ma.getmaskarray(x), ...)."
-            )
+            raise UnsupportedError(MASKED)
         if hasattr(x, "toarray"):
             raise UnsupportedError("A sparse array is not supported here. Pass x.toarray().")
-        x = np.asarray(x)
+        is_table, x = hasattr(x, "to_numpy"), np.asarray(x)
+        if is_table and x.dtype.kind == "O":  # as pandas gives text, and nullable or mixed columns
+            x = np.array(x.tolist()).reshape(x.shape)
     dtype = _SUPPORTED.get(x.dtype) or clean_dtype(x.dtype)
     if x.dtype is dtype and x.flags.aligned:
         return x

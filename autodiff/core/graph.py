@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -12,6 +14,9 @@ import numpy as np
 from autodiff.core.node import Node, Scope, Spec
 
 by_serial = attrgetter("serial")
+
+PASSING = ("identity", "stop", "pick")
+"""These may hand on an array that something else holds."""
 
 
 def history(outputs: Iterable[Node], follow: Callable[[Node], bool]) -> list[Node]:
@@ -32,6 +37,31 @@ def reaches_live(nodes: Sequence[Node], serial: int, barriers: Sequence[Node] = 
     newer = history(nodes, lambda x: x.live and x.serial > serial and x.serial not in closed)
     reached = [*nodes, *(operand for node in newer for operand in node.operands)]
     return any(x.live and x.serial < serial and x.serial not in closed for x in reached)
+
+
+def bytes_of(node: Node) -> int:
+    specs = node.shape if node.dtype is None else [node]
+    return sum(math.prod(spec.shape) * spec.dtype.itemsize for spec in specs)
+
+
+def peak_bytes(steps: Sequence[tuple[Sequence[Node], Sequence[Node]]], kept: Sequence[Node]) -> int:
+    """The most that steps of (sources, targets) hold at once, if each array goes when it can."""
+    owners: dict[Node, Node] = {}
+    ends: dict[Node, int] = {}
+    for index, (sources, targets) in enumerate([*steps, (kept, ())]):
+        ends.update((owners[node], index) for node in sources if node in owners)
+        for node in targets:
+            if len(sources) != 1 or not (node.primitive.view or node.primitive.name in PASSING):
+                owners[node] = node
+            elif sources[0] in owners:
+                owners[node] = owners[sources[0]]
+    changes = [0] * (len(steps) + 2)
+    for index, (_, targets) in enumerate(steps):
+        for node in targets:
+            if owners.get(node) is node:
+                changes[index] += bytes_of(node)
+                changes[ends.get(node, index) + 1] -= bytes_of(node)
+    return max(itertools.accumulate(changes))
 
 
 def reapply(node: Node, operands: Sequence[Any]) -> Any:

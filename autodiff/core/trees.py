@@ -6,10 +6,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 Structure = Any
 """LEAF, None, or (container type, keys or None, the children's structures). It is hashable."""
 
 LEAF = "*"
+_NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 def _children(tree: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
@@ -18,19 +21,43 @@ def _children(tree: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
     return (None, tree) if isinstance(tree, tuple | list) else None
 
 
+def _shape_of_numbers(tree: Any) -> tuple[int, ...] | None:
+    if type(tree) is not list or not tree:
+        return None
+    if all(isinstance(entry, _NUMBERS) for entry in tree):
+        return (len(tree),)
+    inner = _shape_of_numbers(tree[0])
+    if inner is None or any(_shape_of_numbers(entry) != inner for entry in tree[1:]):
+        return None
+    return len(tree), *inner
+
+
+def numbers_as_array(x: Any) -> Any:
+    """An array for a rectangular, non-empty list of plain numbers. Anything else stays as it is."""
+    return np.array(x) if _shape_of_numbers(x) else x
+
+
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     leaves: list[Any] = []
-    return leaves, _collect(tree, leaves)
+    return leaves, _collect(tree, leaves, False)
 
 
-def _collect(tree: Any, leaves: list[Any]) -> Structure:
+def flatten_arguments(tree: Any) -> tuple[list[Any], Structure]:
+    """For what a user hands to a transform, where a list of numbers is one array."""
+    leaves: list[Any] = []
+    return leaves, _collect(tree, leaves, True)
+
+
+def _collect(tree: Any, leaves: list[Any], join: bool) -> Structure:
     if tree is None:
         return None
+    if join and type(tree) is list:
+        tree = numbers_as_array(tree)
     split = _children(tree)
     if split is None:
         leaves.append(tree)
         return LEAF
-    return type(tree), split[0], tuple([_collect(child, leaves) for child in split[1]])
+    return type(tree), split[0], tuple([_collect(child, leaves, join) for child in split[1]])
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:

@@ -52,7 +52,7 @@ class Statics:
                 ) from None
         traced = tuple(None if at in numbers else arg for at, arg in enumerate(args))
         named = {name: None if name in self.names else kwargs[name] for name in kwargs}
-        leaves, structure = trees.flatten((traced, named))
+        leaves, structure = trees.flatten_arguments((traced, named))
         for leaf in leaves:
             if not (hasattr(leaf, "__array__") or isinstance(leaf, int | float | complex)):
                 raise TypeError(

@@ -58,7 +58,7 @@ def map_chunks(
     """`compiled`, which is `jit(vmap(f))`, applied lazily. `foresee` gives its results' specs."""
     import dask.array
 
-    leaves, structure = trees.flatten((tuple(args), kwargs))
+    leaves, structure = trees.flatten_arguments((tuple(args), kwargs))
     mapped = _require_map(compiled.function, leaves)
     given = mapped.given_axes(structure)
     lazy = [at for at, leaf in enumerate(leaves) if given[at] is not None or is_dask_array(leaf)]

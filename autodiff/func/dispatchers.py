@@ -6,6 +6,8 @@ the kernel reads costs one comparison of its shape.
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import inspect
 import itertools
 import sys
@@ -22,6 +24,7 @@ from autodiff.core.graph import Graph
 from autodiff.core.node import Node
 from autodiff.func.boundary import Function
 from autodiff.func.calls import Call
+from autodiff.numpy_api.convert import clean_array
 from kernels_numba import jit
 
 _STATIC_KINDS = (int, float, str, np.number, np.bool_)
@@ -57,7 +60,30 @@ def make_dispatcher(function: Function, key: Call, graph: Graph, nesting: trees.
     lines = [f"return run_{unique}(borrow_{unique}({_tuple(names)}))"]
     derivative = _define("derivative", names, lines, helpers)
     derivative.__defaults__ = tuple(x.default for x in parameters if x.default is not x.empty)
-    return jit.compile_lazily(derivative)
+    dispatcher = jit.compile_lazily(derivative)
+    with contextlib.suppress(TypeError):  # a Numba that forbids this keeps its own checks
+        dispatcher.__class__ = _cleaning(dispatcher.__class__)
+    return dispatcher
+
+
+@functools.cache
+def _cleaning(base: Any) -> type:
+    """Once warm, Numba's class would drop a mask, and read swapped bytes as native ones."""
+
+    class Dispatcher(base):
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+            named = {name: _clean(x) for name, x in kwargs.items()}
+            return super().__call__(*map(_clean, args), **named)
+
+    return Dispatcher
+
+
+def _clean(x: Any) -> Any:
+    if isinstance(x, tuple):
+        leaves, structure = trees.flatten_arguments(x)
+        return trees.unflatten(structure, map(_clean, leaves))
+    x = trees.numbers_as_array(x)
+    return clean_array(x) if hasattr(x, "__array__") and not isinstance(x, np.generic) else x
 
 
 def _parameters(function: Function, count: int) -> list[inspect.Parameter]:

@@ -34,7 +34,7 @@ class Evaluation:
         self.transform = transform
         self._tensors = holds_tensor((args, kwargs))
         chosen = resolve(argnums, len(args), "argnums")
-        leaves, self.input_structure = trees.flatten(tuple(args[number] for number in chosen))
+        leaves, self.input_structure = trees.flatten_arguments(tuple(args[at] for at in chosen))
         # All are converted first, so that nothing of the caller's is newer than a stand-in.
         originals = [as_floating(leaf) for leaf in leaves]
         self.inputs = [stand_in(node) for node in originals]

@@ -39,7 +39,7 @@ def scan(
     from the end, and `ys` still lines up with `xs`.
     """
     function = accept(f, "scan")
-    (starts, nesting), (entries, x_nesting) = trees.flatten(init), trees.flatten(xs)
+    (starts, nesting), (entries, x_nesting) = map(trees.flatten_arguments, (init, xs))
     carries, sequences = list(map(as_node, starts)), list(map(as_node, entries))
     steps = Steps(_length(sequences, length), bool(reverse), len(carries), len(sequences))
     weak = list(map(is_weak, starts))

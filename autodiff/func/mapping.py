@@ -20,7 +20,7 @@ from autodiff.func.copies import Portable
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import broadcast, move_axis, without
 from autodiff.tensor import Tensor, wrap
-from autodiff.transforms.batching import run_batched
+from autodiff.transforms.batching import require_room, run_batched
 
 
 def _axis(axis: Any, rank: int, what: str, shape: Shape) -> int:
@@ -70,7 +70,7 @@ class Mapped(Portable):
         ]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten((args, kwargs))
+        leaves, structure = trees.flatten_arguments((args, kwargs))
         tensors = any(isinstance(leaf, Tensor) for leaf in leaves)
         given = self.given_axes(structure)
         batches = {at: as_node(leaves[at]) for at, axis in enumerate(given) if axis is not None}
@@ -99,6 +99,7 @@ class Mapped(Portable):
         )
         valueless = any(node.scope for node in (*stacks, *graph.captured))
         with setting(recording=connected or valueless):
+            require_room(graph, stacks, size, "This batch's result")
             results = run_batched(graph, stacks, [True] * len(stacks))
             placed = [
                 _place(node, batched, axis, size)
@@ -122,7 +123,7 @@ class _Nested(Portable):
         self.innermost: Mapped = inner.innermost if isinstance(inner, _Nested) else inner
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten((args, kwargs))
+        leaves, structure = trees.flatten_arguments((args, kwargs))
         mapped = [at for at, axis in enumerate(self.function.given_axes(structure)) if axis == 0]
         grids = {getattr(leaves[at], "shape", ())[: self.depth] for at in mapped}
         if not state.compiling or [len(grid) for grid in grids] != [self.depth]:
@@ -147,7 +148,8 @@ def _maps_first_axes(mapped: Mapped | _Nested) -> bool:
 
 
 def _is_numeric_array(leaf: Any) -> bool:
-    return isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fiub"
+    is_table = hasattr(leaf, "to_numpy")  # pandas would index by label, and jit by position
+    return is_table or (isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fiub")
 
 
 def _place(node: Node, batched: bool, axis: int | None, size: int) -> Node:

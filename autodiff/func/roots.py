@@ -12,6 +12,7 @@ from autodiff.core.graph import reaches_live, trace
 from autodiff.core.node import Node, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
+from autodiff.core.trees import numbers_as_array
 from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor, named_after
 from autodiff.func.plain_calls import Arguments, call_later, closure_error
 from autodiff.numpy_api.convert import as_floating, as_node
@@ -41,7 +42,7 @@ def implicit_root(residual: Function, solver: Function) -> Function:
 
     def root(x0: Any, *params: Any) -> Any:
         guess = as_floating(x0)
-        arguments = Arguments((wrap(guess), *params))
+        arguments = Arguments((wrap(guess), *map(numbers_as_array, params)))
         parameters = arguments.nodes[1:]
         (x,) = call_later(solver, arguments, [guess.spec], "implicit_root as the solver")
         equations = _record(function, arguments.without_nodes(), [x, *parameters])

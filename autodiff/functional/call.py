@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, full, next_serial
+from autodiff.core.trees import numbers_as_array
 from autodiff.func.boundary import Function, accept, call, result_nodes
 from autodiff.numpy_api.convert import as_floating, as_node
 from autodiff.primitives.elementwise import fill_absent
@@ -25,7 +26,7 @@ def is_sequence(x: Any) -> bool:
 
 
 def _entries(given: Any, what: str) -> list[Any]:
-    entries = list(given) if is_sequence(given) else [given]
+    entries = list(map(numbers_as_array, given)) if is_sequence(given) else [given]
     for entry in entries:
         if not (hasattr(entry, "__array__") or isinstance(entry, int | float)):
             raise TypeError(
@@ -44,13 +45,15 @@ def read_inputs(transform: str, func: Any, xs: Any) -> list[Node]:
             f"{transform}(f, xs), not {transform}(f(xs), xs)."
         )
     accept(func, transform)
-    return [as_floating(entry) for entry in _entries(xs, f"The input of {transform}")]
+    return list(map(as_floating, _entries(numbers_as_array(xs), f"The input of {transform}")))
 
 
 def read_seeds(v: Any, owners: Sequence[Node]) -> list[Node]:
     """`v`, checked against the arrays that it belongs to. By default, ones."""
     if v is None:
         return [full(owner.shape, 1, as_floating(owner).dtype) for owner in owners]
+    if len(owners) == 1 and getattr(array := numbers_as_array(v), "ndim", -1) == owners[0].ndim:
+        v = array
     seeds = list(map(as_node, _entries(v, "v")))
     found, expected = ([node.shape for node in nodes] for nodes in (seeds, owners))
     if found != expected:

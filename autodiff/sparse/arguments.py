@@ -23,8 +23,8 @@ class Arguments:
     """One call's leaves, with the differentiated arguments first."""
 
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], chosen: Sequence[int]) -> None:
-        rest = [None if at in chosen else x for at, x in enumerate(args)]
-        others, self._nesting = trees.flatten((rest, kwargs))
+        rest = tuple(None if at in chosen else x for at, x in enumerate(args))
+        others, self._nesting = trees.flatten_arguments((rest, kwargs))
         self.chosen, self.leaves = chosen, [*(args[at] for at in chosen), *others]
         self.arrays = {at: _floats(x) for at, x in enumerate(self.leaves[: len(chosen)])}
         self.arrays |= {
@@ -45,7 +45,8 @@ class Arguments:
 
     def replaced(self, leaves: dict[int, Any]) -> tuple[list[Any], dict[str, Any]]:
         merged = [leaves.get(at, x) for at, x in enumerate(self.leaves)]
-        args, kwargs = trees.unflatten(self._nesting, merged[len(self.chosen) :])
+        rest, kwargs = trees.unflatten(self._nesting, merged[len(self.chosen) :])
+        args = list(rest)
         for at, x in zip(self.chosen, merged, strict=False):
             args[at] = x
         return args, kwargs

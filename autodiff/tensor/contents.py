@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import MASKED
 from autodiff.core.errors import TraceError, check_flag, user_line
 from autodiff.core.handle import GradientCell, Handle
 from autodiff.core.node import Node, Shape
@@ -166,9 +167,22 @@ class Contents(Handle):
         return value
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if is_sparse_product(sys._getframe(1)):
+        caller = sys._getframe(1)
+        if is_sparse_product(caller):
             return np.array(None)
-        value = self._plain("Converting to a plain array")
+        try:
+            value = self._plain("Converting to a plain array")
+        except TraceError:
+            # The operators of these arrays convert a tensor, where others would defer to it.
+            module = caller.f_globals.get("__name__", "")
+            if module.startswith("numpy.ma."):
+                raise TraceError(f"{user_line()}: {MASKED}") from None
+            if module.startswith("pandas."):
+                raise TraceError(
+                    "pandas cannot hold a tensor. Call .to_numpy() on the Series or DataFrame "
+                    "that meets it, as in frame.to_numpy() @ x."
+                ) from None
+            raise
         if copy is False:
             raise ValueError("A tensor never shares memory with an array. Leave out copy=False.")
         return np.array(value, dtype)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from autodiff.core.errors import check_flag
 from autodiff.core.handle import Handle, wrap
 from autodiff.core.node import Node, full
 from autodiff.core.state import setting, state
+from autodiff.core.trees import numbers_as_array
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.elementwise import add, fill_absent
 from autodiff.primitives.logic import cast
@@ -22,10 +24,17 @@ ARRAY_LIKE = (Handle, np.ndarray, np.generic, int, float)
 
 _accumulating = threading.Lock()
 
+if hasattr(os, "register_at_fork"):  # or a child could inherit it from a thread that it lacks
+    os.register_at_fork(
+        before=_accumulating.acquire,
+        after_in_parent=_accumulating.release,
+        after_in_child=_accumulating.release,
+    )
+
 
 def read_gradient(given: Any, owner: Any, what: str) -> Node:
     """A user's gradient for `owner`: checked, in its dtype, and with no entry absent."""
-    if not isinstance(given, (*ARRAY_LIKE, list, tuple)):
+    if not (hasattr(given, "__array__") or isinstance(given, (*ARRAY_LIKE, list, tuple))):
         raise TypeError(f"{what} must be a tensor or an array, not {type(given).__name__}.")
     node = as_node(given)
     if node.shape != owner.shape:
@@ -38,6 +47,8 @@ def read_gradient(given: Any, owner: Any, what: str) -> Node:
 
 def list_seeds(given: Any, count: int, what: str) -> Sequence[Any]:
     """One entry for each of `count` outputs."""
+    if count == 1 and type(given) is list and len(given) > 1:
+        given = numbers_as_array(given)
     listed = given if isinstance(given, list | tuple) else () if given is None else [given]
     if listed and len(listed) != count:
         raise ValueError(

@@ -196,7 +196,8 @@ def find_nan(func: Function, /, *args: Any, **kwargs: Any) -> Origin | None:
         )
         return Tensor(leaf) if is_floats else leaf
 
-    args, kwargs = trees.map_leaves(as_tensor, (args, kwargs))
+    given, nesting = trees.flatten_arguments((args, kwargs))
+    args, kwargs = trees.unflatten(nesting, map(as_tensor, given))
     with np.errstate(all="ignore"):
         with watching(log):
             leaves = trees.flatten(call(function, *args, **kwargs))[0]

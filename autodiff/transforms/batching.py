@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.core.graph import Graph, reapply
+from autodiff.core.graph import Graph, bytes_of, peak_bytes, reapply
+from autodiff.core.limits import ALWAYS_FITS, require_memory
 from autodiff.core.node import Node
+from autodiff.core.state import state
 from autodiff.primitives.structure import with_batch_axis
 
 
@@ -22,6 +24,17 @@ def run_batched(
 ) -> list[tuple[Node, bool]]:
     """Each output, and whether it has the batch's axis."""
     return graph.interpret(list(zip(arguments, batched, strict=True)), _step, lambda n: (n, False))
+
+
+def require_room(graph: Graph, arguments: Sequence[Node], size: int, what: str) -> None:
+    """Raise if running a graph for `size` rows, at once and now, would exhaust the memory."""
+    sources = [*arguments, *graph.captured]
+    total = size * sum(bytes_of(node) for node in graph.nodes if not node.primitive.view)
+    if total > ALWAYS_FITS and not any(node.scope for node in sources):
+        held = size * peak_bytes([(node.operands, [node]) for node in graph.nodes], graph.outputs)
+        if state.recording and any(node.live for node in sources):
+            held = max(held, total // 2)  # about as much is saved for the reverse pass
+        require_memory(held, f"{what}, with the arrays on the way to it,")
 
 
 def map_graph(graph: Graph, arguments: Sequence[Node], size: int) -> list[Node]:

@@ -15,7 +15,7 @@ from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.logic import where
 from autodiff.primitives.slicing import concat, take_range
 from autodiff.primitives.structure import move_axis, reshape, transpose
-from autodiff.transforms.batching import map_graph
+from autodiff.transforms.batching import map_graph, require_room
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
@@ -72,6 +72,7 @@ def _sweep(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[No
         np.fill_diagonal(rows[starts[-1] : starts[-1] + source.size], 1)
         identities.append(constant(rows.reshape(count, *source.shape)))
         starts.append(starts[-1] + source.size)
+    require_room(graph, identities, count, "This dense derivative")
     stacks = map_graph(graph, identities, count)
     return [
         [take_range(stack, 0, start, start + source.size) for stack in stacks]

@@ -72,7 +72,7 @@ def test_several_batched_inputs_are_joined():
 
 
 def test_hessians_of_scalar_and_linear_functions():
-    assert_allclose(ad.Hessian(lambda x, y: x * y**3, [2.0, 3.0])[:], [[0, 27], [27, 36]])
+    assert_allclose(ad.Hessian(lambda x, y: x * y**3, (2.0, 3.0))[:], [[0, 27], [27, 36]])
     assert_allclose(ad.Hessian(np.sum, X)[:], np.zeros((3, 3)))
 
 
