@@ -1,7 +1,11 @@
-"""Every use of Numba's private API. If that changes, kernels are plain and uncached, not wrong."""
+"""Every use of Numba's private API. If that changes, kernels are slower or uncached, not wrong.
+
+Only `emitted` cannot do without it altogether: it then fails while compiling, before anything runs.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import pickle
@@ -33,6 +37,115 @@ def toolchain() -> str | None:
         return None
     versions = [sys.version, numba.__version__, llvmlite.__version__, np.__version__]
     return repr([versions, sys.implementation.cache_tag, processor, settings])
+
+
+def without_c_entry() -> dict[str, bool]:
+    """The option of `njit` that saves compiling an entry point for C, if Numba has it."""
+    try:
+        from numba.core.cpu import CPUTargetOptions
+    except ImportError:
+        return {}
+    return {"no_cfunc_wrapper": True} if hasattr(CPUTargetOptions, "no_cfunc_wrapper") else {}
+
+
+def seal(dispatcher: Any) -> Any:
+    """The dispatcher, which now refuses other types if Numba allows that, or else compiles them."""
+    with contextlib.suppress(AttributeError, TypeError):
+        dispatcher.disable_compile()
+    return dispatcher
+
+
+def preparing(dispatcher: Any, prepare: Callable[[Any], Any]) -> Any:
+    """The dispatcher, which now passes each argument that Python gives it through `prepare`."""
+    with contextlib.suppress(TypeError):  # a Numba that forbids this keeps its own checks
+        dispatcher.__class__ = _preparing_class(dispatcher.__class__, prepare)
+    return dispatcher
+
+
+@functools.cache
+def _preparing_class(base: Any, prepare: Callable[[Any], Any]) -> type:
+    class Dispatcher(base):
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+            named = {name: prepare(x) for name, x in kwargs.items()}
+            return super().__call__(*map(prepare, args), **named)
+
+    return Dispatcher
+
+
+def _data(context: Any, builder: Any, kind: Any, array: Any) -> Any:
+    try:
+        return context.make_array(kind)(context, builder, array).data
+    except (AttributeError, TypeError):
+        from numba.core.cgutils import create_struct_proxy  # as Numba's guide to extensions does
+
+        return create_struct_proxy(kind)(context, builder, value=array).data
+
+
+def emitted(result: Any, emit: Callable[[Any, list[Any]], Any]) -> Any:
+    """An intrinsic of one tuple, whose body `emit(builder, values)` writes as LLVM instructions.
+
+    `values` has a pointer for each array, and each number itself. `result` is a Numba type; if it
+    is a tuple, `emit` returns a list.
+    """
+    import numba
+    from numba.extending import intrinsic
+
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        values = []
+        for position, kind in enumerate(signature.args[0]):
+            value = builder.extract_value(packed[0], position)
+            is_array = isinstance(kind, numba.types.Array)
+            values.append(_data(context, builder, kind, value) if is_array else value)
+        found = emit(builder, values)
+        return context.make_tuple(builder, result, found) if isinstance(found, list) else found
+
+    def body(typing_context: Any, arguments: Any) -> Any:
+        return result(arguments), generate
+
+    return intrinsic(body)
+
+
+def _borrow(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    import numba
+
+    if isinstance(kind, numba.types.Array):
+        array = context.make_array(kind)(context, builder, value)
+        array.meminfo = array.meminfo.type(None)
+        return array._getvalue()
+    if isinstance(kind, numba.types.BaseTuple):
+        for at, part in enumerate(kind):
+            entry = _borrow(context, builder, part, builder.extract_value(value, at))
+            value = builder.insert_value(value, entry, at)
+    elif context.enable_nrt:
+        context.nrt.incref(builder, kind, value)  # the result owns what it does not borrow
+    return value
+
+
+@functools.cache
+def borrowing() -> Any:
+    """A function for `@njit` code, of a tuple of its own arguments, which its caller keeps alive.
+
+    It gives the same tuple, if possible with arrays that count no references. Numba cannot prune
+    the counts of a function that may raise, and each is an atomic instruction.
+    """
+    import numba
+    from numba.extending import intrinsic, register_jitable
+
+    def generate(context: Any, builder: Any, signature: Any, packed: Any) -> Any:
+        return _borrow(context, builder, signature.args[0], packed[0])
+
+    @intrinsic
+    def borrowed(typing_context: Any, arguments: Any) -> Any:
+        return arguments(arguments), generate
+
+    def probe(array: np.ndarray, index: int) -> Any:
+        pair = borrowed((array, index))
+        return pair[0][pair[1]]
+
+    with contextlib.suppress(Exception):
+        if numba.njit(**without_c_entry())(probe)(np.array([3, 5]), 1) == 5:
+            return borrowed
+    return register_jitable(lambda arguments: arguments)
 
 
 def _dump(dispatcher: Any) -> bytes | None:
@@ -83,10 +196,10 @@ def _passes_self_test() -> bool:
     import numba
 
     try:
-        original, copy = (numba.njit(no_cfunc_wrapper=True)(_probe) for _ in range(2))
+        original, copy = (numba.njit(**without_c_entry())(_probe) for _ in range(2))
         original.compile((numba.int64[::1], numba.int64))
         _load(copy, _dump(original) or b"")
-        copy.disable_compile()
+        seal(copy)
         array = np.array([3, 5], np.int64)
         return bool(copy(array, 0) == 3 and _entry(copy)(array, 1) == 5)
     except Exception:

@@ -135,15 +135,12 @@ def _dispatcher(function: Callable[..., Any]) -> Any:
 
     if numba.config.DISABLE_JIT:
         raise RuntimeError("Kernels cannot run while NUMBA_DISABLE_JIT is set. Unset it.")
-    return numba.njit(**_OPTIONS, no_cfunc_wrapper=True)(function)
+    return numba.njit(**_OPTIONS, **internals.without_c_entry())(function)
 
 
 def _load(function: Callable[..., Any], stored: _Stored) -> Any:
     dispatcher = _dispatcher(function)
-    if not internals.load(dispatcher, stored.code):
-        return None
-    dispatcher.disable_compile()
-    return dispatcher
+    return internals.seal(dispatcher) if internals.load(dispatcher, stored.code) else None
 
 
 def _compile(
@@ -157,7 +154,7 @@ def _compile(
             return dispatcher
         dispatcher = _dispatcher(function)
         dispatcher.compile(tuple(map(_numba_type, parameters)))
-        dispatcher.disable_compile()
+        internals.seal(dispatcher)
         if key and (code := internals.dump(dispatcher)):
             # The facts may name an exception class that is local to a function.
             with contextlib.suppress(AttributeError, pickle.PicklingError):
@@ -217,23 +214,10 @@ def recall(name: str) -> tuple[Any, Any] | None:
 
 def _emitting_function(name: str, count: int, emit: Any) -> Callable[..., Any]:
     import numba
-    from numba.extending import intrinsic
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> ir.Value:
-        values = []
-        for position, kind in enumerate(signature.args[0]):
-            value = builder.extract_value(packed[0], position)
-            if isinstance(kind, numba.types.Array):
-                value = context.make_array(kind)(context, builder, value).data
-            values.append(value)
-        return emit(builder, values)
-
-    def body(typing_context: Any, arguments: Any) -> Any:
-        return numba.int64(arguments), generate
 
     names = "".join(f"a{position}, " for position in range(count))
     module = python_types.ModuleType(f"kernels_numba.generated_{name}")
-    module.__dict__["body"] = intrinsic(body)
+    module.__dict__["body"] = internals.emitted(numba.int64, emit)
     sys.modules[module.__name__] = module
     exec(f"def {name}({names}):\n    return body(({names}))", module.__dict__)
     return getattr(module, name)

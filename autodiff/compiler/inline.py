@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from autodiff.compiler.tiles import OUT_OF_MEMORY, emit_program
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import Graph
 from autodiff.core.machine import has_lowering
+from kernels_numba import internals
 from kernels_numba.lanes import BYTE, INT64, memory_type
 
 
@@ -64,38 +64,6 @@ def _define(
     return function
 
 
-@functools.cache
-def borrowing() -> Any:
-    """An intrinsic for a function's own arguments, which its caller keeps alive.
-
-    It gives the same tuple with arrays that count no references. Numba cannot prune the counts of
-    a function that may raise, and each is an atomic instruction.
-    """
-    import numba
-    from numba.extending import intrinsic
-
-    def borrow(context: Any, builder: ir.IRBuilder, kind: Any, value: ir.Value) -> ir.Value:
-        if isinstance(kind, numba.types.Array):
-            array = context.make_array(kind)(context, builder, value)
-            array.meminfo = array.meminfo.type(None)
-            return array._getvalue()
-        if isinstance(kind, numba.types.BaseTuple):
-            for at, part in enumerate(kind):
-                entry = borrow(context, builder, part, builder.extract_value(value, at))
-                value = builder.insert_value(value, entry, at)
-        elif context.enable_nrt:
-            context.nrt.incref(builder, kind, value)  # the result owns what it does not borrow
-        return value
-
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> ir.Value:
-        return borrow(context, builder, signature.args[0], packed[0])
-
-    def borrowed(typing_context: Any, arguments: Any) -> Any:
-        return arguments(arguments), generate
-
-    return intrinsic(borrowed)
-
-
 class Inlined(NamedTuple):
     body: Any
     """`body((*inputs, *array results)) -> (status, *scalar results)`. 0-d inputs are scalars.
@@ -128,40 +96,36 @@ def _lower_whole(graph: Graph, constants: Constants) -> Program:
 
 def as_intrinsic(graph: Graph) -> Inlined:
     import numba
-    from numba.extending import intrinsic
 
     graph = simplify(graph, for_kernel=True)
     constants = Constants(graph)
     program = _lower_whole(graph, constants)
-    ports, pools = [*graph.inputs, *graph.outputs], list(constants.pools.values())
-    scalars = [numba.from_dtype(node.dtype) for node in graph.outputs if not node.shape]
+    pools = list(constants.pools.values())
+    scalars = [node.dtype for node in graph.outputs if not node.shape]
 
-    def generate(context: Any, builder: ir.IRBuilder, signature: Any, packed: Any) -> ir.Value:
-        given = (
-            (kind, builder.extract_value(packed[0], at))
-            for at, kind in enumerate(signature.args[0])
-        )
-        pointers, slots = [], []
-        for position, node in enumerate(ports):
+    def emit(builder: ir.IRBuilder, values: list[ir.Value]) -> list[ir.Value]:
+        given, pointers, slots = iter(values), [], []
+        for position, node in enumerate([*graph.inputs, *graph.outputs]):
             if node.shape:
-                kind, value = next(given)
-                pointers.append(context.make_array(kind)(context, builder, value).data)
+                pointers.append(next(given))
                 continue
             with builder.goto_entry_block():
                 pointers.append(builder.alloca(memory_type(node.dtype)))
             if position < len(graph.inputs):
-                context.pack_value(builder, *next(given), pointers[-1])
+                value = next(given)
+                builder.store(
+                    builder.zext(value, BYTE) if node.dtype.kind == "b" else value, pointers[-1]
+                )
             else:
                 slots.append(pointers[-1])
-        status = builder.call(_define(builder.module, program, pools, len(graph.inputs)), pointers)
         results = [
-            context.unpack_value(builder, *pair) for pair in zip(scalars, slots, strict=True)
+            builder.call(_define(builder.module, program, pools, len(graph.inputs)), pointers)
         ]
-        return context.make_tuple(builder, signature.return_type, [status, *results])
+        for dtype, value in zip(scalars, map(builder.load, slots), strict=True):
+            results.append(builder.trunc(value, ir.IntType(1)) if dtype.kind == "b" else value)
+        return results
 
-    def body(typing_context: Any, arguments: Any) -> Any:
-        return numba.types.Tuple([numba.int64, *scalars])(arguments), generate
-
+    result = numba.types.Tuple([numba.int64, *map(numba.from_dtype, scalars)])
     failures = dict(enumerate(program.machine.failures, 1))
     failures[OUT_OF_MEMORY] = MemoryError, "A compiled function could not allocate its scratch."
-    return Inlined(intrinsic(body), failures)
+    return Inlined(internals.emitted(result, emit), failures)

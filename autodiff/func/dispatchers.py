@@ -6,8 +6,6 @@ the kernel reads costs one comparison of its shape.
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import inspect
 import itertools
 import sys
@@ -18,14 +16,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.inline import Inlined, as_intrinsic, borrowing
+from autodiff.compiler.inline import Inlined, as_intrinsic
 from autodiff.core import trees
+from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node
 from autodiff.func.boundary import Function
 from autodiff.func.calls import Call
-from autodiff.numpy_api.convert import clean_array
-from kernels_numba import jit
+from kernels_numba import internals, jit
 
 _STATIC_KINDS = (int, float, str, np.number, np.bool_)
 
@@ -55,27 +53,16 @@ def make_dispatcher(function: Function, key: Call, graph: Graph, nesting: trees.
                 source.read(f"given[{place}]", name, kind, part, nodes)
         return source.finish(inlined, nesting)
 
-    unique = uuid.uuid4().hex  # so that no parameter hides a helper
-    helpers = {f"run_{unique}": jit.specialised(specialise), f"borrow_{unique}": borrowing()}
+    unique = uuid.uuid4().hex  # so that no parameter hides one of these
+    callees = {
+        f"run_{unique}": jit.specialised(specialise),
+        f"borrow_{unique}": internals.borrowing(),
+    }
     lines = [f"return run_{unique}(borrow_{unique}({_tuple(names)}))"]
-    derivative = _define("derivative", names, lines, helpers)
+    derivative = _define("derivative", names, lines, callees)
     derivative.__defaults__ = tuple(x.default for x in parameters if x.default is not x.empty)
-    dispatcher = jit.compile_lazily(derivative)
-    with contextlib.suppress(TypeError):  # a Numba that forbids this keeps its own checks
-        dispatcher.__class__ = _cleaning(dispatcher.__class__)
-    return dispatcher
-
-
-@functools.cache
-def _cleaning(base: Any) -> type:
-    """Once warm, Numba's class would drop a mask, and read swapped bytes as native ones."""
-
-    class Dispatcher(base):
-        def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-            named = {name: _clean(x) for name, x in kwargs.items()}
-            return super().__call__(*map(_clean, args), **named)
-
-    return Dispatcher
+    # Once warm, Numba's dispatcher would drop a mask, and read swapped bytes as native ones.
+    return internals.preparing(jit.compile_lazily(derivative), _clean)
 
 
 def _clean(x: Any) -> Any:
