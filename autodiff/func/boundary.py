@@ -36,7 +36,8 @@ def accept(function: Any, transform: str) -> Function:
 def named_after(function: Function, wrapper: Wrapper) -> Wrapper:
     """What a transform returns: it has the name and signature of `function`, and it pickles."""
     named: Any = Transformed(wrapper) if isinstance(wrapper, types.FunctionType) else wrapper
-    return functools.update_wrapper(named, function, updated=())  # type: ignore
+    functools.update_wrapper(named, function, updated=())
+    return named
 
 
 def call(function: Function, *args: Any, **kwargs: Any) -> Any:

@@ -18,7 +18,7 @@ from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, deliver, named_after, result_nodes
 from autodiff.func.copies import Portable
 from autodiff.numpy_api.convert import as_node
-from autodiff.primitives.structure import broadcast, move_axis, without
+from autodiff.primitives.structure import move_axis, with_batch_axis, without
 from autodiff.tensor import Tensor, wrap
 from autodiff.transforms.batching import require_room, run_batched
 
@@ -154,7 +154,7 @@ def _is_numeric_array(leaf: Any) -> bool:
 
 def _place(node: Node, batched: bool, axis: int | None, size: int) -> Node:
     if axis is not None:
-        return move_axis(node if batched else broadcast(node, (size, *node.shape)), 0, axis)
+        return move_axis(with_batch_axis(node, batched, size), 0, axis)
     if batched:
         raise ValueError(
             "out_axes is None for a result that differs between samples. Give it an axis."
@@ -171,7 +171,11 @@ def vmap(
     They nest like the arguments and the result, and one entry may stand for a whole container.
     """
     mapped = Mapped(accept(fun, "vmap"), in_axes, out_axes, axis_size)
-    if isinstance(fun, Mapped | _Nested) and fun.in_axes == mapped.in_axes:  # noqa: SIM102
-        if _maps_first_axes(fun) and _maps_first_axes(mapped):
-            return named_after(fun, _Nested(mapped, fun))
+    if (
+        isinstance(fun, Mapped | _Nested)
+        and fun.in_axes == mapped.in_axes
+        and _maps_first_axes(fun)
+        and _maps_first_axes(mapped)
+    ):
+        return named_after(fun, _Nested(mapped, fun))
     return named_after(fun, mapped)
