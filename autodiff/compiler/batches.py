@@ -12,7 +12,7 @@ from autodiff.compiler.constants import Constants, fingerprint
 from autodiff.compiler.fused import Fused
 from autodiff.compiler.modes import best_hessian, best_jacobian
 from autodiff.compiler.plan import compile_mapped
-from autodiff.compiler.regions import Rows, sample_graph, work
+from autodiff.compiler.rows import Rows, sample_graph, work
 from autodiff.compiler.simplify import compact
 from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, Spec, constant

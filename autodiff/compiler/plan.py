@@ -10,11 +10,8 @@ import numpy as np
 
 from autodiff.compiler.fused import Fused, fuse, lane_count
 from autodiff.compiler.program import Port
-from autodiff.compiler.regions import (
-    LARGEST_SAMPLE,
-    LARGEST_SHARED,
-    LONGEST_LOOP,
-)
+from autodiff.compiler.regions import LONGEST_LOOP
+from autodiff.compiler.rows import LARGEST_SAMPLE, LARGEST_SHARED
 from autodiff.compiler.simplify import simplify
 from autodiff.compiler.stencils import open_stencils
 from autodiff.compiler.steps import Step, make_steps, unfused

@@ -10,7 +10,7 @@ from __future__ import annotations
 import itertools
 from typing import Any, NamedTuple
 
-from autodiff.compiler.regions import row_options
+from autodiff.compiler.rows import row_options
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope, full
 from autodiff.core.shapes import spans, with_entry

@@ -12,17 +12,8 @@ import numpy as np
 
 from autodiff.compiler.fused import Fused, fuse, lane_count
 from autodiff.compiler.program import Port
-from autodiff.compiler.regions import (
-    ALONE,
-    SMALL,
-    Region,
-    Rows,
-    Source,
-    choose_rows,
-    partition,
-    sample_graph,
-    work,
-)
+from autodiff.compiler.regions import ALONE, SMALL, Region, partition
+from autodiff.compiler.rows import Rows, Source, choose_rows, sample_graph, work
 from autodiff.compiler.simplify import compact, simplify
 from autodiff.core.graph import Graph, by_serial, history, reapply
 from autodiff.core.node import Node, Scope, Spec, constant
