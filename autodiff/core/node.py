@@ -222,6 +222,9 @@ class Node:
     equals, differs = _operator("equal"), _operator("not_equal")
 
 
+Nodes = Sequence[Node]
+
+
 def constant(value: Any, live: bool = False) -> Node:
     """A node for an array or NumPy scalar that nobody will write to again."""
     return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, live)

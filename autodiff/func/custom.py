@@ -14,7 +14,7 @@ import numpy as np
 from autodiff.core import trees
 from autodiff.core.errors import TraceError, UnsupportedError
 from autodiff.core.graph import reaches_live
-from autodiff.core.node import Node, Scope, full, next_serial
+from autodiff.core.node import Node, Nodes, Scope, full, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.func.boundary import (
@@ -34,7 +34,7 @@ from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.traceable import for_transform
-from autodiff.transforms.custom import Nodes, with_rule
+from autodiff.transforms.custom import with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.linearity import NotLinearError, has_constant_term
 from autodiff.transforms.path import Path

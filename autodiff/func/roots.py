@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.errors import TraceError
 from autodiff.core.graph import reaches_live, trace
-from autodiff.core.node import Node, next_serial
+from autodiff.core.node import Node, Nodes, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.core.trees import numbers_as_array
@@ -23,7 +23,7 @@ from autodiff.primitives.linalg.solving import inverse_p, solve_p
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.structure import move_axis, reshape, sum_over
 from autodiff.tensor import wrap
-from autodiff.transforms.custom import Nodes, with_rule
+from autodiff.transforms.custom import with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import forward_jacobian, settle
 from autodiff.transforms.path import Path

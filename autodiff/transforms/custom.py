@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.graph import trace
-from autodiff.core.node import Node, Spec
+from autodiff.core.node import Node, Nodes, Spec
 from autodiff.core.primitive import Primitive, never, pick_all
 from autodiff.core.state import setting
 from autodiff.primitives.structure import absent_like, batch_size, with_batch_axis
 from autodiff.transforms.batching import run_batched
 
-Nodes = Sequence[Node]
 Rule = Callable[[Nodes, Nodes, Nodes], Sequence[Node | None]]
 """(primals, results, a tangent for each primal) -> a tangent for each result, linear in those."""
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from autodiff.core.graph import by_serial
 from autodiff.core.node import Node
@@ -70,3 +71,9 @@ def check_unreleased(node: Node) -> None:
             f"The graph was released by an earlier pass, which freed what {node.primitive.name} "
             "saved. Pass retain_graph=True to the earlier grad or backward."
         )
+
+
+def placed(flags: Sequence[bool], items: Iterable[Any]) -> list[Any]:
+    """The inverse of `itertools.compress`, with None elsewhere."""
+    remaining = iter(items)
+    return [next(remaining) if flag else None for flag in flags]

@@ -15,7 +15,7 @@ from autodiff.primitives.elementwise import add
 from autodiff.primitives.structure import sum_to
 from autodiff.transforms.collector import uncollected
 from autodiff.transforms.opaque import observe
-from autodiff.transforms.path import Path, check_unreleased
+from autodiff.transforms.path import Path, check_unreleased, placed
 
 _ARRAYS = (np.ndarray, np.generic)
 
@@ -141,5 +141,5 @@ def _transpose_tangent(node: Node, cotangent: Any, wanted: Sequence[bool]) -> li
         pairs = [pair for pair in pairs if pair[0] is not None]
         path = Path([pair[0] for pair in pairs], [each for each in tangents if each is not None])
         with setting(recording=recording):
-            terms = iter(at_zero(pull_back(path, [pair[1] for pair in pairs]), path.inputs))
-    return [next(terms) if flag else None for flag in wanted]
+            terms = at_zero(pull_back(path, [pair[1] for pair in pairs]), path.inputs)
+    return placed(wanted, terms)

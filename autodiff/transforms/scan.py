@@ -14,7 +14,7 @@ import numpy as np
 
 from autodiff.core.graph import Graph, reapply, trace
 from autodiff.core.machine import is_fusable
-from autodiff.core.node import Node, Scope, Spec
+from autodiff.core.node import Node, Nodes, Scope, Spec
 from autodiff.core.primitive import Primitive, pick_all
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
@@ -26,10 +26,9 @@ from autodiff.primitives.structure import (
 )
 from autodiff.transforms.batching import run_batched
 from autodiff.transforms.forward import push_forward
-from autodiff.transforms.path import Path
+from autodiff.transforms.path import Path, placed
 from autodiff.transforms.reverse import pull_back
 
-Nodes = Sequence[Node]
 Step = Callable[[Nodes, Nodes, Nodes], tuple[Nodes, Nodes]]
 """(carries, entries of the sequences, shared) -> (carries, entries of the results)."""
 
@@ -119,12 +118,6 @@ def _or_absent(derivatives: Sequence[Node | None], owners: Nodes) -> list[Node]:
     return [absent_like(owner) if derivative is None else derivative for derivative, owner in pairs]
 
 
-def _scatter(flags: Sequence[bool], items: Sequence[Any]) -> list[Any]:
-    """The inverse of `compress`, with None elsewhere."""
-    remaining = iter(items)
-    return [next(remaining) if flag else None for flag in flags]
-
-
 def _tangent(node: Node, given: Sequence[Node | None]) -> list[Node | None]:
     body, steps = node.params["body"], node.params["steps"]
     moving, reached = _spread(node, [each is not None for each in given], True)
@@ -145,7 +138,7 @@ def _tangent(node: Node, given: Sequence[Node | None]) -> list[Node | None]:
 
     carries, sequences, shared = ([*old, *new] for old, new in zip(primals, tangents, strict=True))
     last, stacked = scan(step, carries, sequences, shared, steps.length, steps.reverse)
-    return _scatter(reached, last[steps.carries :] + stacked)
+    return placed(reached, last[steps.carries :] + stacked)
 
 
 def _every_carry(node: Node) -> list[Node]:
@@ -184,7 +177,7 @@ def _cotangent(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> li
     starts += map(absent_like, compress(shared, steps.split(moving)[2]))
     entries = [*_every_carry(node), *sequences, *map(given.__getitem__, seeded)]
     sums, stacked = scan(step, starts, entries, shared, steps.length, not steps.reverse)
-    terms = _scatter(moving, sums[: len(carried)] + stacked + sums[len(carried) :])
+    terms = placed(moving, sums[: len(carried)] + stacked + sums[len(carried) :])
     return [term if flag else None for term, flag in zip(terms, wanted, strict=True)]
 
 
@@ -245,4 +238,4 @@ def without_unused(node: Node, operands: Nodes, used: set[int]) -> list[Node | N
         body=Graph([*compress(body.inputs, needed)], graph.outputs),
         steps=steps._replace(carries=carries, sequences=sequences),
     )
-    return _scatter([index in used for index in range(len(body.outputs))], results)
+    return placed([index in used for index in range(len(body.outputs))], results)

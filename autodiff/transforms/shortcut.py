@@ -15,7 +15,7 @@ from autodiff.primitives.identity import stand_in
 from autodiff.primitives.structure import batch_all, batch_size
 from autodiff.transforms.batching import map_graph
 from autodiff.transforms.forward import push_forward
-from autodiff.transforms.path import Path
+from autodiff.transforms.path import Path, placed
 from autodiff.transforms.reverse import pull_back
 
 
@@ -32,8 +32,8 @@ def _tangent(node: Node, tangents: Sequence[Node | None]) -> list[Node | None]:
 
 
 def _cotangent(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> list[Node | None]:
-    terms = iter(pull_back(_replay(node, wanted), [*map(given.get, range(len(node.shape)))]))
-    return [next(terms) if flag else None for flag in wanted]
+    terms = pull_back(_replay(node, wanted), [*map(given.get, range(len(node.shape)))])
+    return placed(wanted, terms)
 
 
 def _batch(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
