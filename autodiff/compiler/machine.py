@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,7 +51,7 @@ class Machine:
     def run(
         self, graph: Graph, arguments: Sequence[Any], lift: Callable[[Node], Any]
     ) -> list[Cells]:
-        uses = Counter([*graph.outputs, *(each for node in graph.nodes for each in node.operands)])
+        uses = graph.count_uses()
 
         def step(node: Node, arrays: list[Any]) -> Any:
             result = node.primitive.lower(self, node, *arrays)

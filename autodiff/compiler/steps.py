@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -141,7 +140,7 @@ def make_steps(graph: Graph, compile_body: Callable[[Graph], Any]) -> list[Step]
 
 def _join_in_place(graph: Graph, steps: list[Step], rows: dict[Node, Rows]) -> None:
     """The largest part of a concatenation is computed where it belongs, and never copied."""
-    uses = Counter([*graph.outputs, *(x for node in graph.nodes for x in node.operands)])
+    uses = graph.count_uses()
     makers = {node: step for step in steps for node in step.targets}
     for index, step in enumerate(steps):
         node = step.nodes[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -102,6 +103,9 @@ class Graph:
         }
         last.update(dict.fromkeys(self.outputs))
         return last
+
+    def count_uses(self) -> Counter[Node]:
+        return Counter([*self.outputs, *(x for node in self.nodes for x in node.operands)])
 
     def interpret(
         self,
