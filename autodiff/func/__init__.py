@@ -1,6 +1,6 @@
 """Transforms of plain NumPy functions, with JAX's signatures. They nest in any order."""
 
-from autodiff.func.compilation import jit
+from autodiff.func.compiled.compilation import jit
 from autodiff.func.custom import custom_jvp
 from autodiff.func.jacobians import hessian, jacfwd, jacobian, jacrev
 from autodiff.func.loops import scan

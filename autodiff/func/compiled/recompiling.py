@@ -13,7 +13,7 @@ from autodiff.core import trees
 from autodiff.core.errors import RecompileWarning, user_stacklevel
 from autodiff.core.graph import Graph
 from autodiff.func.boundary import Function
-from autodiff.func.calls import Call
+from autodiff.func.compiled.calls import Call
 
 _TOO_MANY = 16
 _MOST_WATCHED = 1024

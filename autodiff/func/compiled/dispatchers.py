@@ -22,7 +22,7 @@ from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node
 from autodiff.func.boundary import Function
-from autodiff.func.calls import Call
+from autodiff.func.compiled.calls import Call
 from kernels_numba import internals, jit
 
 _STATIC_KINDS = (int, float, str, np.number, np.bool_)

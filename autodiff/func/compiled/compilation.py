@@ -23,13 +23,13 @@ from autodiff.core.node import Node, Scope, Spec, constant
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, named_after, positions, result_nodes
-from autodiff.func.calls import Call, Statics
-from autodiff.func.chunks import is_dask_array, map_chunks
+from autodiff.func.compiled.calls import Call, Statics
+from autodiff.func.compiled.chunks import is_dask_array, map_chunks
+from autodiff.func.compiled.dispatchers import make_dispatcher
+from autodiff.func.compiled.recompiling import Watch, name_of
+from autodiff.func.compiled.reports import Report
 from autodiff.func.copies import Portable, frozen_in, require_frozen
-from autodiff.func.dispatchers import make_dispatcher
 from autodiff.func.mapping import Mapped
-from autodiff.func.recompiling import Watch, name_of
-from autodiff.func.reports import Report
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import without
 from autodiff.tensor import Tensor, is_weak, wrap
