@@ -4,7 +4,7 @@ import tempfile
 
 import pytest
 
-from autodiff.func import recompiling
+from autodiff.func.compiled import recompiling
 
 
 def pytest_configure(config):

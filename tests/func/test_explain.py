@@ -7,7 +7,8 @@ import pytest
 
 import autodiff
 from autodiff.compiler import fused
-from autodiff.func import grad, jit, recompiling, scan, vmap
+from autodiff.func import grad, jit, scan, vmap
+from autodiff.func.compiled import recompiling
 from kernels_numba import cache
 from kernels_numba.jit import vector_bytes
 
