@@ -225,7 +225,7 @@ def test_code_that_does_not_load_is_compiled_again(monkeypatch):
     assert jit.recall("first_plus_triple") is None
 
 
-SESSION = """
+PROGRAM = """
 import json, sys
 import numpy as np
 from autodiff.compiler import program
@@ -268,13 +268,13 @@ def finish(process):
 
 
 def test_processes_race_and_the_next_compiles_nothing_until_an_upgrade(library):
-    for process in [start(library, SESSION, *order) for order in (["f4", "f8"], ["f8", "f4"])]:
+    for process in [start(library, PROGRAM, *order) for order in (["f4", "f8"], ["f8", "f4"])]:
         finish(process)
-    warm = finish(start(library, SESSION + OWN_KERNEL, "f4", "f8"))
+    warm = finish(start(library, PROGRAM + OWN_KERNEL, "f4", "f8"))
     assert warm == [["disk", "disk"], False, False]
     with open(library / "autodiff/compiler/tiles.py", "a") as file:
         file.write("# a new version\n")
-    assert finish(start(library, SESSION, "f8"))[0] == ["compiler"]
+    assert finish(start(library, PROGRAM, "f8"))[0] == ["compiler"]
 
 
 @pytest.mark.parametrize("package", ["autodiff", "kernels_numba"])
