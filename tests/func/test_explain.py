@@ -88,7 +88,7 @@ def test_a_huge_graph_that_is_not_compiled():
         (lambda f, n: f(np.ones(n), 0), r"shape of argument 0 keeps changing \(.*\(15,\)\)\. Pad"),
         (lambda f, n: f(x=np.ones(n), n=0), "shape of argument 'x' keeps changing"),
         (lambda f, n: f(np.ones(n % 2), n), r"arguments\. Static argument 1 keeps changing"),
-        (lambda f, n: f([1.0] * n, 0), "nesting keeps changing"),
+        (lambda f, n: f((1.0,) * n, 0), "nesting keeps changing"),
     ],
 )
 def test_ever_new_arguments_warn_once(call, message):
