@@ -10,7 +10,9 @@ from hypothesis import note
 from hypothesis import strategies as st
 from random_programs.steps import ARITHMETIC, EVERYTHING, LOOPS, NAMES, SHIFTS, noise
 
+from autodiff import to_tensor
 from autodiff.func import grad, jvp
+from autodiff.tensor import Tensor
 
 ALL = (0, 1, 2)
 _QUADRATIC = re.compile(r"outer|kron|diag|meshgrid|cov|einsum|len\(a\), dt|correl|convolve\(a, b\)")
@@ -83,6 +85,8 @@ class Program:
 
     def __call__(self, *arguments):
         """An array that depends on every step."""
+        if any(isinstance(x, Tensor) for x in arguments):  # a plain array cannot take in a tensor
+            arguments = [x if isinstance(x, Tensor) else to_tensor(x) for x in arguments]
         values = [x[()] for x in arguments]
         for step, left, right, factor in self.steps:
             result = apply(step, values[left], values[right], len(values))
