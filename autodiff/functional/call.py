@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -38,6 +39,18 @@ def _entries(given: Any, what: str) -> list[Any]:
     return entries
 
 
+def as_meant(func: Any, xs: Any) -> Any:
+    """A list of numbers is one array, unless the function needs several arguments."""
+    if isinstance(xs, list):
+        try:
+            inspect.signature(func).bind(xs)
+        except TypeError:
+            return xs
+        except ValueError:  # it has no signature
+            pass
+    return numbers_as_array(xs)
+
+
 def read_inputs(transform: str, func: Any, xs: Any) -> list[Node]:
     if isinstance(func, Tensor | np.ndarray) or is_sequence(func):
         raise TypeError(
@@ -45,7 +58,7 @@ def read_inputs(transform: str, func: Any, xs: Any) -> list[Node]:
             f"{transform}(f, xs), not {transform}(f(xs), xs)."
         )
     accept(func, transform)
-    return list(map(as_floating, _entries(numbers_as_array(xs), f"The input of {transform}")))
+    return list(map(as_floating, _entries(as_meant(func, xs), f"The input of {transform}")))
 
 
 def read_seeds(v: Any, owners: Sequence[Node]) -> list[Node]:

@@ -77,3 +77,8 @@ def test_vhp():
 def test_errors(product, func, xs, v, error, words):
     with pytest.raises(error, match=words):
         product(func, xs, v)
+
+
+def test_a_list_of_numbers_is_spread_only_over_several_parameters():
+    assert_allclose(ad.vjp(lambda p: p[0] * p[1], [2.0, 3.0])[1].numpy(), [3, 2])
+    assert [float(each) for each in ad.vjp(lambda a, b: a * b, [2.0, 3.0])[1]] == [3, 2]
