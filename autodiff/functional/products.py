@@ -12,6 +12,7 @@ from autodiff.core.state import setting
 from autodiff.func.boundary import Function
 from autodiff.functional.call import (
     Call,
+    as_meant,
     check_scalar,
     is_sequence,
     read_inputs,
@@ -62,7 +63,7 @@ def vjp(func: Function, xs: Any, v: Any = None) -> tuple[Any, Any]:
         run = Call("vjp", func, read_inputs("vjp", func, xs))
         path = Path(run.outputs, run.inputs)
         products = _walk(path, read_seeds(v, run.outputs), forward=False)
-        return _result(run, path.leaves_off), _shaped_like(xs, products)
+        return _result(run, path.leaves_off), _shaped_like(as_meant(func, xs), products)
 
 
 def jvp(func: Function, xs: Any, v: Any = None) -> tuple[Any, Any]:
@@ -98,4 +99,6 @@ def vhp(
         second = Path(gradients(run.outputs[0], run.inputs), run.inputs)
         products = _walk(second, seeds, forward=False, graph=create_graph)
         entries = [product if flag else None for product, flag in zip(products, used, strict=True)]
-        return _result(run, create_graph and first.leaves_off), _shaped_like(inputs, entries)
+        return _result(run, create_graph and first.leaves_off), _shaped_like(
+            as_meant(func, inputs), entries
+        )
