@@ -220,6 +220,9 @@ class Contents(Handle):
     @property
     def _numba_type_(self) -> None:
         """Numba asks for this of an argument that it does not know."""
+        # Its dispatcher first probes from C, where any other error would be printed and ignored.
+        if not str(sys._getframe(1).f_globals.get("__name__")).startswith("numba."):
+            raise AttributeError("_numba_type_")
         raise TraceError(
             f"{user_line()}: a compiled Numba function cannot take a tensor. Wrap the function "
             "that calls it in autodiff.func.traceable (which cannot enter @guvectorize or "
