@@ -207,7 +207,7 @@ REDUCTIONS = [
     *each("special.#(a, axis=-1)", "log_softmax logsumexp softmax"),
     *rows("""
 np.multiply.accumulate(np.cos(a))
-b * np.count_nonzero(u > 0).astype(b.dtype)
+b * np.sum(np.count_nonzero(u > 0)).astype(b.dtype)
 np.average(a, weights=positive(a * b), axis=0)
 np.cov(a)
 np.take_along_axis(a, np.argsort(u, axis=0), 0)
