@@ -119,11 +119,7 @@ class Fused:
 
     def run_once(self, *arrays: Any) -> list[Any]:
         """For a kernel with one lane and no mapped input: the results without their one row."""
-        results, flat = [], []
-        for array in arrays:
-            array = array.ravel()
-            flat.append(array if array.flags.aligned else array.copy())
-        flat += self._pools
+        results, flat = [], [*map(jit.clean, arrays), *self._pools]
         for port in self._outputs:
             results.append(result := np.empty(port.after, port.dtype))
             flat.append(result.ravel())

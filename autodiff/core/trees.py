@@ -71,7 +71,12 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     children = [_build(part, leaves) for part in parts]
     if keys is not None:
         return (kind if kind is OrderedDict else dict)(zip(keys, children, strict=True))
-    return kind(*children) if hasattr(kind, "_fields") else kind(children)
+    return make_sequence(kind, children)
+
+
+def make_sequence(kind: Any, entries: Iterable[Any]) -> Any:
+    """A list, a tuple or a named tuple."""
+    return kind(*entries) if hasattr(kind, "_fields") else kind(entries)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 from autodiff.core import trees
 from autodiff.core.node import Node, constant, full
 from autodiff.core.state import setting, state
+from autodiff.core.trees import make_sequence
 from autodiff.eager.context import Context, with_nodes
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
@@ -58,8 +59,7 @@ class PyLayer:
         entries = [next(fresh) if isinstance(entry, Tensor) else entry for entry in entries]
         if not isinstance(result, tuple | list):
             return entries[0]
-        kind: Any = type(result)
-        return kind(*entries) if hasattr(kind, "_fields") else kind(entries)
+        return make_sequence(type(result), entries)
 
 
 def _hides_tensor(entry: Any, live: bool) -> bool:

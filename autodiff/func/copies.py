@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import copyreg
 import pickle
-import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,17 +13,15 @@ import numpy as np
 from autodiff.compiler.simplify import compact
 from autodiff.core import trees
 from autodiff.core.graph import Graph
+from autodiff.core.methods import Bindable
 from kernels_numba import internals
 
 _ROUNDINGS = 64
 """A constant that is computed while tracing may round differently on another processor."""
 
 
-class Portable:
+class Portable(Bindable):
     """Binds as a method, as a function does, and pickles with all that it refers to."""
-
-    def __get__(self: Any, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return pickle.loads, (self._pickled(),)

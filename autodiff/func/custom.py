@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import types
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from autodiff.core import trees
 from autodiff.core.errors import TraceError, UnsupportedError
 from autodiff.core.graph import reaches_live
+from autodiff.core.methods import Bindable
 from autodiff.core.node import Node, Nodes, Scope, full, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
@@ -43,16 +43,13 @@ from autodiff.transforms.reverse import at_zero
 _NEEDS_ARRAYS = (TraceError, UnsupportedError)
 
 
-class CustomFunction:
+class CustomFunction(Bindable):
     """What `custom_jvp` returns."""
 
     def __init__(self, function: Function, nondiff_argnums: Sequence[int]) -> None:
         functools.update_wrapper(self, function, updated=())
         self.function, self._fixed = function, nondiff_argnums
         self.rule: Function | None = None
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def defjvp(self, rule: Function) -> Function:
         """Set `rule(*nondiff, primals, tangents) -> (out, tangent)`. Also a decorator."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
-from autodiff.core.graph import Graph
+from autodiff.core.graph import Graph, bytes_of
 from autodiff.core.limits import require_memory
 from autodiff.core.node import Node, Scope, Shape
 from autodiff.core.primitive import stop
@@ -91,8 +91,7 @@ class Mapped(Portable):
             outputs, nesting = result_nodes(call(self.function, *args, **kwargs), "vmap")
             graph = Graph(samples, outputs)
         if not state.compiling:  # a kernel may sum over the batch and never hold the result
-            sample_bytes = sum(node.size * node.dtype.itemsize for node in outputs)
-            require_memory(size * sample_bytes, "This batch's result")
+            require_memory(size * sum(map(bytes_of, outputs)), "This batch's result")
         stacks = [move_axis(node, at, 0) for node, at in zip(batches.values(), axes, strict=True)]
         connected = state.recording and (
             any(node.live for node in stacks) or graph.captures_live(scope)

@@ -9,6 +9,7 @@ from autodiff.core.errors import check_flag
 from autodiff.core.node import Node
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
+from autodiff.core.trees import make_sequence
 from autodiff.func.boundary import Function
 from autodiff.functional.call import (
     Call,
@@ -53,8 +54,7 @@ def _result(run: Call, connected: bool) -> Any:
     ]
     if not is_sequence(run.result):
         return tensors[0]
-    kind = type(run.result)
-    return kind(*tensors) if hasattr(kind, "_fields") else kind(tensors)
+    return make_sequence(type(run.result), tensors)
 
 
 def vjp(func: Function, xs: Any, v: Any = None) -> tuple[Any, Any]:

@@ -11,6 +11,7 @@ from autodiff.core.arrays import FLOAT32, FLOAT64
 from autodiff.core.errors import TraceError, UnsupportedError, user_line
 from autodiff.core.handle import wrap
 from autodiff.core.node import Node, next_serial
+from autodiff.core.trees import make_sequence
 from autodiff.numpy_api.convert import as_node, astype, promote
 from autodiff.numpy_api.indexing import read_key
 from autodiff.numpy_api.registry import (
@@ -43,8 +44,7 @@ def _wrap_results(result: Any, start: int, arguments: Sequence[Any]) -> Any:
         return wrap(unshared(result, start, arguments))
     if isinstance(result, list | tuple):
         results = [_wrap_results(each, start, arguments) for each in result]
-        kind: Any = type(result)
-        return kind(*results) if hasattr(kind, "_fields") else kind(results)
+        return make_sequence(type(result), results)
     return result
 
 

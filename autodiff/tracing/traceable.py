@@ -12,6 +12,7 @@ import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.errors import TraceError
+from autodiff.core.methods import Bindable
 from autodiff.core.node import Node
 from autodiff.core.state import state
 from autodiff.numpy_api.convert import as_node
@@ -25,15 +26,12 @@ from autodiff.tracing.state import Ledger
 Function = Callable[..., Any]
 
 
-class Traceable:
+class Traceable(Bindable):
     """What `traceable` returns."""
 
     def __init__(self, source: Function, max_paths: int) -> None:
         functools.update_wrapper(self, source, updated=())
         self.source, self.max_paths = source, max_paths
-
-    def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         leaves = trees.flatten((args, kwargs))[0]
