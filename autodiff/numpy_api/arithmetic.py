@@ -12,7 +12,7 @@ from autodiff.numpy_api.convert import astype, holds_tensors, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.ufuncs import ufunc
 from autodiff.primitives import powers
-from autodiff.primitives.arithmetic import absolute, div, mul, neg, sign, sqrt, square, sub
+from autodiff.primitives.arithmetic import absolute, div, mul, neg, sign, sqrt, sub
 from autodiff.primitives.checks import check
 from autodiff.primitives.elementwise import add, common_shape
 from autodiff.primitives.logic import both, cast, either, where
@@ -27,6 +27,21 @@ def _reciprocal(x: Node) -> Node:
     return where(abs(x).equals(1), x, 0)
 
 
+def _fixed_power(base: Node, exponent: float) -> Node:
+    """An even power of abs(x) is smooth, but at 0 the slope of abs passes no derivative on.
+
+    A term that is x**exponent there, and 0 elsewhere, restores them. Leaving abs out instead
+    would lose the derivatives with respect to its result.
+    """
+    result = powers.raise_to(base, exponent)
+    if base.primitive is not absolute or base.dtype.kind != "f" or exponent <= 0 or exponent % 2:
+        return result
+    (x,) = base.operands
+    if x.value is None and x.scope is None:  # released, so no derivative can pass
+        return result
+    return result + powers.raise_to(where(x.equals(0), x, 0), exponent)
+
+
 ufunc(np.add, add, boolean=either)
 ufunc(np.subtract, sub, boolean="Use ^ or np.logical_xor.")
 ufunc(np.multiply, mul, boolean=both)
@@ -37,7 +52,7 @@ ufunc(np.absolute, absolute, boolean=lambda x: x)
 ufunc(np.fabs, absolute, floating=True)
 ufunc(np.conjugate, lambda x: x, boolean=lambda x: cast(x, INT64))
 ufunc(np.sign, sign, boolean=_AS_NUMBERS)
-ufunc(np.square, square, boolean=lambda x: cast(x, INT64))
+ufunc(np.square, lambda x: _fixed_power(x, 2), boolean=lambda x: cast(x, INT64))
 ufunc(np.reciprocal, _reciprocal)
 ufunc(np.sqrt, sqrt, floating=True)
 
@@ -61,7 +76,7 @@ def power(x1: Any, x2: Any) -> Node:
         return _integer_power(cast(base, INT64), cast(exponent, INT64))
     if exponent.shape or holds_tensors(x2):
         return powers.power(base, exponent)
-    return powers.raise_to(base, float(exponent.value))
+    return _fixed_power(base, float(exponent.value))
 
 
 @implements(np.float_power)

@@ -52,7 +52,8 @@ def _of_vectors(x: Node, order: Any, axes: Sequence[int]) -> Node:
         return extreme
     # The norm is homogeneous, so a constant unit changes nothing but keeps the powers in range.
     unit = where((extreme > 0) & (extreme < np.inf), stop(extreme), 1)
-    total = sum_over(raise_to(abs(x) / unit, order), axes, keepdims=True)
+    sizes = abs(x) if order % 2 else x  # abs would hide an even power's derivatives at 0
+    total = sum_over(raise_to(sizes / unit, order), axes, keepdims=True)
     return where(extreme.equals(0), 0, raise_to(total, 1 / order) * unit)
 
 

@@ -25,13 +25,11 @@ def _cosine(x: Node, length: Node) -> Node:
     return where(abs(x).equals(length), sign(x), x / length)
 
 
-def _evaluate(x: Node, y: Node, terms: Terms, decay: int, flat_origin: bool) -> Node:
+def _evaluate(x: Node, y: Node, terms: Terms, decay: int) -> Node:
     length = hypot(x, y)
     if not decay:  # an infinite length does not make the result 0, so the direction matters
         length = where(isinf(length) & isinf(x).equals(isinf(y)), np.nan, length)
     cosine, sine, reciprocal = _cosine(x, length), _cosine(y, length), 1 / length
-    if flat_origin:
-        reciprocal = where(length.equals(0), 0, reciprocal)
     first, last = np.flatnonzero(terms)[[0, -1]]
     total = sine_power = constant(x.dtype.type(1))
     total = total * terms[first]
@@ -55,25 +53,21 @@ def _differentiate(terms: Terms, decay: int) -> Terms:
     return tuple(found)
 
 
-def polar(x: Node, y: Node, terms: Terms, decay: int, flat_origin: bool = False) -> Node:
+def polar(x: Node, y: Node, terms: Terms, decay: int) -> Node:
     """sum(terms[k] * cos**(n - k) * sin**k) / h**decay, where (x, y) = h * (cos, sin).
 
-    The terms that are not zero all have even k, or all odd. At the origin the result is NaN, or
-    with `flat_origin` 0.
+    The terms that are not zero all have even k, or all odd. At the origin, the slopes of
+    hypot are 0 and all else is NaN, or the Hessian of hypot(x, y)**2 there would be a wrong zero.
     """
-    return polar_p(x, y, terms=terms, decay=decay, flat_origin=flat_origin)
+    return polar_p(x, y, terms=terms, decay=decay)
 
 
 polar_p: Primitive = elementwise(
     "polar",
     formula=_evaluate,
     partials=[
-        lambda x, y, terms, decay, flat_origin: polar(
-            x, y, _differentiate(terms, decay), decay + 1, flat_origin
-        ),
-        lambda x, y, terms, decay, flat_origin: polar(
-            x, y, _differentiate(terms[::-1], decay)[::-1], decay + 1, flat_origin
-        ),
+        lambda x, y, terms, decay: polar(x, y, _differentiate(terms, decay), decay + 1),
+        lambda x, y, terms, decay: polar(x, y, _differentiate(terms[::-1], decay)[::-1], decay + 1),
     ],
 )
 hypot: Primitive = elementwise(
@@ -81,8 +75,8 @@ hypot: Primitive = elementwise(
     np.hypot,
     vector_math.hypot,
     partials=[
-        lambda x, y: polar(x, y, (1, 0), 0, flat_origin=True),
-        lambda x, y: polar(x, y, (0, 1), 0, flat_origin=True),
+        lambda x, y: polar(x, y, (1, 0), 0),
+        lambda x, y: polar(x, y, (0, 1), 0),
     ],
 )
 arctan2 = elementwise(

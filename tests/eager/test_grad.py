@@ -219,3 +219,14 @@ def test_a_tensor_that_escaped_its_transform_is_refused():
     func.vmap(func.grad(lambda x: escaped.append(x) or x))(X)
     with pytest.raises(TraceError, match="escaped"):
         grad(escaped, escaped)
+
+
+@pytest.mark.parametrize("size", [2, 1000])
+def test_a_squared_abs_curves_at_zero_in_the_input_and_in_the_abs(size):
+    x = live(np.zeros(size))
+    sizes = abs(x * 3)
+    slopes = grad((sizes**2).sum(), [x, sizes], create_graph=True)
+    for slope, source, expected in zip(slopes, [x, sizes], [18, 2], strict=True):
+        assert_array_equal(grad(slope.sum(), source, retain_graph=True)[0].numpy(), expected)
+    sizes.sum().backward()
+    assert_array_equal((sizes**2).numpy(), 0)
