@@ -22,9 +22,9 @@ def loop(step, carry, entries, reverse=False):
         return scan(step, carry, entries, reverse=reverse)
     order, results = slice(None, None, -1 if reverse else 1), []
     for entry in entries[order]:
-        before, (carry, result) = carry, step(carry, entry)
-        if np.shape(carry) != np.shape(before):
-            raise ValueError("A carry keeps its shape.")
+        before, (carry, result) = np.asarray(carry), step(carry, entry)
+        if np.shape(carry) != before.shape or np.asarray(carry).dtype != before.dtype:
+            raise ValueError("A carry keeps its shape and dtype.")
         results.append(result)
     return carry, np.stack(results[order])
 
