@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import math
 from collections import ChainMap
 from collections.abc import Callable, MutableMapping, Sequence
@@ -149,7 +148,7 @@ class Emitter:
         builder, known, result = self.builder, self.known, self.own_buffer(value)
         lengths = nest.shape[: nest.kept]
         strides = [math.prod(lengths[axis + 1 :]) for axis in range(nest.kept)]
-        corners = list(itertools.product(*map(range, nest.block)))
+        corners = nest.corners()
         with contextlib.ExitStack() as loops:
             indices = [self._loop(loops, *pair) for pair in zip(lengths, nest.block, strict=True)]
             if nest.start is None:

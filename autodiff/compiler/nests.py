@@ -50,6 +50,14 @@ class Nest:
     block: Shape = ()
     """How many entries along each kept axis are held in registers at once."""
 
+    def corners(self) -> list[Shape]:
+        """The entries of a block, with its longest axis outermost.
+
+        What is loaded along that axis is then used at once, and needs only one register.
+        """
+        longest = np.argmax(self.block) if self.block else slice(0)
+        return sorted(np.ndindex(self.block), key=lambda corner: corner[longest])
+
 
 def _presence(name: str, flags: Sequence[Any]) -> Any:
     if name in ("scale", "cast"):

@@ -121,7 +121,8 @@ class _Tile(Emitter):
         with count(self.builder, cells.size) as index:
             total = (totals + index).load()
             term = read(index).astype(total.dtype)
-            (totals + index).store(self.counted.select(total + term, total))
+            # Selecting the sum instead becomes a masked store, which is slow on some processors.
+            (totals + index).store(total + self.counted.select(term, ABSENT))
 
     def require(self, value: Value, condition: Lanes) -> None:
         with self.builder.if_then((~condition).any(), likely=False):
