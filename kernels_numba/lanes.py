@@ -11,6 +11,7 @@ from llvmlite import ir
 
 BIT, BYTE, INT32, INT64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 BOOL = np.dtype(bool)
+CACHE_LINE = 64
 
 
 def element_type(dtype: np.dtype) -> ir.Type:
@@ -31,6 +32,13 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
         signature = ir.FunctionType(result, [argument.type for argument in arguments])
         function = ir.Function(builder.module, signature, name)
     return builder.call(function, arguments)
+
+
+def prefetch(builder: ir.IRBuilder, pointer: ir.Value, offset: int) -> None:
+    """Hint that `pointer[offset]` will be written. It accesses nothing, so any address will do."""
+    address = builder.bitcast(builder.gep(pointer, [INT64(offset)]), BYTE.as_pointer())
+    writing, nearest_cache, data = INT32(1), INT32(3), INT32(1)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, writing, nearest_cache, data)
 
 
 @contextmanager

@@ -15,7 +15,17 @@ from autodiff.compiler.scratch import ALIGNMENT, Buffer, Layout, advance
 from autodiff.compiler.values import ROW, Value
 from kernels_numba import jit, parallel
 from kernels_numba.absence import ABSENT
-from kernels_numba.lanes import BYTE, INT64, Lanes, call, count, lane_sum, least
+from kernels_numba.lanes import (
+    BYTE,
+    CACHE_LINE,
+    INT64,
+    Lanes,
+    call,
+    count,
+    lane_sum,
+    least,
+    prefetch,
+)
 from kernels_numba.transposes import load_columns, store_columns, strips
 
 OUT_OF_MEMORY, _STOPPED = 1 << 30, 1 << 29
@@ -104,6 +114,20 @@ class _Tile(Emitter):
         position, outer, strip = value.detail
         inner = self.program.ports[position].inner
         store_columns(columns, self._address(position, outer, strip.start), inner)
+        self._prefetch_share(position, outer, strip)
+
+    def _prefetch_share(self, position: int, outer: int, strip: range) -> None:
+        """As much of the next tile's output as this strip writes of the present one.
+
+        A long row's strips are written as they become ready, which no processor can foresee.
+        """
+        port = self.program.ports[position]
+        if self.width == 1 or port.inner * port.dtype.itemsize <= CACHE_LINE:
+            return
+        first, line = self._address(position, outer, 0), CACHE_LINE // port.dtype.itemsize
+        for offset in range(strip.start * self.width, strip.stop * self.width):
+            if offset % line == 0:
+                prefetch(self.builder, first, port.inner * self.width + offset)
 
     def write_all(self, value: Value, *sources: Buffer) -> None:
         position, cells = value.detail

@@ -56,11 +56,36 @@ def test_new_weights_compile_nothing(width, kernels):
     assert len(kernels) == 1
 
 
-def test_the_assembly_holds_vector_instructions(kernels, monkeypatch):
+@pytest.fixture
+def assembly_of(kernels, monkeypatch):
     monkeypatch.setenv("AUTODIFF_CACHE", "off")
-    jit(vmap(hessian(energy)))(random.normal(size=(20, 3)))
+
+    def run(function, *arguments):
+        jit(function)(*arguments)
+        dispatchers = [kernel.dispatcher for kernel in kernels.values()]
+        return "".join(each.inspect_asm(each.signatures[0]) for each in dispatchers)
+
+    return run
+
+
+@pytest.mark.parametrize(("inputs", "prefetches"), [(2, False), (5, True)])
+def test_only_long_rows_of_output_are_prefetched(inputs, prefetches, assembly_of):
+    assembly = assembly_of(vmap(hessian(energy)), random.normal(size=(20, inputs)))
+    assert bool(re.search(r"\t(prefetch|prfm)", assembly)) == prefetches
+
+
+def test_a_sum_over_the_batch_takes_no_masked_store(assembly_of):
+    def loss(weights, x):
+        return np.sum(vmap(lambda row: np.sum(np.tanh(weights @ row)))(x))
+
+    assembly = assembly_of(grad(loss), random.normal(size=(24, 24)), random.normal(size=(4096, 24)))
+    assert assembly
+    assert "maskmov" not in assembly
+
+
+def test_the_assembly_holds_vector_instructions(kernels, assembly_of):
+    assembly = assembly_of(vmap(hessian(energy)), random.normal(size=(20, 3)))
     (kernel,) = kernels.values()
-    assembly = kernel.dispatcher.inspect_asm(kernel.dispatcher.signatures[0])
     register = {64: "zmm", 32: "ymm", 16: r"(xmm|\.2d)"}[vector_bytes()]
     products = re.findall(rf"(?:mulpd|fmadd\d*pd|fmul|fmla).*{register}", assembly)
     assert len(products) > 20
