@@ -52,7 +52,7 @@ ufunc(np.absolute, absolute, boolean=lambda x: x)
 ufunc(np.fabs, absolute, floating=True)
 ufunc(np.conjugate, lambda x: x, boolean=lambda x: cast(x, INT64))
 ufunc(np.sign, sign, boolean=_AS_NUMBERS)
-ufunc(np.square, lambda x: _fixed_power(x, 2), boolean=lambda x: cast(x, INT64))
+ufunc(np.square, lambda x: _fixed_power(x, 2), boolean=lambda x: cast(x, INT64), fast=True)
 ufunc(np.reciprocal, _reciprocal)
 ufunc(np.sqrt, sqrt, floating=True)
 

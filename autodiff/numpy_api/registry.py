@@ -33,11 +33,13 @@ class Implementation:
         original: Any,
         function: Callable[..., Any],
         view: bool,
-        direct: Primitive | None,
+        direct: Callable[..., Any] | None,
         mutable: bool = False,
     ) -> None:
         self.original, self.function, self.view = original, function, view
-        self.direct = direct and fast_path(direct, getattr(original, "nin", sys.maxsize))
+        if isinstance(direct, Primitive):
+            direct = fast_path(direct, getattr(original, "nin", sys.maxsize))
+        self.direct = direct
         parameters = inspect.signature(function).parameters.values()
         self.mutable = mutable
         self.takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
@@ -84,13 +86,16 @@ SCIPY_UFUNCS: dict[str, Callable[..., Any]] = {}
 
 
 def implements(
-    *originals: Any, view: bool = False, direct: Primitive | None = None, mutable: bool = False
+    *originals: Any,
+    view: bool = False,
+    direct: Callable[..., Any] | None = None,
+    mutable: bool = False,
 ) -> Callable[[Function], Function]:
     """Register the decorated function for NumPy's functions, ufuncs or methods of ufuncs.
 
-    `view` says that NumPy may answer with views of the first argument. `direct` is a primitive
-    that does the whole job when all operands have one floating dtype. `mutable` says that a 0-d
-    result is an array and not a scalar.
+    `view` says that NumPy may answer with views of the first argument. `direct` does the whole
+    job on nodes when all operands have one floating dtype. `mutable` says that a 0-d result is an
+    array and not a scalar.
     """
 
     def register(function: Function) -> Function:

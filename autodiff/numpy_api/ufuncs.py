@@ -18,13 +18,15 @@ def ufunc(
     *,
     floating: bool = False,
     boolean: Callable[..., Node] | str | None = None,
+    fast: bool = False,
 ) -> Callable[..., Node]:
     """Register `operation`, which takes nodes of one dtype.
 
     With `floating`, integers and booleans become float64 first. Otherwise `boolean` takes its
-    place for booleans, or if it is text, says what to write instead.
+    place for booleans, or if it is text, says what to write instead. A primitive skips promotion
+    where none is needed, and with `fast` so does any other operation.
     """
-    direct = operation if isinstance(operation, Primitive) else None
+    direct = operation if fast or isinstance(operation, Primitive) else None
 
     @implements(original, direct=direct)
     def implementation(*operands: Any) -> Node:
