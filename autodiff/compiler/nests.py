@@ -55,7 +55,9 @@ class Nest:
 
         What is loaded along that axis is then used at once, and needs only one register.
         """
-        longest = np.argmax(self.block) if self.block else slice(0)
+        if not self.block:
+            return [()]
+        longest = np.argmax(self.block)
         return sorted(np.ndindex(self.block), key=lambda corner: corner[longest])
 
 

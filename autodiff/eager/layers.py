@@ -8,7 +8,6 @@ from typing import Any
 from autodiff.core import trees
 from autodiff.core.node import Node, constant, full
 from autodiff.core.state import setting, state
-from autodiff.core.trees import make_sequence
 from autodiff.eager.context import Context, with_nodes
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
@@ -59,7 +58,7 @@ class PyLayer:
         entries = [next(fresh) if isinstance(entry, Tensor) else entry for entry in entries]
         if not isinstance(result, tuple | list):
             return entries[0]
-        return make_sequence(type(result), entries)
+        return trees.make_sequence(type(result), entries)
 
 
 def _hides_tensor(entry: Any, live: bool) -> bool:
