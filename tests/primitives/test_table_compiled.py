@@ -41,7 +41,7 @@ def test_each_sample_of_a_compiled_batch(case, dtype, order, tolerance):
     assert_all_close(found, map(np.stack, zip(*rows, strict=True)), tolerance)
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if not case.primitive.lanes], ids=str)
+@every_case
 def test_one_compiled_call(case):
     function, arrays = both_modes(case, 2), case.arguments()
     assert_all_close(jit(on_tensors(function))(*arrays), evaluate(function, arrays), 1e-12)
