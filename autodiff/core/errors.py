@@ -9,12 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.state import state
 
-class TraceError(TypeError):
+
+class Noted(BaseException):
+    """It would not arise on plain values, so `run_watched` looks for where it was caught."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        if state.refusals is not None:
+            state.refusals.append(self)
+
+
+class TraceError(Noted, TypeError):
     """Code needs a tensor's plain value, which is unknown or would lose its derivative."""
 
 
-class UnsupportedError(TypeError):
+class UnsupportedError(Noted, TypeError):
     """A function, keyword or dtype that cannot be differentiated was used on a tensor."""
 
 
@@ -22,31 +33,64 @@ class RecompileWarning(UserWarning):
     """A function under `jit` is traced again and again, which costs more than it saves."""
 
 
-_LIBRARIES = tuple(
-    os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), np.__file__)
-)
+_OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_PACKAGES = {"dask", "kernels_numba", "matplotlib", "numba", "numpy", "pandas", "scipy"}
+
+
+def is_ours(frame: FrameType) -> bool:
+    return frame.f_code.co_filename.startswith(_OURS)
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def is_library(frame: FrameType) -> bool:
+    """Whether the code is ours, Python's own, or that of NumPy, SciPy or the like."""
+    if is_ours(frame):
+        return True
+    package = module_of(frame).partition(".")[0]
+    if package in sys.stdlib_module_names:  # unless it is a user's own `code.py`
+        return frame.f_code.co_filename.startswith(_STANDARD)
+    return package in _PACKAGES
 
 
 def user_frame() -> FrameType | None:
-    """The innermost call from outside this library and NumPy."""
+    """The innermost call from outside the libraries."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame is not None and is_library(frame):
         frame = frame.f_back
     return frame
 
 
-def user_line() -> str:
-    frame = user_frame()
+def line_of(frame: FrameType | None) -> str:
     return "unknown line" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def user_line() -> str:
+    return line_of(user_frame())
 
 
 def user_stacklevel() -> int:
     """The `stacklevel` with which the caller's warning names that line."""
     frame: FrameType | None = sys._getframe(1)
     level = 1
-    while frame is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
+    while frame is not None and is_library(frame):
         frame, level = frame.f_back, level + 1
     return level
+
+
+def scipy_routine() -> str | None:
+    """The routine of SciPy's that the user's line has called, if we are inside one."""
+    frame: FrameType | None = sys._getframe(1)
+    routine = None
+    while frame is not None and is_library(frame):
+        module, name = module_of(frame), frame.f_code.co_qualname
+        if module.startswith("scipy.") and (routine is None or "<locals>" not in name):
+            routine = name
+        frame = frame.f_back
+    return routine
 
 
 def check_flag(flag: Any, name: str) -> bool:

@@ -15,6 +15,8 @@ class _State(threading.local):
     compiling = False
     """Whether what is being traced is bound for the compiler."""
     watcher: Any = None
+    refusals: list[BaseException] | None = None
+    """Our errors that were made during the innermost call of a user's function."""
 
 
 state = _State()

@@ -7,9 +7,10 @@ the ones after a gap are keyword-only. It never sees `out`.
 
 from __future__ import annotations
 
+import difflib
 import inspect
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +25,17 @@ REMEDY = (
     "call it on t.numpy() if no derivative is needed."
 )
 _TRACEABLE = "Wrap the function that calls it in autodiff.func.traceable."
+_SPELLINGS = {
+    "dim": ("axis", "axes"),
+    "dims": ("axes", "axis"),
+    "dim0": ("axis1",),
+    "dim1": ("axis1",),
+    "dim2": ("axis2",),
+    "perm": ("axes",),
+    "p": ("ord",),
+    "unbiased": ("ddof",),
+}
+"""PyTorch's and Paddle's keywords, with NumPy's for the same."""
 _UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "subok": True}
 
 
@@ -75,9 +87,22 @@ class Implementation:
             if value is not default and not (isinstance(value, str) and value == default):
                 raise UnsupportedError(
                     f"{name_of(self.original)} does not support {name}= on tensors. "
-                    + ("Select with np.where instead." if name == "where" else "Leave it out.")
+                    + _instead_of(name, defaults)
                 )
         return arguments[: self.most_positional], keywords, out
+
+
+def _instead_of(keyword: str, known: Collection[str]) -> str:
+    """Leaving a keyword out helps only if it does not change the result."""
+    if keyword == "where":
+        return "Select with np.where instead."
+    if keyword in known or not known:
+        return "Leave it out."
+    meant = [name for name in _SPELLINGS.get(keyword, ()) if name in known]
+    meant = meant or difflib.get_close_matches(keyword, known)
+    if meant:
+        return f"NumPy calls it {meant[0]}=."
+    return f"Nor does NumPy, whose parameters are {', '.join(known)}."
 
 
 IMPLEMENTATIONS: dict[Any, Implementation] = {}

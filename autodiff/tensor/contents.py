@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import MASKED
-from autodiff.core.errors import TraceError, check_flag, user_line
+from autodiff.core.errors import TraceError, check_flag, scipy_routine, user_line
 from autodiff.core.handle import GradientCell, Handle
 from autodiff.core.node import Node, Shape
 from autodiff.core.state import state
@@ -161,6 +161,11 @@ class Contents(Handle):
         node = self.node
         remedy = f"{_KEEP_TENSORS} Where a value is known, .numpy() gives it without a derivative."
         remedy = STILL_PLAIN if branching.decide else remedy
+        if (node.live or node.scope) and (routine := scipy_routine()):
+            remedy = (
+                f"SciPy's {routine} works on plain arrays only. Give the call a derivative with "
+                "autodiff.func.custom_jvp or implicit_root, or use a supported operation."
+            )
         value = node.require_value(purpose, remedy)
         if node.live and state.recording:
             raise TraceError(f"{user_line()}: {purpose} would drop a tensor's derivative. {remedy}")
@@ -187,10 +192,24 @@ class Contents(Handle):
             raise ValueError("A tensor never shares memory with an array. Leave out copy=False.")
         return np.array(value, dtype)
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        """NumPy, whose functions are the ones that work on tensors."""
+        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+
+    def _require_one_entry(self) -> None:
+        """NumPy's own error comes before ours, since code catches it to tell arrays apart."""
+        if self.size != 1:
+            raise TypeError(
+                f"A tensor of shape {self.shape} cannot be converted to one Python number. Use "
+                "NumPy's functions instead of math's, or .astype."
+            )
+
     def __float__(self) -> float:
+        self._require_one_entry()
         return float(self._plain("float()"))
 
     def __int__(self) -> int:
+        self._require_one_entry()
         # An integer is piecewise constant, so it has no derivative to lose.
         remedy = "Use .astype(int), which gives a tensor, as int() does in autodiff.func.traceable."
         return int(self.node.require_value("int()", remedy))

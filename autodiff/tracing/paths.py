@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
-from autodiff.core.errors import TraceError, UnsupportedError, user_frame, user_line
+from autodiff.core.catching import run_watched
+from autodiff.core.errors import Noted, TraceError, UnsupportedError, user_frame, user_line
 from autodiff.core.node import Node, next_serial
 from autodiff.core.state import state
 from autodiff.primitives.structure import reshape
@@ -36,7 +37,7 @@ _WAY_OUT = (
 )
 
 
-class StartOver(BaseException):
+class StartOver(Noted):
     """A helper's paths cannot be merged where it returns, so its caller must branch with it."""
 
 
@@ -136,7 +137,7 @@ class Explorer:
                 level.decisions = []
                 self._assume()
                 try:
-                    outcomes.append(Outcome(level.decisions, run(), None))
+                    outcomes.append(Outcome(level.decisions, run_watched(run), None))
                 except Exception as error:
                     if not level.decisions or isinstance(error, TraceError | UnsupportedError):
                         raise
