@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from kernels_numba import jit, parallel, pool
+from kernels_numba import jit, parallel, pool, target
 from kernels_numba.lanes import BOOL, INT64, Lanes, count, least
 from kernels_numba.tiers import LARGE, Account
 
@@ -92,7 +92,7 @@ class Elementwise:
 
     def _compile_blocks(self, dtype: np.dtype, layout: _Layout, wide: bool) -> Any:
         common = _common_dtype([source for source, _ in layout], dtype)
-        width = jit.vector_bytes() // common.itemsize if wide else 1
+        width = target.vector_bytes() // common.itemsize if wide else 1
 
         def emit(job: parallel.Job) -> None:
             builder, (size, length, *pointers) = job.builder, job.arguments

@@ -100,7 +100,7 @@ def _fold_both(
         for side in (slice(axis), slice(axis + 1, None)):
             if shape[side] != full[side] and math.prod(shape[side]) != 1:
                 return None
-    if not account.pays(math.prod(full)):
+    if not account.pays(math.prod(full)) or jit.is_disabled():
         return None
     shapes = (table, index, full)
     return [(math.prod(s[:axis]), s[axis], math.prod(s[axis + 1 :])) for s in shapes]

@@ -10,13 +10,27 @@ import functools
 import io
 import pickle
 import sys
-import types
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 _NOT_ABOUT_CODE = ("CUDA", "CACHE", "THREAD", "COLOR")
+
+
+@functools.cache
+def processor() -> tuple[str, str, str]:
+    """LLVM's triple, name and features for the processor that Numba compiles for."""
+    from llvmlite import binding
+
+    try:
+        from numba.core.registry import cpu_target
+
+        return cpu_target.target_context.codegen().magic_tuple()
+    except Exception:
+        binding.initialize_native_target()
+        binding.initialize_native_asmprinter()
+        return binding.get_process_triple(), "generic", ""
 
 
 def toolchain() -> str | None:
@@ -32,11 +46,10 @@ def toolchain() -> str | None:
             if name.isupper() and not any(word in name for word in _NOT_ABOUT_CODE)
             if isinstance(value, int | float | str | tuple | None)
         ]
-        processor = numba.core.registry.cpu_target.target_context.codegen().magic_tuple()
     except Exception:
         return None
     versions = [sys.version, numba.__version__, llvmlite.__version__, np.__version__]
-    return repr([versions, sys.implementation.cache_tag, processor, settings])
+    return repr([versions, sys.implementation.cache_tag, processor(), settings])
 
 
 def without_c_entry() -> dict[str, bool]:
@@ -182,10 +195,6 @@ def _load(dispatcher: Any, code: bytes) -> None:
         dispatcher.add_overload(result)
 
 
-def _entry(dispatcher: Any) -> Any:
-    return dispatcher.get_overload(dispatcher.signatures[0])
-
-
 def _probe(array: np.ndarray, index: int) -> Any:
     return array[index]
 
@@ -201,7 +210,7 @@ def _passes_self_test() -> bool:
         _load(copy, _dump(original) or b"")
         seal(copy)
         array = np.array([3, 5], np.int64)
-        return bool(copy(array, 0) == 3 and _entry(copy)(array, 1) == 5)
+        return bool(copy(array, 0) == 3 and copy(array, 1) == 5)
     except Exception:
         return False
 
@@ -223,13 +232,14 @@ def load(dispatcher: Any, code: bytes) -> bool:
         return False
 
 
-def entry(dispatcher: Any) -> Callable[..., Any]:
-    """The same function without the check of its arguments' types, where Numba allows that."""
-    try:
-        found = _entry(dispatcher)
-    except Exception:
-        return dispatcher
-    return found if isinstance(found, types.BuiltinFunctionType) else dispatcher
+def free_passes(passes: Any) -> None:
+    """llvmlite hides a pass manager's destructor behind an empty one, and so leaks 70 kB."""
+    with contextlib.suppress(ImportError, AttributeError):
+        from llvmlite.binding.newpassmanagers import NewPassManager
+
+        detach = passes.detach
+        NewPassManager._dispose(passes)
+        detach()
 
 
 def compiler_lock() -> Any:

@@ -1,9 +1,8 @@
-"""The one way in which a kernel is compiled. Numba is imported at the first compilation."""
+"""How a kernel is compiled and kept on disk. Numba is imported at the first compilation."""
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import pickle
 import sys
@@ -11,12 +10,13 @@ import threading
 import types as python_types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
 
-from kernels_numba import cache, internals
+from kernels_numba import cache, internals, native, target
+from kernels_numba.lanes import INT64, memory_type
 
 # A callee inherits whichever of these it does not state, so each is stated.
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False}
@@ -58,15 +58,8 @@ class Array:
 
 
 Parameter = Array | type[int]
+Emit = Callable[[ir.IRBuilder, list[ir.Value]], ir.Value]
 Fact = TypeVar("Fact")
-
-
-class _Stored(NamedTuple):
-    """A kernel on disk."""
-
-    parameters: Sequence[Parameter]
-    code: bytes
-    facts: Any
 
 
 def clean(array: Any) -> np.ndarray:
@@ -75,25 +68,11 @@ def clean(array: Any) -> np.ndarray:
     return flat if flat.flags.aligned else flat.copy()
 
 
-@functools.cache
-def _features() -> frozenset[str]:
-    from llvmlite import binding
-
-    features = os.environ.get("NUMBA_CPU_FEATURES")
-    if features is None:
-        generic = os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic"
-        features = "" if generic else binding.get_host_cpu_features().flatten()
-    return frozenset(name[1:] for name in features.split(",") if name.startswith("+"))
-
-
-def vector_bytes() -> int:
-    """The size of a SIMD register on the processor that Numba compiles for."""
-    return 64 if "avx512f" in _features() else 32 if "avx" in _features() else 16
+vector_bytes = target.vector_bytes
 
 
 def has_feature(name: str) -> bool:
-    """Whether that processor has a feature, under LLVM's name for it, such as "fma"."""
-    return name in _features()
+    return target.has_fused_multiply_add() if name == "fma" else vector_bytes() == 64
 
 
 def _numba_type(parameter: Parameter) -> Any:
@@ -107,7 +86,7 @@ def _numba_type(parameter: Parameter) -> Any:
 
 def _key(name: str) -> str | None:
     toolchain = None if cache.directory() is None else internals.toolchain()
-    return toolchain and repr([name, toolchain, sorted(_features())])
+    return toolchain and repr([name, toolchain])
 
 
 def _read(key: str | None) -> Any:
@@ -130,42 +109,36 @@ def remembered(name: str, compute: Callable[[], Fact]) -> Fact:
     return fact
 
 
+def is_disabled() -> bool:
+    """Whether NUMBA_DISABLE_JIT is set, so that `compile_function` leaves a function in Python."""
+    import numba
+
+    return bool(numba.config.DISABLE_JIT)
+
+
 def _dispatcher(function: Callable[..., Any]) -> Any:
     import numba
 
-    if numba.config.DISABLE_JIT:
-        raise RuntimeError("Kernels cannot run while NUMBA_DISABLE_JIT is set. Unset it.")
     return numba.njit(**_OPTIONS, **internals.without_c_entry())(function)
 
 
-def _load(function: Callable[..., Any], stored: _Stored) -> Any:
-    dispatcher = _dispatcher(function)
-    return internals.seal(dispatcher) if internals.load(dispatcher, stored.code) else None
-
-
-def _compile(
-    name: str, function: Callable[..., Any], parameters: Sequence[Parameter], facts: Any
-) -> Any:
+def _compile(name: str, function: Callable[..., Any], parameters: Sequence[Parameter]) -> Any:
     with lock:
-        key = _key(name)
-        stored = _read(key)
-        matches = stored and (stored.parameters, stored.facts) == (list(parameters), facts)
-        if matches and (dispatcher := _load(function, stored)):
-            return dispatcher
+        key = _key(f"{name}{list(parameters)}")
+        if (code := _read(key)) and internals.load(dispatcher := _dispatcher(function), code):
+            return internals.seal(dispatcher)
         dispatcher = _dispatcher(function)
         dispatcher.compile(tuple(map(_numba_type, parameters)))
-        internals.seal(dispatcher)
         if key and (code := internals.dump(dispatcher)):
-            # The facts may name an exception class that is local to a function.
-            with contextlib.suppress(AttributeError, pickle.PicklingError):
-                cache.write(key, pickle.dumps(_Stored(list(parameters), code, facts)))
-    return dispatcher
+            cache.write(key, pickle.dumps(code))
+    return internals.seal(dispatcher)
 
 
 def compile_function(function: Callable[..., Any], parameters: Sequence[Parameter]) -> Any:
     """A module's `function` as an `@njit` dispatcher with exactly one signature."""
-    name = f"{function.__module__}.{function.__qualname__}{list(parameters)}"
-    return _compile(name, function, parameters, None)
+    if is_disabled():
+        return function
+    return _compile(f"{function.__module__}.{function.__qualname__}", function, parameters)
 
 
 def compile_lazily(function: Callable[..., Any]) -> Any:
@@ -186,30 +159,60 @@ def specialised(choose: Callable[[Any], Callable[..., Any]]) -> Callable[..., An
     return function
 
 
-def compile_emitted(
-    name: str,
-    parameters: Sequence[Parameter],
-    emit: Callable[[ir.IRBuilder, list[ir.Value]], ir.Value],
-    facts: Any = None,
-) -> Any:
+def compile_emitted(name: str, parameters: Sequence[Parameter], emit: Emit) -> Any:
     """An `@njit` function whose body `emit` writes as LLVM instructions.
 
     `emit` gets a pointer for each array and an int64 for each integer, and returns an int64.
     `name` must identify the body, since equal names can share one symbol and one file.
+    """
+    with lock:
+        if is_disabled():
+            return compile_native(name, parameters, emit)
+        return _compile(name, _emitting_function(name, len(parameters), emit), parameters)
+
+
+def native_module(parameters: Sequence[Parameter], emit: Emit) -> ir.Module:
+    def from_table(builder: ir.IRBuilder, table: ir.Value) -> ir.Value:
+        return emit(builder, read_arguments(builder, table, parameters))
+
+    return native.new_module(from_table)
+
+
+def read_arguments(
+    builder: ir.IRBuilder, table: ir.Value, parameters: Sequence[Parameter]
+) -> list[ir.Value]:
+    """From a table of words, a pointer for each array and an int64 for each integer."""
+    words = [builder.load(builder.gep(table, [INT64(at)])) for at in range(len(parameters))]
+    return [
+        builder.inttoptr(word, memory_type(np.dtype(parameter.dtype)).as_pointer())
+        if isinstance(parameter, Array)
+        else word
+        for word, parameter in zip(words, parameters, strict=True)
+    ]
+
+
+def compile_native(
+    name: str, parameters: Sequence[Parameter], emit: Emit, facts: Any = None
+) -> native.Kernel:
+    """As `compile_emitted`, for a kernel that checks no argument, and is freed when dropped.
+
     `facts` are kept on disk with the code, for `recall`.
     """
     with lock:
-        return _compile(name, _emitting_function(name, len(parameters), emit), parameters, facts)
+        code = native.compile_module(native_module(parameters, emit))
+        if key := _key(name):
+            # The facts may name an exception class that is local to a function.
+            with contextlib.suppress(AttributeError, pickle.PicklingError):
+                cache.write(key, pickle.dumps((code, facts)))
+        return native.load(code)
 
 
-def recall(name: str) -> tuple[Any, Any] | None:
-    """From the disk, what `compile_emitted` once returned for `name`, and its `facts`."""
-    with lock:
-        stored = _read(_key(name))
-        dispatcher = stored and _load(
-            _emitting_function(name, len(stored.parameters), None), stored
-        )
-    return (dispatcher, stored.facts) if dispatcher else None
+def recall(name: str) -> tuple[native.Kernel, Any] | None:
+    """From the disk, what `compile_native` once returned for `name`, and its `facts`."""
+    with lock, contextlib.suppress(LookupError):
+        if stored := _read(_key(name)):
+            return native.load(stored[0]), stored[1]
+    return None
 
 
 def _emitting_function(name: str, count: int, emit: Any) -> Callable[..., Any]:

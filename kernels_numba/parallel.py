@@ -13,11 +13,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 
 from kernels_numba import jit
-from kernels_numba.lanes import INT64, call, count, memory_type
+from kernels_numba.lanes import INT64, call, count
 
 # The board's entries. A ticket numbers the job on offer; 0 means that there is none.
 TICKET, ISSUED, FRAME, VISITORS, SEATS, BOARD_SIZE = range(6)
@@ -69,12 +68,9 @@ class Job:
     def __init__(self, function: ir.Function, parameters: Sequence[jit.Parameter]) -> None:
         self.builder = builder = ir.IRBuilder(function.append_basic_block())
         self._frame = function.args[0]
-        self.arguments: list[ir.Value] = []
-        for position, parameter in enumerate(parameters):
-            word = builder.load(_entry(builder, self._frame, _ARGUMENTS + position))
-            if isinstance(parameter, jit.Array):
-                word = builder.inttoptr(word, memory_type(np.dtype(parameter.dtype)).as_pointer())
-            self.arguments.append(word)
+        self.arguments = jit.read_arguments(
+            builder, _entry(builder, self._frame, _ARGUMENTS), parameters
+        )
 
     @contextmanager
     def blocks(self) -> Iterator[ir.Value]:
@@ -92,12 +88,19 @@ class Job:
 
 
 def compile_parallel(
-    name: str, parameters: Sequence[jit.Parameter], emit: Callable[[Job], None], facts: Any = None
+    name: str, parameters: Sequence[jit.Parameter], emit: Callable[[Job], None]
 ) -> Any:
     """A kernel `(board, first_block, last_block, *parameters) -> status` for `pool.run`."""
+    return jit.compile_emitted(name, *in_parallel(parameters, emit))
+
+
+def in_parallel(
+    parameters: Sequence[jit.Parameter], emit: Callable[[Job], None]
+) -> tuple[list[jit.Parameter], jit.Emit]:
+    """That kernel's parameters and body."""
 
     def emit_entry(builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:
-        body = ir.Function(builder.module, _BODY_TYPE, f"{name}_body")
+        body = ir.Function(builder.module, _BODY_TYPE, "body")
         body.linkage = "internal"
         body.attributes.add("noinline")
         job = Job(body, parameters)
@@ -125,7 +128,7 @@ def compile_parallel(
                 _give_way(builder)
         return _read(builder, frame, _STATUS)
 
-    return jit.compile_emitted(name, [int, int, int, *parameters], emit_entry, facts)
+    return [int, int, int, *parameters], emit_entry
 
 
 def _emit_worker(builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:
@@ -158,4 +161,6 @@ def _emit_worker(builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:
 @functools.cache
 def worker_kernel() -> Any:
     """`(board, seat)`: serves jobs, and returns after some hundred microseconds without one."""
-    return jit.compile_emitted("serve_board", [jit.Array("int64", written=True), int], _emit_worker)
+    if stored := jit.recall("serve_board"):
+        return stored[0]
+    return jit.compile_native("serve_board", [jit.Array("int64", written=True), int], _emit_worker)

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from kernels_numba import parallel
+from kernels_numba.cores import count_cores
 
 _NANOSECONDS_PER_THREAD = 15_000
 """Less work than this is not worth waking a thread for."""
@@ -25,10 +26,6 @@ _SLICE_NANOSECONDS = 10_000_000
 
 SLOW_NANOSECONDS = 2_000_000
 """A block guessed to take longer needs `run_stoppable`. Guesses can be ten times too low."""
-
-
-def _count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class _Pool:
@@ -69,7 +66,7 @@ class _Pool:
 
 
 _pool = _Pool()
-_threads = _count_cores()
+_threads = count_cores()
 
 
 def _start_afresh() -> None:
@@ -83,7 +80,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def get_num_threads() -> int:
-    """The most threads that one kernel runs on. At first, the cores that this process may use."""
+    """The most threads that one kernel runs on. At first, the cores that it is allowed."""
     return _threads
 
 

@@ -27,7 +27,7 @@ from autodiff.transforms.matrices import join
 _COMPILE_SECONDS = 0.25
 _SECONDS_PER_ENTRY, _SECONDS_PER_NODE = 8e-9, 4e-5
 """Roughly what an uncompiled pass costs, for each entry and each node of the function."""
-_MOST_REMEMBERED = 256
+_MOST_REMEMBERED, _MOST_KERNELS = 256, 64
 
 _kernels: dict[str, Fused | None] = {}
 _functions: dict[Any, BatchFunction] = {}
@@ -72,6 +72,7 @@ class BatchFunction:
 
     def __init__(self, graph: Graph, axes: dict[int, int], order: int) -> None:
         self.order, self._count = order, len(graph.inputs)
+        self._kernel: Fused | None = None
         size = graph.inputs[0].shape[0]
         rows = {}
         for node in graph.nodes:
@@ -101,21 +102,23 @@ class BatchFunction:
 
     def is_worth_compiling(self) -> bool:
         """It is, once uncompiled calls would have cost as much in all, counting this one."""
-        if self._key not in _kernels:
+        if self._kernel is None and self._key not in _kernels:
             if len(_seconds_spent) > _MOST_REMEMBERED:
                 _seconds_spent.clear()
             spent = _seconds_spent[self._key] = _seconds_spent.get(self._key, 0) + self._seconds
             if spent >= _COMPILE_SECONDS:
                 with setting(recording=True, compiling=True):
                     graph = trace(self._blocks, [node.spec for node in self._sample.inputs])
+                if len(_kernels) > _MOST_KERNELS:
+                    del _kernels[next(iter(_kernels))]
                 _kernels[self._key] = compile_mapped(graph, self._axes, [0] * len(self.specs))
-        return _kernels.get(self._key) is not None
+        self._kernel = self._kernel or _kernels.get(self._key)
+        return self._kernel is not None
 
     def run(self, *values: Any) -> list[np.ndarray]:
         """For each input, a block of shape (samples, rows, its sample size)."""
-        kernel = _kernels[self._key]
-        assert kernel is not None
-        return kernel(*values)
+        assert self._kernel is not None
+        return self._kernel(*values)
 
     def _blocks(self, *sources: Node) -> Sequence[Node]:
         inputs = [stand_in(node) for node in sources[: self._count]]

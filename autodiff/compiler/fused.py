@@ -11,23 +11,22 @@ import numpy as np
 
 from autodiff.compiler.constants import Constants, fingerprint
 from autodiff.compiler.program import Port, lower
-from autodiff.compiler.tiles import OUT_OF_MEMORY, compile_program, total_dtype
+from autodiff.compiler.tiles import OUT_OF_MEMORY, kernel_body, total_dtype
 from autodiff.core.graph import Graph
 from autodiff.core.limits import ALWAYS_FITS, require_memory
-from kernels_numba import internals, jit, pool
+from kernels_numba import jit, native, pool, target
 
 _BLOCK_NANOSECONDS = 5000
 _MOST_PARTIAL_SUMS = 1 << 18
+_MOST_KERNELS = 64
 
 
 class Kernel:
     """Machine code for every graph that has one fingerprint."""
 
-    def __init__(self, dispatcher: Any, facts: Any) -> None:
-        self.dispatcher = dispatcher
+    def __init__(self, entry: native.Kernel, facts: Any) -> None:
+        self.entry = entry
         self.width, self.cost, self.failures = facts
-        # Its callers get the types right, so they skip the dispatcher, which would check again.
-        self.entry = internals.entry(dispatcher)
         self.is_slow = self.cost.is_slow
 
     def fail(self, status: int) -> None:
@@ -38,7 +37,10 @@ class Kernel:
 
 
 kernels: dict[str, Kernel | None] = {}
-"""By fingerprint, with None for a graph that is too large."""
+"""The most recently wanted, by fingerprint, with None for a graph that is too large.
+
+Any other kernel lives only as long as a function that uses it.
+"""
 
 
 class Origin(NamedTuple):
@@ -135,7 +137,7 @@ class Fused:
 
 def lane_count(graph: Graph) -> int:
     single = all(node.dtype is None or node.dtype != np.float64 for node in graph.nodes)
-    return jit.vector_bytes() // (4 if single else 8)
+    return target.vector_bytes() // (4 if single else 8)
 
 
 def fuse(graph: Graph, inputs: Sequence[Port], outputs: Sequence[Port], width: int) -> Fused | None:
@@ -150,8 +152,11 @@ def fuse(graph: Graph, inputs: Sequence[Port], outputs: Sequence[Port], width: i
             source, kernels[key] = "disk", Kernel(*stored)
         elif program := lower(graph, constants, inputs, outputs, width):
             facts = program.width, program.cost, program.machine.failures
-            source, kernels[key] = "compiler", Kernel(compile_program(name, program, facts), facts)
-        kernel = kernels.setdefault(key, None)
+            entry = jit.compile_native(name, *kernel_body(program), facts)
+            source, kernels[key] = "compiler", Kernel(entry, facts)
+        kernel = kernels[key] = kernels.pop(key, None)
+        if len(kernels) > _MOST_KERNELS:
+            del kernels[next(iter(kernels))]
     if kernel is None:
         return None
     operations = Counter(node.primitive.name for node in graph.nodes)

@@ -216,8 +216,8 @@ def _lanes_between(
     return (rows >= start) & (rows < stop)
 
 
-def compile_program(name: str, program: Program, facts: Any) -> Any:
-    """A kernel for `pool.run`, of `(rows, real rows, rows in a block, *arrays)`.
+def kernel_body(program: Program) -> tuple[list[jit.Parameter], jit.Emit]:
+    """Of a kernel for `pool.run`, of `(rows, real rows, rows in a block, *arrays)`.
 
     There must be at least one tile of rows. A summed output has a row of sums for each block.
     A slow program's kernel is for `pool.run_stoppable`.
@@ -230,6 +230,6 @@ def compile_program(name: str, program: Program, facts: Any) -> Any:
     ]
     slow = program.cost.is_slow
     arrays += [jit.Array(np.int64)] if slow else []
-    return parallel.compile_parallel(
-        name, [int, int, int, *arrays], lambda job: emit_program(program, job, slow), facts
+    return parallel.in_parallel(
+        [int, int, int, *arrays], lambda job: emit_program(program, job, slow)
     )

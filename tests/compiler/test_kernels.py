@@ -12,7 +12,8 @@ import autodiff
 from autodiff.compiler import fused
 from autodiff.func import grad, hessian, jacobian, jit, vmap
 from autodiff_perf.workloads import WORKLOADS
-from kernels_numba.jit import vector_bytes
+from kernels_numba import native
+from kernels_numba.target import vector_bytes
 
 random = np.random.default_rng(0)
 
@@ -60,10 +61,17 @@ def test_new_weights_compile_nothing(width, kernels):
 def assembly_of(kernels, monkeypatch):
     monkeypatch.setenv("AUTODIFF_CACHE", "off")
 
+    texts, optimise = [], native.optimise
+
+    def record(module, machine):
+        texts.append(machine.emit_assembly(optimise(module, machine)))
+        return optimise(module, machine)
+
+    monkeypatch.setattr(native, "optimise", record)
+
     def run(function, *arguments):
         jit(function)(*arguments)
-        dispatchers = [kernel.dispatcher for kernel in kernels.values()]
-        return "".join(each.inspect_asm(each.signatures[0]) for each in dispatchers)
+        return "".join(texts)
 
     return run
 

@@ -10,7 +10,7 @@ from autodiff.compiler import fused
 from autodiff.func import grad, jit, scan, vmap
 from autodiff.func.compiled import recompiling
 from kernels_numba import cache
-from kernels_numba.jit import vector_bytes
+from kernels_numba.target import vector_bytes
 
 MATRIX = np.ones((600, 600))
 

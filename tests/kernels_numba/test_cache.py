@@ -15,7 +15,7 @@ import pytest
 from numba.core.compiler import CompileResult
 
 from kernels_numba import cache, internals, jit
-from kernels_numba.lanes import INT64
+from kernels_numba.lanes import INT64, call
 
 ROOT = Path(__file__).parents[2]
 posix = pytest.mark.skipif(not hasattr(os, "geteuid"), reason="needs owners and modes")
@@ -28,16 +28,20 @@ def folder(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
-def is_compiled(facts=None):
+def first_plus_triple(builder, values):
+    return builder.add(builder.load(values[0]), builder.mul(values[1], INT64(3)))
+
+
+def is_compiled():
     """Ask for a kernel, check it, and say whether that took the compiler."""
     emitted = []
 
     def emit(builder, values):
         emitted.append(True)
-        return builder.add(builder.load(values[0]), builder.mul(values[1], INT64(3)))
+        return first_plus_triple(builder, values)
 
-    kernel = jit.compile_emitted("first_plus_triple", [jit.Array(np.int64), int], emit, facts)
-    assert kernel(np.array([5]), 2) == internals.entry(kernel)(np.array([5]), 2) == 11
+    kernel = jit.compile_emitted("first_plus_triple", [jit.Array(np.int64), int], emit)
+    assert kernel(np.array([5]), 2) == 11
     return bool(emitted)
 
 
@@ -45,13 +49,17 @@ def total(array):
     return array[0] + array[1]
 
 
-def test_a_kernel_is_compiled_once_and_keeps_its_facts():
-    assert jit.recall("first_plus_triple") is None
-    assert [is_compiled("fact"), is_compiled("fact")] == [True, False]
-    kernel, facts = jit.recall("first_plus_triple")
+def test_a_kernel_is_compiled_once():
+    assert [is_compiled(), is_compiled()] == [True, False]
+
+
+def test_a_native_kernel_keeps_its_facts():
+    assert jit.recall("native") is None
+    jit.compile_native("native", [jit.Array(np.int64), int], first_plus_triple, "fact")
+    kernel, facts = jit.recall("native")
     assert (kernel(np.array([1]), 1), facts) == (4, "fact")
     with pytest.raises(TypeError):
-        kernel(np.array([1.0]), 1)
+        kernel(np.array([1]), 1.5)
 
 
 def test_each_signature_has_its_own_file(folder):
@@ -191,8 +199,7 @@ def test_the_default_folder(base, expected, tmp_path, monkeypatch):
         (llvmlite, "__version__", "9"),
         (numba.config, "BOUNDSCHECK", 1),
         (numba.config, "OPT", 1),
-        (numba.config, "CPU_NAME", "other"),
-        (jit, "_features", lambda: {"other"}),
+        (internals, "processor", lambda: ("x", "y", "z")),
     ],
 )
 def test_another_toolchain_is_a_miss(owner, name, value, monkeypatch):
@@ -206,7 +213,6 @@ def test_another_toolchain_is_a_miss(owner, name, value, monkeypatch):
     [
         (CompileResult, "_reduce"),
         (CompileResult, "_rebuild"),
-        (numba.core.registry.CPUDispatcher, "get_overload"),
     ],
 )
 def test_kernels_work_if_numbas_private_api_changes(owner, name, folder, monkeypatch):
@@ -221,8 +227,10 @@ def test_kernels_work_if_numbas_private_api_changes(owner, name, folder, monkeyp
 
 def test_code_that_does_not_load_is_compiled_again(monkeypatch):
     is_compiled()
+    jit.compile_native("native", [], lambda builder, _: call(builder, "clock", INT64))
     monkeypatch.setattr(llvmlite.binding, "address_of_symbol", lambda name: None)
-    assert jit.recall("first_plus_triple") is None
+    assert is_compiled()
+    assert jit.recall("native") is None
 
 
 PROGRAM = """

@@ -1,0 +1,132 @@
+"""Kernels that LLVM compiles without a Numba function around them.
+
+Numba never frees machine code, and its wrapper costs more to compile than most programs do. Here
+each kernel has an engine of its own, which goes with the last reference to the kernel, and one
+launcher calls them all.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from kernels_numba import internals, target
+from kernels_numba.lanes import BYTE, INT32, INT64, call, count
+
+_OBJECT, _WORDS = BYTE.as_pointer(), INT64.as_pointer()
+_ENTRY = ir.FunctionType(INT64, [_WORDS])
+_TAKES_A_TUPLE = 1  # CPython's METH_VARARGS
+
+Kernel = Callable[..., int]
+"""Takes integers and arrays, unchecked, and runs without the GIL."""
+
+
+class Code(NamedTuple):
+    """An object file with one function, `entry`. It can be stored, and loaded by any process."""
+
+    content: bytes
+    symbols: list[str]
+    """What it needs from outside."""
+
+
+def new_module(emit: Callable[[ir.IRBuilder, ir.Value], ir.Value]) -> ir.Module:
+    """`emit` gets a table with a word for each integer or array's address, and returns an int64."""
+    entry = ir.Function(ir.Module(), _ENTRY, "entry")
+    builder = ir.IRBuilder(entry.append_basic_block())
+    builder.ret(emit(builder, entry.args[0]))
+    return entry.module
+
+
+def optimise(module: ir.Module, machine: Any) -> Any:
+    from llvmlite import binding
+
+    # A context keeps every constant that it has seen, so each module has its own.
+    parsed = binding.parse_assembly(str(module), binding.create_context())
+    parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
+    parsed.verify()
+    options = binding.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    builder = binding.create_pass_builder(machine, options)
+    (passes := builder.getModulePassManager()).run(parsed, builder)
+    internals.free_passes(passes)
+    return parsed
+
+
+def compile_module(module: ir.Module) -> Code:
+    machine = target.machine()
+    parsed = optimise(module, machine)
+    declared = [each.name for each in parsed.functions if each.is_declaration]
+    return Code(machine.emit_object(parsed), [x for x in declared if not x.startswith("llvm.")])
+
+
+def _link(code: Code) -> tuple[int, Any]:
+    """The entry's address, and the engine that must live as long as that is used."""
+    from llvmlite import binding
+
+    empty = binding.parse_assembly("", binding.create_context())
+    engine = binding.create_mcjit_compiler(empty, target.machine())
+    if missing := [name for name in code.symbols if not binding.address_of_symbol(name)]:
+        raise LookupError(f"This process lacks {missing}, and LLVM would abort it.")
+    engine.add_object_file(binding.ObjectFileRef.from_data(code.content))
+    engine.finalize_object()
+    return engine.get_function_address("entry"), engine
+
+
+def _launcher_module() -> ir.Module:
+    """A function for CPython, of `(the entry's address, np.ndarray, ...)` and of the arguments."""
+    launch = ir.Function(ir.Module(), ir.FunctionType(_OBJECT, [_OBJECT] * 2), "entry")
+    builder, (own, arguments) = ir.IRBuilder(launch.append_basic_block()), launch.args
+
+    def item(container: ir.Value, position: ir.Value) -> ir.Value:
+        return call(builder, "PyTuple_GetItem", _OBJECT, container, position)
+
+    length, array_type = call(builder, "PyTuple_Size", INT64, arguments), item(own, INT64(1))
+    table = builder.alloca(INT64, builder.add(length, INT64(1)))
+    with count(builder, length) as position:
+        argument, word = item(arguments, position), builder.gep(table, [position])
+        is_array = call(builder, "PyObject_IsInstance", INT32, argument, array_type)
+        with builder.if_else(builder.icmp_signed(">", is_array, INT32(0))) as (array, integer):
+            with array:  # NumPy's binary interface puts the address straight after the header
+                data = builder.gep(argument, [INT64(object.__basicsize__)])
+                builder.store(builder.load(builder.bitcast(data, _WORDS)), word)
+            with integer:
+                builder.store(call(builder, "PyLong_AsLongLong", INT64, argument), word)
+    error = call(builder, "PyErr_Occurred", _OBJECT)
+    with builder.if_then(builder.icmp_unsigned("!=", error, _OBJECT(None))):
+        builder.ret(_OBJECT(None))
+    address = call(builder, "PyLong_AsLongLong", INT64, item(own, INT64(0)))
+    thread = call(builder, "PyEval_SaveThread", _OBJECT)
+    status = builder.call(builder.inttoptr(address, _ENTRY.as_pointer()), [table])
+    call(builder, "PyEval_RestoreThread", ir.VoidType(), thread)
+    builder.ret(call(builder, "PyLong_FromLongLong", _OBJECT, status))
+    return launch.module
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+@functools.cache
+def _launcher() -> tuple[_MethodDefinition, Any]:
+    address, engine = _link(compile_module(_launcher_module()))
+    launcher = _MethodDefinition(b"kernel", address, _TAKES_A_TUPLE, None), engine
+    # CPython reads the definition while it frees a kernel, which may be as it shuts down.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(launcher))
+    return launcher
+
+
+def load(code: Code) -> Kernel:
+    address, engine = _link(code)
+    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
+    bind = signature(("PyCFunction_NewEx", ctypes.pythonapi))
+    return bind(ctypes.byref(_launcher()[0]), (address, np.ndarray, engine), __name__)
