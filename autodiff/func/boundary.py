@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autodiff.core import trees
-from autodiff.core.errors import TraceError
+from autodiff.core.catching import run_watched
 from autodiff.core.node import Node
 from autodiff.core.state import setting, state
 from autodiff.func.copies import Transformed
@@ -43,13 +43,7 @@ def named_after(function: Function, wrapper: Wrapper) -> Wrapper:
 def call(function: Function, *args: Any, **kwargs: Any) -> Any:
     """Run the user's function inside a transform."""
     with setting(recording=True, depth=state.depth + 1):
-        try:
-            return function(*args, **kwargs)
-        except ValueError as error:
-            # NumPy reports a failed `plain[i] = tensor` as "setting an element with a sequence".
-            if isinstance(error.__cause__, TraceError):
-                raise error.__cause__.with_traceback(error.__traceback__) from None
-            raise
+        return run_watched(function, *args, **kwargs)
 
 
 def positions(numbers: Any, what: str) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,9 @@ from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.logic import cast
 from autodiff.tensor import is_weak, wrap
+from autodiff.tensor.journal import undoing_captured_writes
+from autodiff.tensor.lending import arrange, arrangement_of, is_written, overlaps_among
+from autodiff.tensor.storage import Storage
 from autodiff.transforms.scan import Steps, apply_scan
 
 
@@ -36,65 +40,82 @@ def scan(
     """`carry, y = f(carry, x)` for each `x` along axis 0 of `xs`. Gives the last carry, and `ys`.
 
     The carry keeps its nesting, shapes and dtypes from step to step. With `reverse` the steps run
-    from the end, and `ys` still lines up with `xs`.
+    from the end, and `ys` still lines up with `xs`. A write to a tensor that `f` captures is seen
+    by the later steps, and after the loop.
     """
     function = accept(f, "scan")
     (starts, nesting), (entries, x_nesting) = map(trees.flatten_arguments, (init, xs))
     carries, sequences = list(map(as_node, starts)), list(map(as_node, entries))
-    steps = Steps(_length(sequences, length), bool(reverse), len(carries), len(sequences))
+    count = _length(sequences, length)
     weak = list(map(is_weak, starts))
-    while True:
-        with Scope("scan") as scope:
-            specs = [*(x.spec for x in carries), *((x.shape[1:], x.dtype) for x in sequences)]
+    arrangement = arrangement_of(starts + entries, [None] * len(starts) + [0] * len(entries))
+    # Captured tensors that the body writes to are carried too. Its first run finds them.
+    captured: list[Storage] = []
+    for run in itertools.count():
+        held = [storage.read() for storage in captured]
+        with undoing_captured_writes() as written, Scope("scan") as scope:
+            specs = [x.spec for x in carries + held] + [(x.shape[1:], x.dtype) for x in sequences]
             inputs = [scope.input(shape, dtype, dtype.kind == "f") for shape, dtype in specs]
-            carry = trees.unflatten(nesting, map(wrap, inputs, weak))
-            result = call(
-                function, carry, trees.unflatten(x_nesting, map(wrap, inputs[len(weak) :]))
-            )
-            if not (isinstance(result, tuple | list) and len(result) == 2):
-                raise TypeError(
-                    "The function given to scan must return a pair, (carry, y), but it returned "
-                    f"{trees.describe(trees.flatten(result)[1])}. Write None for no y."
-                )
+            for storage, before, now in zip(captured, held, inputs[len(carries) :], strict=False):
+                written[storage] = before
+                storage.reset(now)
+            carry = list(map(wrap, inputs, weak))
+            x = list(map(wrap, inputs[len(carries) + len(held) :]))
+            arrange(carry + x, arrangement)
+            result = call(function, trees.unflatten(nesting, carry), trees.unflatten(x_nesting, x))
             with setting(recording=True):
-                leaves = trees.match(nesting, result[0], "The carry that scan's function returns")
-                following = [
-                    cast(new, old.dtype)
-                    if is_weak(leaf) and new.dtype.kind == old.dtype.kind
-                    else new
-                    for leaf, old, new in zip(
-                        leaves,
-                        carries,
-                        result_nodes([*map(_whole, leaves)], "scan")[0],
-                        strict=True,
-                    )
-                ]
+                leaves, following = _next_carry(result, nesting, carries)
                 stacked, y_nesting = result_nodes(result[1], "scan")
-            graph = Graph(inputs, following + stacked)
+                graph = Graph(inputs, following + [each.read() for each in captured] + stacked)
+        again = bool(written) and not run
+        captured = list(written) if again else captured
+        if any(map(is_written, carry)):
+            overlaps = tuple(dict.fromkeys(arrangement.overlaps + overlaps_among(leaves)))
+            again |= overlaps != arrangement.overlaps
+            arrangement = arrangement._replace(overlaps=overlaps)
         # A Python number takes the dtype that the first step gives it.
-        changed = [
-            flag and old.dtype != new.dtype
-            for flag, old, new in zip(weak, carries, following, strict=True)
-        ]
-        if not any(changed):
+        for position, new in enumerate(following):
+            if weak[position] and carries[position].dtype != new.dtype:
+                carries[position] = cast(carries[position], new.dtype)
+                weak[position], again = False, True
+        if not again:
             break
-        for position, flag in enumerate(changed):
-            if flag:
-                carries[position] = cast(carries[position], following[position].dtype)
-                weak[position] = False
     for old, new in zip(carries, following, strict=True):
         if old.spec != new.spec:
             raise TypeError(
                 f"scan's carry starts as {old.dtype} of shape {old.shape}, and a step makes it "
                 f"{new.dtype} of shape {new.shape}. Give init that shape and dtype."
             )
-    operands = carries + sequences
+    operands = carries + held + sequences
+    steps = Steps(count, bool(reverse), len(carries) + len(held), len(sequences))
     connected = state.recording and (any(x.live for x in operands) or graph.captures_live(scope))
     last, ys = (
-        deliver(nodes if connected else [*map(stop, nodes)], holds_tensor((init, xs)))
-        for nodes in apply_scan(graph, operands, steps)
+        nodes if connected else [*map(stop, nodes)] for nodes in apply_scan(graph, operands, steps)
     )
-    return trees.unflatten(nesting, last), trees.unflatten(y_nesting, ys)
+    for storage, node in zip(captured, last[len(carries) :], strict=True):
+        storage.replace(node)
+    tensors = holds_tensor((init, xs))
+    return (
+        trees.unflatten(nesting, deliver(last[: len(carries)], tensors)),
+        trees.unflatten(y_nesting, deliver(ys, tensors)),
+    )
+
+
+def _next_carry(
+    result: Any, nesting: trees.Structure, carries: Sequence[Node]
+) -> tuple[list[Any], list[Node]]:
+    """The leaves of the carry that the body returned, and their nodes."""
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(
+            "The function given to scan must return a pair, (carry, y), but it returned "
+            f"{trees.describe(trees.flatten(result)[1])}. Write None for no y."
+        )
+    leaves = trees.match(nesting, result[0], "The carry that scan's function returns")
+    nodes = result_nodes([*map(_whole, leaves)], "scan")[0]
+    return leaves, [
+        cast(new, old.dtype) if is_weak(leaf) and new.dtype.kind == old.dtype.kind else new
+        for leaf, old, new in zip(leaves, carries, nodes, strict=True)
+    ]
 
 
 def _whole(leaf: Any) -> Any:

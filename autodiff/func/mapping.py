@@ -17,9 +17,12 @@ from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, deliver, named_after, result_nodes
 from autodiff.func.copies import Portable
+from autodiff.func.loops import scan
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import move_axis, with_batch_axis, without
 from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.journal import undoing_captured_writes
+from autodiff.tensor.lending import arrange, arrangement_of, claim
 from autodiff.transforms.batching import require_room, run_batched
 
 
@@ -77,22 +80,41 @@ class Mapped(Portable):
         axes, size = self.input_axes(
             [given[at] for at in batches], [n.shape for n in batches.values()]
         )
+        along = dict(zip(batches, axes, strict=True))
+        arrangement = arrangement_of(leaves, [along.get(at) for at in range(len(leaves))])
         # A tensor can be indexed by a mapped integer, and a plain array cannot.
-        leaves = [
-            wrap(as_node(leaf)) if at not in batches and _is_numeric_array(leaf) else leaf
+        shared = {
+            at: as_node(leaf)
             for at, leaf in enumerate(leaves)
-        ]
-        with Scope("vmap") as scope:
-            samples = []
-            for (at, node), axis in zip(batches.items(), axes, strict=True):
-                samples.append(scope.input(without(node.shape, [axis]), node.dtype, node.live))
-                leaves[at] = wrap(samples[-1])
-            args, kwargs = trees.unflatten(structure, leaves)
-            outputs, nesting = result_nodes(call(self.function, *args, **kwargs), "vmap")
-            graph = Graph(samples, outputs)
+            if at not in batches and _is_numeric_array(leaf)
+        }
+
+        def apply(samples: Sequence[Node]) -> Any:
+            """Each sample has a copy of its own of every array."""
+            nodes = shared | dict(zip(batches, samples, strict=True))
+            lent = [wrap(nodes[at]) if at in nodes else None for at in range(len(leaves))]
+            arrange(lent, arrangement)
+            claim(lent[at] for at in shared)
+            own = [leaf if x is None else x for leaf, x in zip(leaves, lent, strict=True)]
+            args, kwargs = trees.unflatten(structure, own)
+            return call(self.function, *args, **kwargs)
+
+        # What one run writes to may be a copy that it made. What two write to is captured.
+        runs: list[Any] = []
+        while len(runs) < 2 and all(runs):
+            with undoing_captured_writes() as written, Scope("vmap") as scope:
+                samples = [
+                    scope.input(without(node.shape, [along[at]]), node.dtype, node.live)
+                    for at, node in batches.items()
+                ]
+                outputs, nesting = result_nodes(apply(samples), "vmap")
+                graph = Graph(samples, outputs)
+            runs.append(written.keys())
         if not state.compiling:  # a kernel may sum over the batch and never hold the result
             require_memory(size * sum(map(bytes_of, outputs)), "This batch's result")
         stacks = [move_axis(node, at, 0) for node, at in zip(batches.values(), axes, strict=True)]
+        if runs[0] and runs[0] & runs[1]:
+            return self._in_turn(apply, stacks, size, tensors)
         connected = state.recording and (
             any(node.live for node in stacks) or graph.captures_live(scope)
         )
@@ -109,6 +131,21 @@ class Mapped(Portable):
         return trees.unflatten(
             nesting, deliver(placed if connected else [*map(stop, placed)], tensors)
         )
+
+    def _in_turn(self, apply: Function, stacks: Sequence[Node], size: int, tensors: bool) -> Any:
+        """One sample after another, since each may read what the one before it wrote."""
+
+        def step(carry: None, samples: Sequence[Tensor]) -> tuple[None, Any]:
+            return None, apply([sample.node for sample in samples])
+
+        results = scan(step, None, tuple(map(wrap, stacks)), size)[1]
+        nodes, nesting = result_nodes(results, "vmap")
+        given = trees.match(nesting, self.out_axes, "out_axes", prefix=True)
+        placed = [
+            _place(y, True, at if at is None else _axis(at, y.ndim, "out_axes", y.shape[1:]), size)
+            for y, at in zip(nodes, given, strict=True)
+        ]
+        return trees.unflatten(nesting, deliver(placed, tensors))
 
 
 class _Nested(Portable):
@@ -147,6 +184,8 @@ def _maps_first_axes(mapped: Mapped | _Nested) -> bool:
 
 
 def _is_numeric_array(leaf: Any) -> bool:
+    if type(leaf) is Tensor:
+        return bool(leaf.shape)
     is_table = hasattr(leaf, "to_numpy")  # pandas would index by label, and jit by position
     return is_table or (isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fiub")
 

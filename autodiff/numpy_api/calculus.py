@@ -28,10 +28,10 @@ def _lying_along(x: Node, axis: int, ndim: int) -> Node:
 
 
 @implements(np.diff)
-def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Node:
-    x = as_node(a)
+def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     if operator.index(n) == 0:
-        return x
+        return a
+    x = as_node(a)
     if n < 0 or not x.shape:
         raise ValueError(f"np.diff needs n >= 0 and an axis, but got n={n} and shape {x.shape}.")
     axis = normalize_axis_index(axis, x.ndim)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import clean_dtype
-from autodiff.core.errors import UnsupportedError
 from autodiff.core.handle import Handle
 from autodiff.core.node import Node, constant, full
 from autodiff.numpy_api import convert
@@ -21,10 +20,14 @@ from autodiff.primitives.structure import broadcast, move_axis, with_rank
 
 
 def check_order(order: str | None) -> None:
-    if order not in (None, "C", "K", "A"):
-        raise UnsupportedError(
-            f"order={order!r} is not supported, as tensors always count as C-ordered. Leave it out."
-        )
+    """An order changes no value. The tensor that is made of the node takes note of it."""
+    if order not in (None, *"CFKAcfka"):
+        raise ValueError(f"order must be 'C', 'F', 'K' or 'A', not {order!r}.")
+
+
+def has_order(tensor: Handle, order: str | None) -> bool:
+    """Whether NumPy could meet a request for that order without a copy."""
+    return order not in (*"CFcf",) or tensor._layout().flags[order.upper()]  # type: ignore
 
 
 @implements(np.full, mutable=True)
@@ -89,7 +92,7 @@ def array(
     ndmin: int = 0,
 ) -> Any:
     check_order(order)
-    if not copy and isinstance(object, Handle) and not object.weak:
+    if not copy and isinstance(object, Handle) and not object.weak and has_order(object, order):
         tensor: Any = object
         if dtype is None or clean_dtype(dtype) == tensor.dtype:
             return tensor[(None,) * (ndmin - tensor.ndim)] if ndmin > tensor.ndim else tensor
@@ -106,8 +109,12 @@ def asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: Any = 
 
 @implements(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Any:
-    is_strided = isinstance(a, Handle) and not a._layout().flags.c_contiguous
-    return array(a, dtype, copy=is_strided or None, ndmin=1)
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Any:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @implements(np.copy)

@@ -108,7 +108,7 @@ def sum_labelled(terms: Sequence[Term], output: list[int]) -> Node:
     return x.differs(0) if terms[0][0].dtype == BOOL else x
 
 
-@implements(np.einsum)
+@implements(np.einsum, view=True)
 def einsum(*operands: Any, optimize: Any = False, dtype: Any = None) -> Node:
     """Whatever `optimize` says, the pair with the smallest product is multiplied first."""
     arrays, subscripts, output = _read(operands)

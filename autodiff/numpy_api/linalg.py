@@ -9,6 +9,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from autodiff.core.errors import UnsupportedError
+from autodiff.core.handle import Handle
 from autodiff.core.node import Node, constant, full
 from autodiff.numpy_api.convert import as_floating, as_node, promote
 from autodiff.numpy_api.products import matmul
@@ -89,14 +90,16 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Node:
 
 
 @implements(np.linalg.matrix_power)
-def matrix_power(a: Any, n: Any) -> Node:
-    a = square(as_node(a), "matrix_power")
+def matrix_power(a: Any, n: Any) -> Any:
+    given, a = a, square(as_node(a), "matrix_power")
     try:
         n = operator.index(n)
     except TypeError as error:
         raise TypeError(f"matrix_power needs an integer exponent, not {n!r}.") from error
     if n == 0:
         return broadcast(constant(np.eye(a.shape[-1], dtype=a.dtype)), a.shape)
+    if n == 1 and isinstance(given, Handle):
+        return given
     result = base = a if n > 0 else inv(a)
     for bit in f"{abs(n):b}"[1:]:
         result = matmul(result, result)

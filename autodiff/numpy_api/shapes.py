@@ -51,7 +51,8 @@ def reshape(a: Any, shape: Any, order: str | None = "C") -> Node:
         return transpose(structure.reshape(transpose(x), shape[::-1]))
     if order not in ("C", None):
         raise UnsupportedError(
-            f"order={order!r} is not supported, as a tensor has no memory layout. Use 'C' or 'F'."
+            f"order={order!r} is not supported, as it makes values depend on the layout. "
+            "Use 'C' or 'F'."
         )
     return structure.reshape(x, shape)
 

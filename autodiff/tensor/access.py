@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +14,7 @@ from autodiff.numpy_api.assignment import add_at, around_mask, assign_unknown, f
 from autodiff.numpy_api.indexing import Key, is_basic, plain_key, select
 from autodiff.primitives.identity import identity
 from autodiff.primitives.logic import where
+from autodiff.tensor.ordering import spacings
 from autodiff.tensor.storage import Storage, View, as_recorded
 
 Link = Storage | View
@@ -20,23 +22,37 @@ Link = Storage | View
 
 def view_of(parent: Link, layout: np.ndarray, node: Node | None) -> View | None:
     """The view that has `layout`, unless NumPy made a scalar or a copy there."""
+    if not isinstance(layout, np.ndarray):
+        return None
     whole = parent.storage.layout
     shared = layout.base is whole or np.may_share_memory(layout, whole)
-    return View(parent, layout, node) if shared and layout.ndim and layout.size else None
+    return View(parent, layout, node) if shared and layout.size else None
+
+
+def subscript(link: Link, key: Key) -> Node | Link:
+    """A view where NumPy gives one, a storage for a copy in another order than C's, or a node."""
+    found = read_item(link, key)
+    if type(found) is not Node or len(found.shape) < 2:
+        return found
+    if not link.permuted and all(type(entry) is Node and entry.ndim < 2 for entry in key):
+        return found
+    # Which entries are picked has no bearing on the order, and a model is shorter.
+    model = tuple(0 if type(entry) is int else entry for entry in key)
+    (spacing,) = spacings(operator.getitem, (link.layout, model), {}, (found.ndim,))
+    return found if spacing is None else Storage(found, spacing=spacing)
 
 
 def read_item(link: Link, key: Key) -> Node | View:
-    """A view for a basic key that leaves an axis, and otherwise a node."""
     storage = link.storage
     plain = None if storage.queue is None else plain_key(key)
     if plain is None:
         whole = link.read()
         node = select(whole, key)
         node = identity(node) if node is whole and node.live else node
-        view = view_of(link, link.layout[key], node) if node.shape and is_basic(key) else None
+        view = view_of(link, link.layout[key], node) if is_basic(key) else None
         return view or node
     positions = link.places()[plain]
-    view = view_of(link, link.layout[key], None) if positions.shape and is_basic(key) else None
+    view = view_of(link, link.layout[key], None) if is_basic(key) else None
     if view is not None:
         return view
     start = next_serial()

@@ -24,11 +24,26 @@ from autodiff.primitives.identity import identity
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import access
 from autodiff.tensor.contents import STILL_PLAIN, Contents, branching
+from autodiff.tensor.journal import journal, note_reshape
+from autodiff.tensor.layout import Spacing, spacing_of
+from autodiff.tensor.ordering import REORDERING, leaves_c_order, spacings
+from autodiff.tensor.storage import Storage
+
+_BY_LAYOUT = frozenset(
+    [np.reshape, np.ravel, np.array, np.asarray, np.asanyarray, np.ascontiguousarray,
+     np.asfortranarray]
+)  # fmt: skip
+"""These give a view or a copy, as the layout of their first argument allows."""
 
 
 def unshared(node: Node, start: int, arguments: Sequence[Any] = ()) -> Node:
-    """A live node is never shared: one from before serial `start`, or an argument's, is renewed."""
-    shared = node.live and (node.serial < start or _is_held(node, arguments))
+    """A live node is never shared: one from before serial `start`, or an argument's, is renewed.
+
+    In the body of a loop no node is, since its age tells whether a tensor was captured.
+    """
+    shared = (node.live or journal.start >= 0) and (
+        node.serial < start or _is_held(node, arguments)
+    )
     return identity(node) if shared else node
 
 
@@ -54,9 +69,16 @@ def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
     fitted, keywords, out = implementation.fit(arguments, keywords)
     if implementation.view and not fitted:
         fitted = [keywords.pop(implementation.first)]
-    if implementation.view and isinstance(fitted[0], Contents) and fitted[0]._is_mutable():
-        return _call_for_views(implementation, fitted, keywords)
-    result = _run(implementation, fitted, keywords)
+    position = _viewed(implementation, fitted) if implementation.view and out is None else None
+    if position is not None:
+        result = _call_for_views(implementation, fitted, keywords, position)
+    else:
+        result = _run(implementation, fitted, keywords)
+        if out is None and not (isinstance(result, Contents) and len(result.shape) < 2):
+            follow_order(result, original, fitted, keywords)
+    if original in _BY_LAYOUT and journal.reshaped is not None:
+        arrays = (*fitted[:1], *keywords.values(), result)
+        note_reshape(*(x._linked().storage for x in arrays if isinstance(x, Contents) and x.shape))
     if implementation.mutable and not result.shape and result is not (fitted or [None])[0]:
         result._linked()
     return result if out is None else _store(original, out, result)
@@ -68,16 +90,33 @@ def _run(implementation: Implementation, arguments: Sequence[Any], keywords: dic
     return _wrap_results(result, start, (*arguments, *keywords.values()))
 
 
+def _viewed(implementation: Implementation, arguments: Sequence[Any]) -> int | None:
+    """The position of the tensor of which NumPy may answer with views."""
+    position = 0
+    if implementation.original is np.einsum:
+        position = int(isinstance(arguments[0], str))
+        if len(arguments) > 3 - position:
+            return None
+    viewed = arguments[position] if position < len(arguments) else None
+    return position if isinstance(viewed, Contents) and viewed._is_mutable() else None
+
+
 def _call_for_views(
-    implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any]
+    implementation: Implementation,
+    arguments: Sequence[Any],
+    keywords: dict[str, Any],
+    position: int,
 ) -> Any:
-    parent = arguments[0]._linked()
+    parent = arguments[position]._linked()
     # While writes wait, a view gets its node only when it is read.
     result = None if parent.storage.queue else _run(implementation, arguments, keywords)
+    plain = [
+        parent.layout if at == position else _plain_option(x) for at, x in enumerate(arguments)
+    ]
     options = {name: _plain_option(each) for name, each in keywords.items()}
-    layouts = implementation.original(parent.layout, *map(_plain_option, arguments[1:]), **options)
+    layouts = implementation.original(*plain, **options)
     if result is None:
-        view = access.view_of(parent, layouts, None) if isinstance(layouts, np.ndarray) else None
+        view = access.view_of(parent, layouts, None)
         if view is not None:
             tensor: Any = wrap(view.storage.node)
             tensor._node, tensor._link = None, view
@@ -87,9 +126,36 @@ def _call_for_views(
         [(result, layouts)] if isinstance(result, Contents) else zip(result, layouts, strict=True)
     )
     for tensor, layout in pairs:
-        view = access.view_of(parent, np.asarray(layout), tensor._node)
-        if view is not None:
+        view = access.view_of(parent, layout, tensor._node)
+        if view is None:
+            lay_out(tensor, spacing_of(layout.shape, layout.strides, layout.itemsize))
+        elif tensor.dtype == parent.storage.node.dtype:
             tensor._node, tensor._link = None, view
+    return result
+
+
+def lay_out(tensor: Any, spacing: Spacing) -> Any:
+    """A new tensor, now with the spacing that NumPy's array would have."""
+    if spacing is not None:
+        tensor._node, tensor._link = None, Storage(tensor.node, spacing=spacing)
+    return tensor
+
+
+def follow_order(
+    result: Any, function: Any, arguments: Sequence[Any], keywords: dict[str, Any]
+) -> Any:
+    """The result of a call, with each new tensor in it laid out as NumPy's function would."""
+    parts = result if isinstance(result, list | tuple) else (result,)
+    ranks = tuple([len(part.shape) if isinstance(part, Contents) else 0 for part in parts])
+    # A product of matrices is always in C's order, though a stack of them may not be.
+    if max(ranks, default=0) > 1 + (function is np.matmul) and (
+        function in REORDERING or leaves_c_order((*arguments, *keywords.values()))
+    ):
+        for part, spacing in zip(
+            parts, spacings(function, arguments, keywords, ranks), strict=True
+        ):
+            if isinstance(part, Contents) and part._link is None:
+                lay_out(part, spacing)
     return result
 
 

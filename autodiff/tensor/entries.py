@@ -14,6 +14,7 @@ from autodiff.core.primitive import stop
 from autodiff.core.state import state
 from autodiff.primitives.slicing import Reader
 from autodiff.tensor.access import Link
+from autodiff.tensor.journal import journal
 from autodiff.tensor.storage import View
 
 Index = tuple[int, ...]
@@ -62,6 +63,8 @@ def write(link: Link, index: Index, rest: Shape, value: Node) -> bool:
     if storage.queue is None or storage.watched or value.shape != rest:
         return False
     if link is not storage and not link.layout.flags.writeable:
+        return False
+    if storage.birth < journal.start and storage not in journal.older:
         return False
     places = link.places()
     storage.queue.write(

@@ -13,7 +13,8 @@ from autodiff.numpy_api.assignment import flat
 from autodiff.primitives.identity import identity, stand_in
 from autodiff.primitives.indexing import take
 from autodiff.primitives.slicing import Reader
-from autodiff.tensor.layout import find_block, offset_in
+from autodiff.tensor.journal import journal
+from autodiff.tensor.layout import Spacing, find_block, is_permuted, make_layout, offset_in
 from autodiff.tensor.queue import WriteQueue
 
 _BULK_SHARE = 16
@@ -27,11 +28,11 @@ class Storage:
     """The whole array. Like a `View`, it has a `storage`, a `layout`, and can be `read`."""
 
     __slots__ = (
-        "_layout", "_positions", "bypassed", "flushed", "leaf", "node", "paused", "queue", "reader",
-        "streak", "version", "watched",
+        "_layout", "_positions", "birth", "bypassed", "flushed", "leaf", "node", "paused",
+        "permuted", "queue", "reader", "spacing", "streak", "version", "watched",
     )  # fmt: skip
 
-    def __init__(self, node: Node, leaf: bool = False) -> None:
+    def __init__(self, node: Node, leaf: bool = False, spacing: Spacing = None) -> None:
         self.node = node
         """The contents, apart from what is in the queue."""
         self.leaf = leaf
@@ -49,6 +50,10 @@ class Storage:
         """Whether a view of it retains its gradient, so that writes must not wait."""
         self._layout: np.ndarray | None = None
         self._positions: np.ndarray | None = None
+        self.birth = node.serial
+        self.spacing = spacing
+        self.permuted = spacing is not None and is_permuted(self.layout)
+        """Whether NumPy would hold its axes in another order than C's."""
 
     @property
     def storage(self) -> Storage:
@@ -61,19 +66,23 @@ class Storage:
     @property
     def layout(self) -> np.ndarray:
         if self._layout is None:
-            self._layout = np.empty(self.node.shape, np.bool_)
+            self._layout = make_layout(self.node.shape, self.spacing)
         return self._layout
 
     def positions(self, layout: np.ndarray) -> np.ndarray:
         """The flat position of each entry of a layout."""
         if self._positions is None:
             self._positions = np.arange(self.node.size).reshape(self.node.shape)
+            if self.spacing is not None:
+                spaced = make_layout(self.shape, self.spacing, np.int64)
+                spaced[...], self._positions = self._positions, spaced
         if layout is self._layout:
             return self._positions
         width = self._positions.itemsize
         offset = offset_in(self.layout, layout) * width if layout.size else 0
         strides = [stride * width for stride in layout.strides]
-        return np.ndarray(layout.shape, np.int64, self._positions, offset, strides)
+        memory = self._positions if self.spacing is None else self._positions.base
+        return np.ndarray(layout.shape, np.int64, memory, offset, strides)
 
     def places(self) -> np.ndarray:
         """The flat position of each entry."""
@@ -159,6 +168,13 @@ class Storage:
                 "A leaf with stop_gradient=False cannot be edited in place while recording. "
                 "Edit t.copy() instead, or update it under `with autodiff.no_grad():`."
             )
+        if self.birth < journal.start and self not in journal.older:
+            journal.older[self] = self.read()
+
+    def reset(self, node: Node) -> None:
+        """Hold `node`, without that counting as a write of the user's."""
+        self.node, self.queue, self.reader = node, None, None
+        self.version += 1
 
     def _changed(self) -> None:
         self.version += 1
@@ -201,7 +217,9 @@ def as_recorded(value: Node) -> Node:
 class View:
     """Part of a storage. Its node is remade, as it was first made, after the storage changes."""
 
-    __slots__ = ("_places", "layout", "node", "reader", "recording", "storage", "version")
+    __slots__ = (
+        "_places", "layout", "node", "permuted", "reader", "recording", "storage", "version",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -214,6 +232,7 @@ class View:
         self.reader: Reader | None = None
         self.storage: Storage = parent.storage
         self.layout, self.node = layout, node
+        self.permuted = layout.ndim > 1 and is_permuted(layout)
         self.version = self.storage.version
         self.recording: bool = state.recording and (isinstance(parent, Storage) or parent.recording)
 

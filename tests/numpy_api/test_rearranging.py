@@ -241,7 +241,7 @@ def test_queries(expression):
         ("np.diag(x)", ValueError, "one or two axes"),
         ("np.diag(y[0])[0] = 1", ValueError, "read-only"),
         ("sliding_window_view(x, 2, 0, writeable=True)", UnsupportedError, "writeable="),
-        ("np.zeros_like(x, order='F')", UnsupportedError, "order='F'"),
+        ("np.zeros_like(x, order='Z')", ValueError, "not 'Z'"),
         ("np.copyto(np.zeros(4), x[0, 0])", TraceError, "drop"),
         ("np.full_like(X, x[0, 0, 0])", TraceError, "drop"),
         ("np.arange(x[0, 0, 0], like=x)", TraceError, "drop"),

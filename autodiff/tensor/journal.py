@@ -1,0 +1,46 @@
+"""What a function that is traced once, and stands for many calls, did to its storages."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from autodiff.core.node import Node, next_serial
+
+if TYPE_CHECKING:
+    from autodiff.tensor.storage import Storage
+
+
+class _Journal(threading.local):
+    start = -1
+    """The serial at which the innermost body of a `scan` or a `vmap` began."""
+    older: dict[Storage, Node]
+    """The storages from before `start` that the body wrote to, with what they held."""
+    reshaped: list[tuple[Storage, int]] | None = None
+    """Under `jit`, the storages that a layout joined or kept apart, with their versions then."""
+    lent: list[Any] | None = None
+    """Under `jit`, the tensors that inner transforms gave their functions as arguments."""
+
+
+journal = _Journal()
+
+
+@contextmanager
+def undoing_captured_writes() -> Iterator[dict[Storage, Node]]:
+    """Gives the older storages that the block writes to, and restores them when it ends."""
+    before = journal.start, getattr(journal, "older", {})
+    journal.start, journal.older = next_serial(), {}
+    try:
+        yield journal.older
+    finally:
+        for storage, node in journal.older.items():
+            storage.reset(node)
+        journal.start, journal.older = before
+
+
+def note_reshape(*storages: Storage) -> None:
+    """Whether these share their entries depended on a layout."""
+    if journal.reshaped is not None:
+        journal.reshaped += [(storage, storage.version) for storage in storages]
