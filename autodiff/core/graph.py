@@ -138,9 +138,12 @@ def _compute(node: Node, values: Sequence[Any]) -> Any:
 
 
 def trace(
-    function: Callable[..., Sequence[Node]], specs: Iterable[Spec], live: bool = False
+    function: Callable[..., Sequence[Node]],
+    specs: Iterable[Spec],
+    live: bool = False,
+    name: str = "a traced function",
 ) -> Graph:
-    """The graph of a function of nodes."""
-    with Scope("a traced function") as scope:
+    """The graph of a function of nodes. Messages call it by `name`."""
+    with Scope(name) as scope:
         inputs = [scope.input(shape, dtype, live and dtype.kind == "f") for shape, dtype in specs]
         return Graph(inputs, function(*inputs))

@@ -8,6 +8,7 @@ from typing import Any
 
 from autodiff.core import trees
 from autodiff.core.node import Node
+from autodiff.core.orders import orders
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, call, deliver, holds_tensor, resolve, result_nodes
@@ -16,6 +17,7 @@ from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, is_weak, wrap
+from autodiff.tensor.passes import fit_seed
 from autodiff.transforms.path import Path
 
 
@@ -30,6 +32,7 @@ class Evaluation:
         kwargs: dict[str, Any],
         argnums: Sequence[int],
         has_aux: bool,
+        order: int = 1,
     ) -> None:
         self.transform = transform
         self._tensors = holds_tensor((args, kwargs))
@@ -40,7 +43,9 @@ class Evaluation:
         self.inputs = [stand_in(node) for node in originals]
         handles = map(wrap, self.inputs, map(is_weak, leaves))
         replaced = dict(zip(chosen, trees.unflatten(self.input_structure, handles), strict=True))
+        beside, orders.highest = orders.highest, 0
         result = call(function, *(replaced.get(at, arg) for at, arg in enumerate(args)), **kwargs)
+        orders.highest = max(beside, orders.highest + order)
         aux = None
         if has_aux:
             if not (isinstance(result, tuple | list) and len(result) == 2):
@@ -64,7 +69,7 @@ class Evaluation:
         owners = self.inputs if for_inputs else self.outputs
         seeds = []
         for leaf, owner in zip(trees.match(structure, tree, what), owners, strict=True):
-            seed = as_node(leaf)
+            seed = fit_seed(as_node(leaf), owner.shape)
             if seed.shape != owner.shape:
                 raise ValueError(
                     f"{what} has an entry of shape {seed.shape} for an array of shape "

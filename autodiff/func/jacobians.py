@@ -22,7 +22,7 @@ def _transform(
     function, numbers = accept(fun, name), positions(argnums, "argnums")
 
     def derivative(*args: Any, **kwargs: Any) -> Any:
-        run = Evaluation(name, function, args, kwargs, numbers, has_aux)
+        run = Evaluation(name, function, args, kwargs, numbers, has_aux, order)
         with run.walking():
             blocks = method(run.outputs, run.inputs)
         leaves = iter(run.deliver(trees.flatten(blocks)[0]))

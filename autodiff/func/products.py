@@ -12,6 +12,8 @@ from autodiff.core.node import full
 from autodiff.core.primitive import stop
 from autodiff.func.boundary import Function, accept, named_after, positions
 from autodiff.func.evaluation import Evaluation
+from autodiff.numpy_api.convert import as_node
+from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor, is_weak, wrap
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import settle
@@ -24,10 +26,14 @@ def _gradient(run: Evaluation, argnums: Argnums) -> Any:
     if run.output_structure != trees.LEAF or run.outputs[0].shape:
         shapes = trees.unflatten(run.output_structure, [node.shape for node in run.outputs])
         found = f"shape {shapes}" if run.output_structure == trees.LEAF else f"shapes {shapes}"
+        remedy = (
+            "Sum the result."
+            if run.transform == "hvp"
+            else "Sum the result, use jacobian, or pass has_aux=True for (scalar, extras)."
+        )
         raise TypeError(
             f"{run.transform} needs a function that returns one scalar, but it returned "
-            f"{found if run.outputs else shapes}. Sum the result, use jacobian, or pass "
-            "has_aux=True for (scalar, extras)."
+            f"{found if run.outputs else shapes}. {remedy}"
         )
     with run.walking():
         cotangents = pull_back(run.path, [full((), 1, run.outputs[0].dtype)])
@@ -95,14 +101,23 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
 
 
 def hvp(fun: Function) -> Function:
-    """`g(x, v, *args)`: the Hessian of `fun(x, *args)` times `v`, which is SciPy's `hessp`."""
-    gradient = grad(accept(fun, "hvp"))
+    """`g(x, v, *args)`: the Hessian of `fun(x, *args)` times `v`, which is SciPy's `hessp`.
+
+    For a vector `x`, `v` may be a column, as SciPy's `LinearOperator` passes, and gives a column.
+    """
+    function = accept(fun, "hvp")
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        return _gradient(Evaluation("hvp", function, args, kwargs, [0], False), 0)
 
     def product(x: Any, v: Any, *args: Any, **kwargs: Any) -> Any:
         run = Evaluation("hvp", gradient, (x, *args), kwargs, [0], False)
-        seeds = run.seeds((v,), True, "v")
+        is_vector = run.output_structure == trees.LEAF and run.inputs[0].ndim == 1
+        is_column = is_vector and getattr(v, "shape", None) == (run.inputs[0].size, 1)
+        seeds = run.seeds([wrap(reshape(as_node(v), (len(v),))) if is_column else v], True, "v")
         with run.walking(seeds):
             pushed = list(map(settle, push_forward(run.path, seeds), run.outputs))
+            pushed = [reshape(pushed[0], v.shape)] if is_column else pushed
         return trees.unflatten(run.output_structure, run.deliver(pushed, seeds, v))
 
     named: Any = named_after(fun, product)

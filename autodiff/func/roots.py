@@ -77,7 +77,8 @@ def _record(residual: Function, arguments: Arguments, nodes: Nodes) -> Equations
     equations: Equations
     with setting(recording=True):
         try:
-            equations = graph = trace(evaluate, [node.spec for node in nodes], live=True)
+            specs = [node.spec for node in nodes]
+            equations = graph = trace(evaluate, specs, True, "the residual of implicit_root")
             captured = graph.captured
         except TraceError:  # it branches on values
             if any(node.scope for node in nodes):

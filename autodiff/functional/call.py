@@ -16,6 +16,7 @@ from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.passes import fit_seed
 
 
 class ShapeError(ValueError, RuntimeError):
@@ -68,6 +69,8 @@ def read_seeds(v: Any, owners: Sequence[Node]) -> list[Node]:
     if len(owners) == 1 and getattr(array := numbers_as_array(v), "ndim", -1) == owners[0].ndim:
         v = array
     seeds = list(map(as_node, _entries(v, "v")))
+    if len(seeds) == len(owners):
+        seeds = [fit_seed(seed, owner.shape) for seed, owner in zip(seeds, owners, strict=True)]
     found, expected = ([node.shape for node in nodes] for nodes in (seeds, owners))
     if found != expected:
         raise ShapeError(f"v has tensors of shapes {found}, but must have shapes {expected}.")

@@ -11,6 +11,7 @@ from autodiff.compiler.plan import Plan
 from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph, history
 from autodiff.core.node import Node
+from autodiff.core.orders import orders
 from autodiff.numpy_api.convert import as_node
 from autodiff.static.program import Program, Variable, current_program, require_program
 from autodiff.tensor import Tensor
@@ -62,6 +63,7 @@ def _compute(program: Program, outputs: tuple[Node, ...], values: dict[Node, Any
         raise ValueError(f"The fetches need {missing}, which the feed lacks. Add a value for each.")
     inputs = [variable.source for variable in needed]
     if plan is None:
+        orders.highest = 0
         plan = Plan(Graph(inputs, outputs))
         if len(program.plans) >= _MOST_PLANS:
             program.plans.pop(next(iter(program.plans.copy())), None)

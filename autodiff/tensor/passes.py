@@ -11,12 +11,13 @@ import numpy as np
 
 from autodiff.core.errors import check_flag
 from autodiff.core.handle import Handle, wrap
-from autodiff.core.node import Node, full
+from autodiff.core.node import Node, Shape, full
 from autodiff.core.state import setting, state
 from autodiff.core.trees import numbers_as_array
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.elementwise import add, fill_absent
 from autodiff.primitives.logic import cast
+from autodiff.primitives.structure import reshape
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
 
@@ -32,11 +33,16 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit it from a thread
     )
 
 
+def fit_seed(seed: Node, shape: Shape) -> Node:
+    """Paddle's scripts write a scalar with the shape (1,). Any other seed stays as it is."""
+    return reshape(seed, ()) if shape == () and seed.shape == (1,) else seed
+
+
 def read_gradient(given: Any, owner: Any, what: str) -> Node:
     """A user's gradient for `owner`: checked, in its dtype, and with no entry absent."""
     if not (hasattr(given, "__array__") or isinstance(given, (*ARRAY_LIKE, list, tuple))):
         raise TypeError(f"{what} must be a tensor or an array, not {type(given).__name__}.")
-    node = as_node(given)
+    node = fit_seed(as_node(given), owner.shape)
     if node.shape != owner.shape:
         raise ValueError(
             f"{what} has shape {node.shape}, but belongs to a tensor of shape {owner.shape}. "

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,11 @@ from autodiff.transforms.reverse import pull_back
 from kernels_numba.absence import ABSENT
 
 _ROUNDINGS = 1000
-"""A cross-sample term within this many roundings of the terms that belong is taken for zero."""
+"""A cross-sample term within this many roundings of the terms that belong may be noise."""
+_FACTORS = (2**0.5, 3**0.25)
+"""Scaling the seeds by these scales a true term likewise, and changes rounding noise at random."""
+_AGREEMENT = 64
+"""Within this many roundings, a term has scaled with the seeds."""
 
 
 def row_axes(
@@ -55,26 +60,47 @@ def stays_apart(path: Path, size: int) -> Node:
     For any two samples, some bit of their numbers selects the first and not the second.
     """
     random = np.random.default_rng(0)
-    weights = [
-        constant(np.asarray(random.uniform(0.5, 1.5, y.shape), y.dtype)) for y in path.outputs
-    ]
+    weights = [random.uniform(0.5, 1.5, y.shape) for y in path.outputs]
     verdicts = [constant(np.True_)]
     for bit in range((size - 1).bit_length()):
         for side in (0, 1):
-            chosen = (np.arange(size) >> bit) & 1 == side
-            seeds = [
-                where(_along_rows(chosen, each), each, ABSENT) if y.live else None
-                for each, y in zip(weights, path.outputs, strict=True)
-            ]
-            for arrived in pull_back(path, seeds):
-                if arrived is not None:
-                    inside = broadcast(_along_rows(chosen, arrived), arrived.shape)
-                    magnitude = abs(arrived)
-                    own = _total(where(inside & (magnitude < np.inf), magnitude, 0))
-                    noise = own * (_ROUNDINGS * np.finfo(arrived.dtype).eps / max(arrived.size, 1))
-                    strays = ~(inside | (cast(magnitude, np.float64) <= noise))
-                    verdicts.append(_total(cast(strays, np.int64)).equals(0))
+            verdicts += _verdicts(path, weights, (np.arange(size) >> bit) & 1 == side)
     return functools.reduce(both, verdicts)
+
+
+def _verdicts(path: Path, weights: Sequence[np.ndarray], chosen: np.ndarray) -> Iterator[Node]:
+    """For each input, whether nothing but noise reaches the samples that are not `chosen`."""
+
+    @functools.cache
+    def pulled(factor: float) -> list[Any]:
+        seeds = [
+            where(_along_rows(chosen, y), constant(np.asarray(factor * each, y.dtype)), ABSENT)
+            if y.live
+            else None
+            for each, y in zip(weights, path.outputs, strict=True)
+        ]
+        return pull_back(path, seeds)
+
+    for position, arrived in enumerate(pulled(1.0)):
+        if arrived is None:
+            continue
+        inside = broadcast(_along_rows(chosen, arrived), arrived.shape)
+        magnitude, limits = abs(arrived), np.finfo(arrived.dtype)
+        own = _total(where(inside & (magnitude < np.inf), magnitude, 0))
+        noise = own * (_ROUNDINGS * limits.eps / max(arrived.size, 1))
+        yield _none(~(inside | (cast(magnitude, np.float64) <= noise)))
+        # One large column or sample lifts that bound above the true terms of all the others.
+        suspects = ~inside & (magnitude > limits.tiny / limits.eps)
+        for factor in _FACTORS:
+            if suspects.scope is None and not suspects.value.any():
+                break
+            gap = abs(pulled(factor)[position] - arrived * factor)
+            suspects = suspects & (gap <= magnitude * (_AGREEMENT * limits.eps))
+        yield _none(suspects)
+
+
+def _none(flags: Node) -> Node:
+    return _total(cast(flags, np.int64)).equals(0)
 
 
 def try_out(verdict: Node) -> bool:
