@@ -12,6 +12,7 @@ from autodiff.core import trees
 from autodiff.core.arrays import clean_array
 from autodiff.core.graph import history
 from autodiff.core.node import Node
+from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.sparse.matrices import scipy_sparse
@@ -33,15 +34,21 @@ class Arguments:
 
     def kind(self) -> Any:
         """All that matters about the call, but for the values of its numbers."""
-        return self._nesting, *(
-            (self.arrays[at].shape, self.arrays[at].dtype, is_weak(x))
-            if at in self.arrays
-            else _identify(x)
-            for at, x in enumerate(self.leaves)
+        return (
+            self._nesting,
+            dict_keys(self._nesting),
+            *(
+                (self.arrays[at].shape, self.arrays[at].dtype, is_weak(x))
+                if at in self.arrays
+                else _identify(x)
+                for at, x in enumerate(self.leaves)
+            ),
         )
 
     def identify(self, places: Sequence[int]) -> Any:
-        return tuple(_identify(self.arrays[at]) for at in places)
+        return tuple(
+            (getattr(self.leaves[at], "dtype", None), _identify(self.arrays[at])) for at in places
+        )
 
     def replaced(self, leaves: dict[int, Any]) -> tuple[list[Any], dict[str, Any]]:
         merged = [leaves.get(at, x) for at, x in enumerate(self.leaves)]
@@ -88,7 +95,7 @@ def _identify(leaf: Any) -> Any:
         return leaf.shape, leaf.dtype, hashlib.sha256(leaf.tobytes()).digest()
     if scipy_sparse().issparse(leaf):
         entries = leaf.tocoo()
-        return leaf.shape, *map(_identify, (entries.row, entries.col, entries.data))
+        return type(leaf), leaf.shape, *map(_identify, (entries.row, entries.col, entries.data))
     try:
         hash(leaf)
     except TypeError:
@@ -96,4 +103,4 @@ def _identify(leaf: Any) -> Any:
             f"A sparse derivative cannot tell whether a {type(leaf).__name__} has changed. Pass "
             "arrays, numbers or hashable objects, or capture it in the function."
         ) from None
-    return type(leaf), leaf
+    return Snapshot(leaf)

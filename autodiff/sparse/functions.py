@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from autodiff.core.graph import reaches_live
 from autodiff.core.node import Node, Scope
+from autodiff.core.orders import orders
 from autodiff.core.shapes import spans
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import (
@@ -76,6 +77,7 @@ class _SparseDerivative(Portable):
         return self._blocks(matrix(values), [x.size for x in values[: len(self._numbers)]])
 
     def _trace(self, scope: Scope, arguments: Arguments, fixed: Sequence[int]) -> _Trace:
+        orders.highest = 0
         arrays = {at: x for at, x in arguments.arrays.items() if at not in fixed}
         variables = [scope.input(x.shape, x.dtype) for x in arrays.values()]
         inputs = list(map(stand_in, variables[: len(self._numbers)]))

@@ -3,21 +3,33 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from autodiff.core import trees
 from autodiff.core.node import Spec
 from autodiff.func.boundary import Function
+from autodiff.func.snapshots import Snapshot, dict_keys
+from autodiff.tensor import is_weak
 
 
 class Call(NamedTuple):
     """A call's arguments, apart from the values of the traced ones. It keys the traces."""
 
     structure: trees.Structure
-    statics: tuple[tuple[int | str, type, Any], ...]
-    specs: tuple[Spec, ...]
+    statics: tuple[tuple[int | str, Snapshot], ...]
+    dict_keys: tuple[Snapshot, ...]
     weak: tuple[bool, ...]
+    specs: tuple[Spec, ...] = ()
+
+    def on(self, arrays: Iterable[Any]) -> Call:
+        """With the shapes and dtypes of these arrays or nodes, one for each traced leaf."""
+        return Call(*self[:-1], tuple([Spec(each.shape, each.dtype) for each in arrays]))
+
+    @property
+    def is_current(self) -> bool:
+        """Whether no static argument has changed since."""
+        return all(static.is_current for _, static in self.statics)
 
 
 class Statics:
@@ -36,8 +48,8 @@ class Statics:
         }
         self.numbers, self.names = sorted({*numbers, *both}), sorted({*names, *both.values()})
 
-    def split(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Any, Any]:
-        """The traced leaves, their nesting with None for each static argument, and the statics."""
+    def split(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Call]:
+        """The traced leaves, and the call without specs. Its nesting has None for each static."""
         count = len(args)
         numbers = {number % count for number in self.numbers if -count <= number < count}
         statics: list[Any] = [(number, args[number]) for number in sorted(numbers)]
@@ -50,13 +62,16 @@ class Statics:
                     f"Static argument {place!r} is a {type(value).__name__}, which cannot be "
                     "hashed. Pass a tuple, or do not make it static."
                 ) from None
-        traced = tuple(None if at in numbers else arg for at, arg in enumerate(args))
-        named = {name: None if name in self.names else kwargs[name] for name in kwargs}
-        leaves, structure = trees.flatten_arguments((traced, named))
+        if statics:
+            args = [None if at in numbers else arg for at, arg in enumerate(args)]
+            kwargs = {name: None if name in self.names else kwargs[name] for name in kwargs}
+        leaves, structure = trees.flatten_arguments((tuple(args), kwargs))
         for leaf in leaves:
             if not (hasattr(leaf, "__array__") or isinstance(leaf, int | float | complex)):
                 raise TypeError(
                     f"jit traces arrays and numbers, but got a {type(leaf).__name__}. "
-                    "Name that argument in static_argnums."
+                    "Pass its numbers in a tuple, a list, a dict or a named tuple, or name that "
+                    "argument in static_argnums."
                 )
-        return leaves, structure, tuple((place, type(value), value) for place, value in statics)
+        snapshots = tuple([(place, Snapshot(value)) for place, value in statics])
+        return leaves, Call(structure, snapshots, dict_keys(structure), tuple(map(is_weak, leaves)))

@@ -20,6 +20,7 @@ from autodiff.core import trees
 from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, Spec, constant
+from autodiff.core.orders import orders
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, named_after, positions, result_nodes
@@ -30,9 +31,10 @@ from autodiff.func.compiled.recompiling import Watch, name_of
 from autodiff.func.compiled.reports import Report
 from autodiff.func.copies import Portable, frozen_in, require_frozen
 from autodiff.func.mapping import Mapped
+from autodiff.func.snapshots import Snapshot
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import without
-from autodiff.tensor import Tensor, is_weak, wrap
+from autodiff.tensor import Tensor, wrap
 
 _MOST_TRACES = 256
 _MOST_COPIES = 64
@@ -91,8 +93,10 @@ class Compiled(Portable):
         """The function travels, and its traces do not: each process makes its own."""
         own = ("_watch", "_traces", "_executables", "_shortcuts", "_locks")
         frozen = {key: [*frozen_in(trace.graph)] for key, trace in self._traces.copy().items()}
+        # A static object travels as it is now, which says nothing of its earlier traces.
+        frozen = {key: x for key, x in (self._inherited | frozen).items() if key[0].is_current}
         kept = {name: value for name, value in vars(self).items() if name not in own}
-        return kept | {"_inherited": self._inherited | frozen}
+        return kept | {"_inherited": frozen}
 
     def __setstate__(self, state: Any) -> None:
         super().__setstate__(state)
@@ -126,24 +130,23 @@ class Compiled(Portable):
         return results[0] if nesting is trees.LEAF else trees.unflatten(nesting, results)
 
     def _call_in_full(self, args: Sequence[Any], kwargs: dict[str, Any], shortcut: Any) -> Any:
-        leaves, structure, statics = self._statics.split(args, kwargs)
+        leaves, form = self._statics.split(args, kwargs)
         if any(map(is_dask_array, leaves)):
             return map_chunks(self, self._foresee, args, kwargs)
-        weak = tuple(map(is_weak, leaves))
         nodes = [leaf.node for leaf in leaves if isinstance(leaf, Tensor)]
         if _is_differentiated(nodes):
-            return self._replay(leaves, structure, statics, weak)
+            return self._replay(leaves, form)
         values = [
             leaf.node.value if isinstance(leaf, Tensor) else clean_array(leaf) for leaf in leaves
         ]
-        key = Call(structure, statics, tuple(Spec(each.shape, each.dtype) for each in values), weak)
+        key = form.on(values)
         executable = self._executables.get(key) or self._prepare(key)
         if isinstance(executable, Trace):
             return _replay(executable, leaves)
         pairs = zip(leaves, values, strict=True)
         if (
             shortcut
-            and not (statics or executable.trace.meets_live)
+            and not (key.statics or executable.trace.meets_live)
             and all(getattr(x, "dtype", v.dtype) == v.dtype for x, v in pairs)
         ):
             _remember(self._shortcuts, shortcut, executable)
@@ -157,9 +160,8 @@ class Compiled(Portable):
         return self._dispatcher(self._key(example_args, {}))
 
     def _key(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
-        leaves, structure, statics = self._statics.split(args, kwargs)
-        specs = tuple(Spec(x.shape, x.dtype) for x in map(clean_array, leaves))
-        return Call(structure, statics, specs, tuple(map(is_weak, leaves)))
+        leaves, form = self._statics.split(args, kwargs)
+        return form.on(map(clean_array, leaves))
 
     def _foresee(self, *args: Any, **kwargs: Any) -> tuple[list[Spec], trees.Structure]:
         """The results of a `vmap` over an empty batch, found without running anything."""
@@ -177,16 +179,29 @@ class Compiled(Portable):
         with setting(compiling=True):
             trace = self._freeze(key)
         _require_closed(trace, "The function given to to_numba")
-        dispatcher = make_dispatcher(self.function, key, trace.graph, trace.nesting)
+        serves = functools.partial(self._serves, key, trace)
+        dispatcher = make_dispatcher(self.function, key, trace.graph, trace.nesting, serves)
         # Numba would pickle the name of a generated module, which no other process has.
         dispatcher.__reduce_ex__ = lambda protocol: (_restore_dispatcher, (self, key))
         return dispatcher
 
+    def _serves(self, key: Call, trace: Trace, place: int, value: Any) -> bool:
+        """Whether `trace` is also that for another `value` of the static argument at `place`."""
+        statics = tuple((at, Snapshot(value) if at == place else x) for at, x in key.statics)
+        try:
+            with setting(compiling=True):
+                other = self.trace(key._replace(statics=statics))
+        except Exception:
+            return False
+        return other.is_closed and Snapshot([*frozen_in(other.graph)]) == Snapshot(
+            [*frozen_in(trace.graph)]
+        )
+
     def explain(self, /, *args: Any, **kwargs: Any) -> Report:
         """What `jit` makes of these arguments. It compiles as a call does, but runs nothing."""
-        leaves, structure, statics = self._statics.split(args, kwargs)
+        leaves, form = self._statics.split(args, kwargs)
         nodes = list(map(as_node, leaves))
-        key = Call(structure, statics, tuple(x.spec for x in nodes), tuple(map(is_weak, leaves)))
+        key = form.on(nodes)
         found: Executable | Trace
         if _is_differentiated(nodes):
             found = self.trace(key, [node.live for node in nodes])
@@ -242,20 +257,21 @@ class Compiled(Portable):
         started = time.perf_counter()
         flags = list(live) or [False] * len(key.specs)
         compiling = state.compiling or not (state.depth or any(flags))
+        if not state.depth:
+            orders.highest = 0
         with Scope("jit") as scope, setting(compiling=compiling):
             inputs = [scope.input(*spec, flag) for spec, flag in zip(key.specs, flags, strict=True)]
             traced, kwargs = trees.unflatten(key.structure, map(wrap, inputs, key.weak))
-            statics = {place: value for place, _, value in key.statics}
+            statics = {place: static.value for place, static in key.statics}
             args = [statics.pop(at, arg) for at, arg in enumerate(traced)]
             result = call(function or self.function, *args, **{**kwargs, **statics})
             outputs, nesting = result_nodes(result, "jit")
             graph = Graph(inputs, outputs)
         return Trace(graph, nesting, graph.captures_live(scope), time.perf_counter() - started)
 
-    def _replay(self, leaves: list[Any], structure: Any, statics: Any, weak: Any) -> Any:
+    def _replay(self, leaves: list[Any], form: Call) -> Any:
         nodes = list(map(as_node, leaves))
-        key = Call(structure, statics, tuple(node.spec for node in nodes), weak)
-        return _replay(self.trace(key, [node.live for node in nodes]), nodes)
+        return _replay(self.trace(form.on(nodes), [node.live for node in nodes]), nodes)
 
     def _sample(self, key: Call) -> tuple[Call, list[Any]]:
         """Under `vmap`, the call for one sample and the mapped axes. Otherwise the call itself."""
@@ -264,7 +280,7 @@ class Compiled(Portable):
             isinstance(place, int)
             and isinstance(mapped.in_axes, tuple)
             and mapped.in_axes[place : place + 1] == (None,)
-            for place, _, _ in key.statics
+            for place, _ in key.statics
         ):
             return key, []
         given = mapped.given_axes(key.structure)
@@ -331,8 +347,8 @@ def jit(
 ) -> Compiled:
     """`fun`, compiled at its first call with each combination of shapes and dtypes.
 
-    Static arguments reach `fun` as they are, and each new value compiles again. Plain values that
-    `fun` captures are frozen at the first call.
+    Static arguments reach `fun` as they are, and each new or changed one is traced again. Plain
+    values that `fun` captures are frozen at the first call.
     """
     function = accept(fun, "jit")
     names = [static_argnames] if isinstance(static_argnames, str) else list(static_argnames)

@@ -6,12 +6,13 @@ the kernel reads costs one comparison of its shape.
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import sys
 import types
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,13 +27,21 @@ from autodiff.func.compiled.calls import Call
 from kernels_numba import internals, jit
 
 _STATIC_KINDS = (int, float, str, np.number, np.bool_)
+_REAL = (int, float, np.integer, np.floating, np.bool_)
 
 
-def make_dispatcher(function: Function, key: Call, graph: Graph, nesting: trees.Structure) -> Any:
+def make_dispatcher(
+    function: Function,
+    key: Call,
+    graph: Graph,
+    nesting: trees.Structure,
+    serves: Callable[[int, Any], bool],
+) -> Any:
+    """`serves(place, value)` says whether `graph` is right for another static argument too."""
     parts = key.structure[2][0][2]
     parameters = _parameters(function, len(parts))
     names = [parameter.name for parameter in parameters]
-    statics = {int(place): value for place, _, value in key.statics}
+    statics = {int(place): static.value for place, static in key.statics}
     for place, value in statics.items():
         if not all(isinstance(leaf, _STATIC_KINDS) for leaf in trees.flatten(value)[0]):
             raise TypeError(
@@ -48,7 +57,8 @@ def make_dispatcher(function: Function, key: Call, graph: Graph, nesting: trees.
         source, nodes = _Source(graph), iter(graph.inputs)
         for place, (name, part, kind) in enumerate(zip(names, parts, given, strict=True)):
             if place in statics:
-                source.check_static(f"given[{place}]", name, kind, statics[place])
+                path, also = f"given[{place}]", functools.partial(serves, place)
+                source.check_static(path, name, kind, statics[place], also)
             else:
                 source.read(f"given[{place}]", name, kind, part, nodes)
         return source.finish(inlined, nesting)
@@ -63,6 +73,10 @@ def make_dispatcher(function: Function, key: Call, graph: Graph, nesting: trees.
     derivative.__defaults__ = tuple(x.default for x in parameters if x.default is not x.empty)
     # Once warm, Numba's dispatcher would drop a mask, and read swapped bytes as native ones.
     return internals.preparing(jit.compile_lazily(derivative), _clean)
+
+
+def _serves_within(serves: Callable[[Any], bool], whole: Any, at: int, entry: Any) -> bool:
+    return serves(trees.make_sequence(type(whole), [*whole[:at], entry, *whole[at + 1 :]]))
 
 
 def _clean(x: Any) -> Any:
@@ -145,14 +159,42 @@ class _Source:
         """Something of the type that the kernel reads, for the code after a refusal."""
         return self._empty(node) if node.shape else f"{self._name(node.dtype.type)}(0)"
 
-    def check_static(self, path: str, label: str, kind: Any, value: Any) -> None:
+    def check_static(
+        self, path: str, label: str, kind: Any, value: Any, serves: Callable[[Any], bool]
+    ) -> None:
+        """An equal number of another type or sign is taken only if it `serves` as well."""
         message = f"{label} is static, and must be {value!r}, as in the example given to to_numba."
+        kinds, kind = self._types, self._types.unliteral(kind)
+        numbers = kinds.Float | kinds.Integer | kinds.Boolean
         if value is None:
             self._raise_if(f"{path} is not None", ValueError, message)
-        elif isinstance(kind, self._types.NoneType | self._types.Array):
-            self._refuse(ValueError, message)
-        else:
+        elif isinstance(value, tuple) and isinstance(kind, kinds.BaseTuple):
+            if len(kind) != len(value):
+                return self._refuse(ValueError, message)
+            for at, entry in enumerate(value):
+                also = functools.partial(_serves_within, serves, value, at)
+                self.check_static(f"{path}[{at}]", f"{label}[{at}]", kind[at], entry, also)
+        elif isinstance(value, str) and isinstance(kind, kinds.UnicodeType | kinds.EnumMember):
             self._raise_if(f"{path} != {self._name(value)}", ValueError, message)
+        elif isinstance(value, _REAL) and isinstance(kind, numbers):
+            self._check_number(path, np.dtype(str(kind)), value, serves, message)
+        elif isinstance(kind, kinds.EnumMember | kinds.Complex):
+            self._raise_if(f"{path} != {self._name(value)}", ValueError, message)
+        else:
+            self._refuse(ValueError, message)
+
+    def _check_number(
+        self, path: str, dtype: np.dtype, value: Any, serves: Callable[[Any], bool], message: str
+    ) -> None:
+        example = np.asarray(value)
+        with np.errstate(all="ignore"):
+            given = example.astype(dtype)[()]
+        if dtype != example.dtype and not serves(given.item() if dtype.itemsize == 8 else given):
+            self._refuse(ValueError, message)
+        differs = f"== {path}" if value != value else f"!= {self._name(value)}"
+        self._raise_if(f"{path} {differs}", ValueError, message)
+        if value == 0 and dtype.kind == "f" and not serves(-given.item()):
+            self._raise_if(f"np.signbit({path}) != {np.signbit(given)}", ValueError, message)
 
     def read(
         self, path: str, label: str, kind: Any, structure: trees.Structure, nodes: Iterator[Node]
@@ -160,7 +202,7 @@ class _Source:
         if structure == trees.LEAF:
             self._operands.append(self._read_leaf(path, label, kind, next(nodes)))
         elif structure is None:
-            self.check_static(path, label, kind, None)
+            self.check_static(path, label, kind, None, bool)
         elif isinstance(kind, self._types.BaseTuple) and len(kind) == len(structure[2]):
             for at, part in enumerate(structure[2]):
                 self.read(f"{path}[{at}]", f"{label}[{at}]", kind[at], part, nodes)

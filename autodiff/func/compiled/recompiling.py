@@ -88,8 +88,11 @@ def _changes(calls: Sequence[Call]) -> Iterator[str]:
 
     for call in calls:
         see("The arguments' nesting", call.structure, "Stack a list's entries into one array.")
-        for place, _, value in call.statics:
-            advice = "Make it an ordinary argument, or pass the same few values."
+        for place, value in call.statics:
+            advice = (
+                "Make it an ordinary argument, or pass the same few values. An object is a new "
+                "value whenever one of its attributes changes."
+            )
             see(f"Static argument {place!r}", value, advice)
         positional, named = trees.unflatten(call.structure, range(len(call.specs)))
         for place, argument in [*enumerate(positional), *named.items()]:

@@ -1,0 +1,203 @@
+"""A value in a cache key: equal only to those that a traced function cannot tell from it."""
+
+from __future__ import annotations
+
+import collections
+import decimal
+import enum
+import functools
+import random
+import struct
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.packages import is_users, package_of
+from autodiff.tensor import Tensor
+
+_EXACT = {bool, int, str, bytes, type(None)}
+"""For these types, equal values are the same."""
+_RECORDS = ("argparse", "collections", "scipy", "types")
+"""Libraries whose objects keep their meaning in plain attributes."""
+_COLLECTIONS = (tuple, list, set, frozenset, collections.deque)
+_bits = struct.Struct("d").pack
+
+
+class Snapshot:
+    """`value` as it is now, with all that it holds: types, signs of zero, orders and attributes."""
+
+    __slots__ = ("_hash", "_marks", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value, kind = value, type(value)
+        self._marks = (kind, value) if kind in _EXACT else _marks(value)
+        self._hash = hash(self._marks)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Snapshot) and self._marks == other._marks
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Snapshot, (self.value,)
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    @property
+    def is_current(self) -> bool:
+        return self == Snapshot(self.value)
+
+
+def dict_keys(structure: trees.Structure) -> tuple[Snapshot, ...]:
+    """The keys that a structure's own equality would confuse, as 1, 1.0 and True."""
+    found, pending = [], [structure]
+    for _, keys, parts in pending:
+        if keys:
+            found += [Snapshot(key) for key in keys if type(key) is not str]
+        for part in parts:
+            if type(part) is tuple:
+                pending.append(part)
+    return tuple(found)
+
+
+class _Same:
+    """Compares by identity. It keeps the object alive, so that no other can get its id."""
+
+    __slots__ = ("thing",)
+
+    def __init__(self, thing: Any) -> None:
+        self.thing = thing
+
+    def __hash__(self) -> int:
+        return id(self.thing)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Same) and self.thing is other.thing
+
+
+class _Entries:
+    """An array's bytes. To compare them is many times faster than to hash them."""
+
+    __slots__ = ("data",)
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.data = array.tobytes()
+
+    def __hash__(self) -> int:
+        return hash(self.data[:: 1 + len(self.data) // 256 * 2])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Entries) and self.data == other.data
+
+
+def _marks(value: Any) -> tuple[Any, ...]:
+    """A flat description, breadth first, so that neither depth nor a cycle can stop it."""
+    marks: list[Any] = []
+    seen: dict[int, int] = {}
+    pending = [value]
+    for thing in pending:
+        kind = type(thing)
+        if kind in _EXACT:
+            marks += (kind, thing)
+        elif kind is float:
+            marks += (kind, _bits(thing))
+        elif kind is tuple:
+            marks += (kind, len(thing))
+            pending += thing
+        elif id(thing) in seen:
+            marks.append(seen[id(thing)])
+        else:
+            if not isinstance(thing, tuple | np.generic):
+                seen[id(thing)] = len(seen)
+            mark, parts = _split(thing)
+            count = len(pending)
+            pending += parts
+            if not isinstance(thing, type | enum.Enum) and _is_record(kind):
+                pending += _attributes(thing)
+            marks += (kind, mark, len(pending) - count)
+    return tuple(marks)
+
+
+def _split(thing: Any) -> tuple[Any, Iterable[Any]]:
+    """What tells an object from others of its type, attributes apart: a mark, and its parts."""
+    if isinstance(thing, _COLLECTIONS):
+        return None, thing
+    if isinstance(thing, dict | types.MappingProxyType):
+        return None, thing.items()
+    if isinstance(thing, np.ndarray | np.generic):
+        array = np.asarray(thing)
+        if array.dtype.hasobject:
+            return array.shape, array.ravel().tolist()
+        return (array.shape, array.dtype, _Entries(array)), [getattr(thing, "_mask", None)]
+    if isinstance(thing, float | complex | decimal.Decimal | range | bytearray):
+        return repr(thing), ()
+    if isinstance(thing, int | str | bytes):
+        return thing, ()
+    if isinstance(thing, slice):
+        return None, (thing.start, thing.stop, thing.step)
+    if isinstance(thing, Tensor):
+        node = thing.node
+        return (node.live, thing.weak), [node.serial if node.value is None else node.value]
+    if isinstance(thing, types.MethodType):
+        return None, (thing.__func__, thing.__self__)
+    if isinstance(thing, functools.partial):
+        return None, (thing.func, thing.args, thing.keywords)
+    if isinstance(thing, type):
+        return thing, _settings(thing)
+    if isinstance(thing, np.random.Generator):
+        return None, [thing.bit_generator.state]
+    # SciPy's distributions hold the global one, which is captured state like any global.
+    if isinstance(thing, np.random.RandomState) and thing is not np.random.mtrand._rand:
+        return None, [thing.get_state(legacy=False)]
+    if isinstance(thing, random.Random):
+        return None, [thing.getstate()]
+    if package_of(type(thing)) == "pandas" and hasattr(thing, "to_numpy"):
+        return None, [thing.to_numpy(), *(axis.to_numpy() for axis in getattr(thing, "axes", ()))]
+    return _identity(thing), ()
+
+
+def _identity(thing: Any) -> Any:
+    """The object, to be compared in its own way where that is safe."""
+    kind = type(thing)
+    if kind.__eq__ is object.__eq__:
+        return _Same(thing)
+    if _is_record(kind) and kind.__new__ is object.__new__:
+        return None  # its attributes say all, and its `==` may fail on arrays among them
+    try:
+        hash(thing)
+    except TypeError:
+        return _Same(thing)
+    return thing
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_record(kind: type) -> bool:
+    if issubclass(kind, types.ModuleType):
+        return False
+    return is_users(kind) or package_of(kind) in _RECORDS or issubclass(kind, np.poly1d)
+
+
+def _attributes(thing: Any) -> Iterator[Any]:
+    yield from getattr(thing, "__dict__", {}).items()
+    for base in type(thing).__mro__[:-1]:
+        if "__slots__" in vars(base):
+            for name, slot in vars(base).items():
+                if isinstance(slot, types.MemberDescriptorType) and hasattr(thing, name):
+                    yield name, slot.__get__(thing)
+    yield type(thing)
+
+
+def _settings(kind: type) -> list[Any]:
+    """The data that a user's class and its bases hold."""
+    return [
+        (name, value)
+        for base in kind.__mro__[:-1]
+        if is_users(base) and not issubclass(base, enum.Enum)
+        for name, value in vars(base).items()
+        if name[:2] != "__" and not hasattr(value, "__get__")
+    ]
