@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from autodiff.core.handle import Handle
 from autodiff.core.node import Node, constant, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.numpy_api.assignment import add_at, around_mask, assign_unknown, fitted
-from autodiff.numpy_api.indexing import Key, is_basic, plain_key, select
+from autodiff.numpy_api.indexing import Key, is_basic, plain_key, read_key, select
 from autodiff.primitives.identity import identity
 from autodiff.primitives.logic import where
 from autodiff.tensor.ordering import spacings
@@ -29,15 +31,20 @@ def view_of(parent: Link, layout: np.ndarray, node: Node | None) -> View | None:
     return View(parent, layout, node) if shared and layout.size else None
 
 
-def subscript(link: Link, key: Key) -> Node | Link:
+def subscript(link: Link, key: Any) -> Node | Link:
     """A view where NumPy gives one, a storage for a copy in another order than C's, or a node."""
-    found = read_item(link, key)
+    entries = read_key(key)
+    found = read_item(link, entries)
     if type(found) is not Node or len(found.shape) < 2:
         return found
-    if not link.permuted and all(type(entry) is Node and entry.ndim < 2 for entry in key):
+    if not link.permuted and all(type(entry) is Node and entry.ndim < 2 for entry in entries):
         return found
     # Which entries are picked has no bearing on the order, and a model is shorter.
-    model = tuple(0 if type(entry) is int else entry for entry in key)
+    pairs = zip(key if isinstance(key, tuple) else (key,), entries, strict=True)
+    model = tuple(
+        0 if type(entry) is int else given if isinstance(given, Handle | np.ndarray) else entry
+        for given, entry in pairs
+    )
     (spacing,) = spacings(operator.getitem, (link.layout, model), {}, (found.ndim,))
     return found if spacing is None else Storage(found, spacing=spacing)
 

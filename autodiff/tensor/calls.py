@@ -200,8 +200,10 @@ def call_ufunc(
         return _call_at(ufunc, *inputs)
     if method == "outer":
         left, right = map(as_node, inputs)
-        inputs = [reshape(left, left.shape + (1,) * right.ndim), right]
-    elif method != "__call__":
+        spread = [reshape(left, left.shape + (1,) * right.ndim), right]
+        result = call_ufunc(ufunc, "__call__", spread, keywords)
+        return follow_order(result, ufunc.outer, inputs, {})
+    if method != "__call__":
         return call(getattr(ufunc, method), *inputs, **keywords)
     dtype = keywords.pop("dtype", None)
     if dtype is None:
@@ -211,7 +213,8 @@ def call_ufunc(
             f"{name_of(ufunc)} does not support dtype={np.dtype(dtype)} on tensors. Convert the "
             "operands or the result with .astype."
         )
-    return call(ufunc, *(astype(each, dtype) for each in inputs), **keywords)
+    result = call(ufunc, *(astype(each, dtype) for each in inputs), **keywords)
+    return follow_order(result, ufunc, inputs, {})
 
 
 def _call_at(ufunc: np.ufunc, target: Any, key: Any, value: Any = None) -> None:

@@ -93,6 +93,8 @@ def spacings(
     function: Any, arguments: Sequence[Any], keywords: dict[str, Any], ranks: tuple[int, ...]
 ) -> list[Spacing]:
     """How NumPy would lay out each result of the call. `ranks` has their numbers of axes."""
+    if function is np.clip and len(arguments) == 2:  # the method takes one bound alone
+        keywords = {"a_max": keywords.get("max")}
     return _ask(function, _described(arguments), _described(keywords), ranks)
 
 
