@@ -77,9 +77,12 @@ def _memory(leaf: Any) -> np.ndarray | None:
 
 
 def _owner(leaf: Any) -> Any:
-    """What holds the entries of an array or a tensor."""
+    """An object that is the same for any two arrays or tensors that may share memory."""
     if isinstance(leaf, Contents):
-        return leaf._link.storage if leaf._link is not None else leaf if leaf.shape else None
+        if leaf._link is None:
+            return leaf if leaf.shape else None
+        storage = leaf._link.storage
+        return _Overlapping if isinstance(storage, _Overlapping) else storage
     if not isinstance(leaf, np.ndarray):
         return None
     while (base := getattr(leaf, "base", None)) is not None:
@@ -108,6 +111,12 @@ def spacing_of_copy(data: Any) -> Spacing:
     return tuple((axis, False) for axis, _ in spacing_in(array) or ())
 
 
+def _overlap(a: Any, b: Any) -> bool:
+    if _owner(a) is _Overlapping and b._link.storage in a._link.storage.twins:
+        return True
+    return bool(np.shares_memory(a, b))
+
+
 def overlaps_among(leaves: Sequence[Any]) -> tuple[tuple[int, int], ...]:
     """The pairs of positions whose arrays or tensors share memory."""
     if len(leaves) < 2:
@@ -117,7 +126,7 @@ def overlaps_among(leaves: Sequence[Any]) -> tuple[tuple[int, int], ...]:
         if (owner := _owner(leaf)) is not None:
             groups.setdefault(id(owner), []).append(position)
     pairs = [pair for group in groups.values() for pair in itertools.combinations(group, 2)]
-    return tuple(pair for pair in pairs if np.shares_memory(leaves[pair[0]], leaves[pair[1]]))
+    return tuple(pair for pair in pairs if _overlap(leaves[pair[0]], leaves[pair[1]]))
 
 
 def arrangement_of(leaves: Sequence[Any], axes: Sequence[int | None] = ()) -> Arrangement:
