@@ -8,6 +8,7 @@ from typing import Any
 from autodiff.core import trees
 from autodiff.core.node import Node, constant, full
 from autodiff.core.state import setting, state
+from autodiff.eager.captures import Captures
 from autodiff.eager.context import Context, with_nodes
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
@@ -119,6 +120,9 @@ class _Backward:
 
     def __init__(self, layer: Any, context: Context) -> None:
         self.layer, self.context, self.name = layer, context, f"{layer.__name__}.backward"
+        # What only backward reads stays live: Paddle's scripts switch a rule between passes.
+        backward = getattr(layer, "backward", None)
+        self.captures = Captures(backward, context, shared_with=(layer.forward, context))
         self.lenient = state.depth > 0
         """Inside a transform, which arguments are live is the caller's choice."""
         self.results: dict[Node, tuple[int, int, Any]] = {}
@@ -143,8 +147,9 @@ class _Backward:
             }
             given = zeros | given
         grads = [wrap(given[at]) if at in given else None for at in range(len(node.shape))]
-        answer = self.layer.backward(with_nodes(self.context, connect), *grads)
-        terms = self._read(answer, node.operands)
+        with self.captures.restored():
+            answer = self.layer.backward(with_nodes(self.context, connect), *grads)
+            terms = self._read(answer, node.operands)
         if not state.recording:
             return terms
         recorded = any(term is not None and term.live for term in terms)

@@ -17,6 +17,7 @@ from autodiff.core.methods import Bindable
 from autodiff.core.node import Node, Nodes, Scope, full, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
+from autodiff.eager.captures import Captures
 from autodiff.func.boundary import (
     Function,
     accept,
@@ -70,7 +71,7 @@ class CustomFunction(Bindable):
         results, nesting = self._evaluate(arguments)
         if not results:
             return trees.unflatten(nesting, [])
-        rule = _Rule(self, arguments.without_nodes(), fixed, nesting)
+        rule = _Rule(self, arguments, fixed, nesting)
         nodes = with_rule(*arguments.nodes, *results, rule=rule, count=len(results))
         return trees.unflatten(nesting, map(wrap, nodes))
 
@@ -135,7 +136,10 @@ class _Rule:
     def __init__(
         self, owner: CustomFunction, arguments: Arguments, fixed: list[int], nesting: Any
     ) -> None:
-        self._owner, self._arguments, self._fixed, self._nesting = owner, arguments, fixed, nesting
+        self._owner, self._rule, self._fixed, self._nesting = owner, owner.rule, fixed, nesting
+        self._arguments = arguments.without_nodes()
+        may_run = any(node.live or node.scope for node in arguments.nodes)
+        self._captures = Captures(*[owner.rule, *arguments.others] if may_run else [])
 
     def __repr__(self) -> str:
         return getattr(self._owner, "__name__", "rule")
@@ -143,7 +147,7 @@ class _Rule:
     def __call__(self, primals: Nodes, results: Nodes, tangents: Nodes) -> Sequence[Node | None]:
         start = next_serial()
         stand_ins = [stand_in(x) if x.live else x for x in primals]
-        with Scope("a custom_jvp rule") as scope:
+        with self._captures.restored(), Scope("a custom_jvp rule") as scope:
             unknowns = [scope.input(x.shape, as_floating(x).dtype, live=True) for x in primals]
             try:
                 found = self._apply(self._arguments.as_tensors(stand_ins), unknowns, results)
@@ -181,13 +185,14 @@ class _Rule:
         )
 
     def _apply(self, args: Sequence[Any], unknowns: Nodes, results: Nodes) -> list[Node]:
-        if self._owner.rule is None:
+        rule = self._rule or self._owner.rule
+        if rule is None:
             raise RuntimeError(f"{self!r} has no derivative yet. Give it one with .defjvp(rule).")
         primals, tangents = (
             tuple(arg for at, arg in enumerate(group) if at not in self._fixed)
             for group in (args, self._arguments.as_tangents(unknowns))
         )
-        answer = call(self._owner.rule, *(args[at] for at in self._fixed), primals, tangents)
+        answer = call(rule, *(args[at] for at in self._fixed), primals, tangents)
         if not (isinstance(answer, tuple | list) and len(answer) == 2):
             raise TypeError(f"The rule of {self!r} must return a pair, (out, tangent).")
         with setting(recording=True):

@@ -14,6 +14,7 @@ from autodiff.core.errors import TraceError
 from autodiff.core.node import Node, Spec
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
+from autodiff.eager.captures import Captures
 from autodiff.func.boundary import Function, result_nodes
 from autodiff.numpy_api.convert import as_node, is_weak
 from autodiff.tensor import Tensor, wrap
@@ -47,6 +48,11 @@ class Arguments:
         bare = copy.copy(self)
         bare.nodes = []
         return bare
+
+    @property
+    def others(self) -> list[Any]:
+        """The leaves that are neither nodes nor copies, such as functions and objects."""
+        return [leaf for leaf in self._leaves if not isinstance(leaf, np.ndarray | None)]
 
     @property
     def key(self) -> Hashable:
@@ -118,13 +124,15 @@ class _PlainCall:
     specs: tuple[Spec, ...]
     function: Function = field(compare=False)
     arguments: Arguments = field(compare=False)
+    captures: Captures
     what: str
 
     def __repr__(self) -> str:
         return getattr(self.function, "__name__", "function")
 
     def __call__(self, *values: Any) -> list[Any]:
-        nodes, _ = call_plain(self.function, self.arguments.as_arrays(values), self.what)
+        with self.captures.restored():
+            nodes, _ = call_plain(self.function, self.arguments.as_arrays(values), self.what)
         found, expected = ([each.shape for each in group] for group in (nodes, self.specs))
         if found != expected:
             raise ValueError(
@@ -146,5 +154,7 @@ def call_later(
 ) -> list[Node]:
     """Nodes for results that are known to fit `specs`, computed whenever the values are known."""
     key = id(function), arguments.key
-    plain = _PlainCall(key, tuple(specs), function, arguments.without_nodes(), what)
+    is_later = any(node.scope for node in arguments.nodes)
+    captures = Captures(*[function, *arguments.others] if is_later else [])
+    plain = _PlainCall(key, tuple(specs), function, arguments.without_nodes(), captures, what)
     return callback(*arguments.nodes, function=plain, specs=plain.specs)

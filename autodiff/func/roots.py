@@ -13,6 +13,7 @@ from autodiff.core.node import Node, Nodes, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.core.trees import numbers_as_array
+from autodiff.eager.captures import Captures
 from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor, named_after
 from autodiff.func.plain_calls import Arguments, call_later, closure_error
 from autodiff.numpy_api.convert import as_floating, as_node
@@ -65,7 +66,8 @@ def _record(residual: Function, arguments: Arguments, nodes: Nodes) -> Equations
         return [found]
 
     def evaluate_again(*moving: Node) -> list[Node]:
-        (found,) = evaluate(*moving)
+        with captures.restored():
+            (found,) = evaluate(*moving)
         if not np.array_equal(found.value, first.value, equal_nan=True):
             raise RuntimeError(
                 "The residual given to implicit_root has changed since the root was found. Pass "
@@ -85,6 +87,7 @@ def _record(residual: Function, arguments: Arguments, nodes: Nodes) -> Equations
                 raise
             equations = evaluate_again
             (first,) = captured = evaluate(*map(stop, nodes))
+            captures = Captures(residual, *arguments.others)
     if reaches_live(captured, start):
         raise closure_error("The residual given to implicit_root")
     return equations
