@@ -6,13 +6,13 @@ moved on. Whatever has changed is put back for the length of the rule.
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import os
 import threading
 import types
 from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from autodiff.tensor import Tensor
 
 _ATOMS = {bool, int, float, complex, str, bytes, type(None), np.ufunc, np.float64}
 _CALLED_UNNAMED = frozenset({"__call__", "__getitem__", "__matmul__", "__rmatmul__", "__iter__"})
-_WRAPPED = ("__wrapped__", "py_func", "rule")
+_WRAPPED = ("__wrapped__", "function", "py_func", "rule")
 """Where our transforms, Numba's dispatchers and other decorators keep the user's functions."""
 _GROWING = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop"}
 
@@ -126,7 +126,10 @@ class _Search:
         self._pending += [(name, part) for part in parts if type(part) not in _ATOMS]
 
     def _visit_function(self, function: types.FunctionType) -> None:
-        if not is_users(function):
+        # By its globals, since a library's wrapper takes the `__module__` of what it wraps.
+        if not _is_users_module(function.__globals__.get("__name__")):
+            inner = [Attribute(cell, "cell_contents").read() for cell in function.__closure__ or ()]
+            self._pending += [("", each) for each in inner if callable(each)]
             return
         names = _names(function.__code__)
         self.attributes |= names.attributes
@@ -183,7 +186,7 @@ class _Search:
 
 
 @functools.cache
-def _is_users_module(name: str) -> bool:
+def _is_users_module(name: str | None) -> bool:
     return is_users(types.SimpleNamespace(__module__=name))
 
 
@@ -212,10 +215,10 @@ class Captures:
     def __hash__(self) -> int:
         return len(self._places)
 
-    @contextmanager
+    @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
         """Inside, all is as it was. Afterwards it is as the caller left it."""
-        with _restoring:
+        with _restoring if self._places else contextlib.nullcontext():
             changed = [place for place in self._places.values() if place.has_changed()]
             if changed:
                 # All are read before any is written, since arrays may share entries.

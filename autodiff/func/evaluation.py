@@ -17,6 +17,7 @@ from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, is_weak, wrap
+from autodiff.tensor.lending import arrange, arrangement_of
 from autodiff.tensor.passes import fit_seed
 from autodiff.transforms.path import Path
 
@@ -41,7 +42,9 @@ class Evaluation:
         # All are converted first, so that nothing of the caller's is newer than a stand-in.
         originals = [as_floating(leaf) for leaf in leaves]
         self.inputs = [stand_in(node) for node in originals]
-        handles = map(wrap, self.inputs, map(is_weak, leaves))
+        handles = list(map(wrap, self.inputs, map(is_weak, leaves)))
+        others = [arg for at, arg in enumerate(args) if at not in chosen] + [*kwargs.values()]
+        arrange(handles, arrangement_of(leaves + trees.flatten(others)[0] if others else leaves))
         replaced = dict(zip(chosen, trees.unflatten(self.input_structure, handles), strict=True))
         beside, orders.highest = orders.highest, 0
         result = call(function, *(replaced.get(at, arg) for at, arg in enumerate(args)), **kwargs)

@@ -16,6 +16,7 @@ from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.lending import arrange, arrangement_of
 from autodiff.tensor.passes import fit_seed
 
 
@@ -52,14 +53,22 @@ def as_meant(func: Any, xs: Any) -> Any:
     return numbers_as_array(xs)
 
 
-def read_inputs(transform: str, func: Any, xs: Any) -> list[Node]:
+class Inputs(list[Node]):
+    """A function's inputs as floating nodes, and how the caller's arrays lay in memory."""
+
+    def __init__(self, entries: Sequence[Any]) -> None:
+        super().__init__(map(as_floating, entries))
+        self.arrangement = arrangement_of(entries)
+
+
+def read_inputs(transform: str, func: Any, xs: Any) -> Inputs:
     if isinstance(func, Tensor | np.ndarray) or is_sequence(func):
         raise TypeError(
             f"{transform} takes a function and its inputs, not computed tensors. Write "
             f"{transform}(f, xs), not {transform}(f(xs), xs)."
         )
     accept(func, transform)
-    return list(map(as_floating, _entries(as_meant(func, xs), f"The input of {transform}")))
+    return Inputs(_entries(as_meant(func, xs), f"The input of {transform}"))
 
 
 def read_seeds(v: Any, owners: Sequence[Node]) -> list[Node]:
@@ -84,12 +93,13 @@ class Call:
         self,
         transform: str,
         func: Function,
-        originals: Sequence[Node],
+        originals: Inputs,
         make_stand_in: Callable[[Node], Node] = stand_in,
     ) -> None:
         self.start = next_serial()
         self.inputs = list(map(make_stand_in, originals))
-        self.result = call(accept(func, transform), *map(wrap, self.inputs))
+        tensors = arrange(list(map(wrap, self.inputs)), originals.arrangement)
+        self.result = call(accept(func, transform), *tensors)
         entries = _entries(self.result, f"The result of the function given to {transform}")
         self.outputs = result_nodes(entries, transform)[0]
 

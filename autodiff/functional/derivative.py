@@ -13,7 +13,7 @@ from autodiff.core.primitive import stop
 from autodiff.core.shapes import total_size
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function
-from autodiff.functional.call import Call, check_scalar
+from autodiff.functional.call import Call, Inputs, check_scalar
 from autodiff.primitives.checks import check
 from autodiff.primitives.identity import stand_in
 from autodiff.transforms.independence import row_axes, stays_apart, try_out
@@ -46,7 +46,7 @@ class Derivative:
         self,
         transform: str,
         func: Function,
-        originals: Sequence[Node],
+        originals: Inputs,
         order: int,
         batched: bool,
         connect: bool = True,

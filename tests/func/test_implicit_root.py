@@ -137,8 +137,14 @@ def test_the_residual_is_taken_as_it_was_at_the_call():
         return found
 
     assert_close(grad(f)(1.0, abs), 3)
+    assert_close(grad(f)(1.0, lambda x: x if x > 0 else -x), 3)
+
+
+def test_a_residual_that_cannot_be_repeated_raises():
+    gains = iter(range(1, 10))
+    root = implicit_root(lambda x, p: x - next(gains) * p if x > 0 else x, lambda x0, p: p)
     with pytest.raises(RuntimeError, match="has changed"):
-        grad(f)(1.0, lambda x: x if x > 0 else -x)
+        grad(lambda p: root(0.0, p))(1.0)
 
 
 @both_modes

@@ -11,6 +11,7 @@ from autodiff.core.node import Spec
 from autodiff.func.boundary import Function
 from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.tensor import is_weak
+from autodiff.tensor.lending import APART, Arrangement
 
 
 class Call(NamedTuple):
@@ -21,10 +22,12 @@ class Call(NamedTuple):
     dict_keys: tuple[Snapshot, ...]
     weak: tuple[bool, ...]
     specs: tuple[Spec, ...] = ()
+    arrangement: Arrangement = APART
+    """The arguments' layouts and overlaps, if a first trace has shown that they matter."""
 
     def on(self, arrays: Iterable[Any]) -> Call:
         """With the shapes and dtypes of these arrays or nodes, one for each traced leaf."""
-        return Call(*self[:-1], tuple([Spec(each.shape, each.dtype) for each in arrays]))
+        return Call(*self[:4], tuple([Spec(each.shape, each.dtype) for each in arrays]))
 
     @property
     def is_current(self) -> bool:

@@ -35,6 +35,7 @@ from autodiff.func.snapshots import Snapshot
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import without
 from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.lending import APART, Dependence, arrangement_of, lending
 
 _MOST_TRACES = 256
 _MOST_COPIES = 64
@@ -46,6 +47,7 @@ class Trace(NamedTuple):
     nesting: trees.Structure
     meets_live: bool
     seconds: float
+    dependence: Dependence | None
 
     @property
     def is_closed(self) -> bool:
@@ -125,6 +127,9 @@ class Compiled(Portable):
         executable = self._shortcuts.get(key)
         if executable is None:
             return self._call_in_full(args, kwargs, key)
+        dependence = executable.trace.dependence
+        if dependence is not None and dependence.of(args) != APART:
+            return self._call_in_full(args, kwargs, None)
         results = executable.run(*values)
         nesting = executable.nesting
         return results[0] if nesting is trees.LEAF else trees.unflatten(nesting, results)
@@ -141,6 +146,10 @@ class Compiled(Portable):
         ]
         key = form.on(values)
         executable = self._executables.get(key) or self._prepare(key)
+        dependence = (executable if isinstance(executable, Trace) else executable.trace).dependence
+        if dependence is not None and (arrangement := dependence.of(leaves)) != APART:
+            key, shortcut = key._replace(arrangement=arrangement), None
+            executable = self._executables.get(key) or self._prepare(key)
         if isinstance(executable, Trace):
             return _replay(executable, leaves)
         pairs = zip(leaves, values, strict=True)
@@ -261,21 +270,27 @@ class Compiled(Portable):
             orders.highest = 0
         with Scope("jit") as scope, setting(compiling=compiling):
             inputs = [scope.input(*spec, flag) for spec, flag in zip(key.specs, flags, strict=True)]
-            traced, kwargs = trees.unflatten(key.structure, map(wrap, inputs, key.weak))
+            tensors = list(map(wrap, inputs, key.weak))
+            traced, kwargs = trees.unflatten(key.structure, tensors)
             statics = {place: static.value for place, static in key.statics}
             args = [statics.pop(at, arg) for at, arg in enumerate(traced)]
-            result = call(function or self.function, *args, **{**kwargs, **statics})
+            with lending(tensors, key.arrangement) as dependence:
+                result = call(function or self.function, *args, **{**kwargs, **statics})
             outputs, nesting = result_nodes(result, "jit")
             graph = Graph(inputs, outputs)
-        return Trace(graph, nesting, graph.captures_live(scope), time.perf_counter() - started)
+        seconds = time.perf_counter() - started
+        return Trace(graph, nesting, graph.captures_live(scope), seconds, dependence or None)
 
     def _replay(self, leaves: list[Any], form: Call) -> Any:
         nodes = list(map(as_node, leaves))
-        return _replay(self.trace(form.on(nodes), [node.live for node in nodes]), nodes)
+        key = form.on(nodes)._replace(arrangement=arrangement_of(leaves))
+        return _replay(self.trace(key, [node.live for node in nodes]), nodes)
 
     def _sample(self, key: Call) -> tuple[Call, list[Any]]:
         """Under `vmap`, the call for one sample and the mapped axes. Otherwise the call itself."""
         mapped = self.function
+        if key.arrangement != APART:
+            return key, []
         if not isinstance(mapped, Mapped) or not all(
             isinstance(place, int)
             and isinstance(mapped.in_axes, tuple)
