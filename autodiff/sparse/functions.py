@@ -27,7 +27,8 @@ from autodiff.primitives.identity import stand_in
 from autodiff.sparse.arguments import Arguments, used_as_index
 from autodiff.sparse.evaluation import Matrix
 from autodiff.sparse.matrices import scipy_sparse
-from autodiff.tensor import wrap
+from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.lending import APART, Arrangement, Dependence, lending
 from autodiff.transforms.matrices import gradients, join
 from autodiff.transforms.path import Path
 
@@ -38,6 +39,7 @@ class _Trace(NamedTuple):
     variables: list[Node]
     inputs: list[Node]
     outputs: list[Node]
+    dependence: Dependence
 
 
 def _with(memory: dict[Any, Any], key: Any, value: Any) -> dict[Any, Any]:
@@ -54,7 +56,7 @@ class _SparseDerivative(Portable):
         if not self._numbers:
             raise ValueError(f"{self._name} got empty argnums. Name at least one argument.")
         self._structural: dict[Any, list[int]] = {}
-        self._matrices: dict[Any, Matrix] = {}
+        self._matrices: dict[Any, tuple[Matrix, Dependence]] = {}
         named_after(fun, self)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -71,34 +73,43 @@ class _SparseDerivative(Portable):
         fixed = self._structural.get(kind)
         if fixed is None:
             fixed = arguments.structural(functools.partial(self._may_vary_but, arguments))
-        key = kind, arguments.identify(fixed)
-        matrix = self._matrices.get(key) or self._prepare(arguments, fixed, key)
+        key = kind, arguments.identify(fixed), APART
+        matrix, dependence = self._matrices.get(key) or self._prepare(arguments, fixed, key)
+        if (arrangement := dependence.of(arguments.leaves)) != APART:
+            key = *key[:2], arrangement
+            matrix, _ = self._matrices.get(key) or self._prepare(arguments, fixed, key)
         values = [x for at, x in arguments.arrays.items() if at not in fixed]
         return self._blocks(matrix(values), [x.size for x in values[: len(self._numbers)]])
 
-    def _trace(self, scope: Scope, arguments: Arguments, fixed: Sequence[int]) -> _Trace:
+    def _trace(
+        self, scope: Scope, arguments: Arguments, fixed: Sequence[int], arrangement: Arrangement
+    ) -> _Trace:
         orders.highest = 0
         arrays = {at: x for at, x in arguments.arrays.items() if at not in fixed}
         variables = [scope.input(x.shape, x.dtype) for x in arrays.values()]
         inputs = list(map(stand_in, variables[: len(self._numbers)]))
         nodes = zip(arrays, inputs + variables[len(inputs) :], strict=True)
-        args, kwargs = arguments.replaced(
-            {at: wrap(node, is_weak(arguments.leaves[at])) for at, node in nodes}
-        )
-        outputs, _ = result_nodes(call(self.function, *args, **kwargs), self._name)
-        return _Trace(variables, inputs, outputs)
+        tensors = {at: wrap(node, is_weak(arguments.leaves[at])) for at, node in nodes}
+        args, kwargs = arguments.replaced(tensors)
+        # A leaf that is not traced has a scalar in its place, which shares nothing.
+        lent = [tensors.get(at, Tensor(0.0)) for at in range(len(arguments.leaves))]
+        with lending(lent, arrangement) as dependence:
+            outputs, _ = result_nodes(call(self.function, *args, **kwargs), self._name)
+        return _Trace(variables, inputs, outputs, dependence)
 
     def _may_vary_but(self, arguments: Arguments, fixed: Sequence[int]) -> bool:
         with Scope(self._name) as scope, setting(recording=True, compiling=True):
             try:
-                variables, _, outputs = self._trace(scope, arguments, fixed)
+                variables, _, outputs, _ = self._trace(scope, arguments, fixed, APART)
             except Exception:  # a fault of the function's own comes again when all are fixed
                 return False
             return not used_as_index(outputs, [x for x in variables if x.dtype.kind != "f"])
 
-    def _prepare(self, arguments: Arguments, fixed: list[int], key: Any) -> Matrix:
+    def _prepare(
+        self, arguments: Arguments, fixed: list[int], key: Any
+    ) -> tuple[Matrix, Dependence]:
         with Scope(self._name) as scope, setting(recording=True, compiling=True):
-            variables, inputs, outputs = self._trace(scope, arguments, fixed)
+            variables, inputs, outputs, dependence = self._trace(scope, arguments, fixed, key[2])
             if not outputs or (self._second and [node.size for node in outputs] != [1]):
                 raise TypeError(
                     f"{self._name} got a function returning shapes {[x.shape for x in outputs]}. "
@@ -109,8 +120,8 @@ class _SparseDerivative(Portable):
         self._structural = _with(self._structural, key[0], fixed)
         # As in jit, a captured tensor that is being trained is not frozen.
         if not reaches_live(outputs, scope.serial):
-            self._matrices = _with(self._matrices, key, matrix)
-        return matrix
+            self._matrices = _with(self._matrices, key, (matrix, dependence))
+        return matrix, dependence
 
     def _blocks(self, matrix: Any, widths: Sequence[int]) -> Any:
         if not self._several:
