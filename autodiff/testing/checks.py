@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import numbers
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from autodiff.eager import grad
 from autodiff.func.boundary import accept, result_nodes
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, to_tensor, wrap
+from autodiff.tracing.traceable import Traceable
 
 
 class _Problem(NamedTuple):
@@ -24,6 +26,8 @@ class _Problem(NamedTuple):
     input_names: list[str]
     output_names: list[str]
     output_shapes: list[tuple[int, ...]]
+    untraced: Callable[..., Any] | None = None
+    """The user's own function, if it was written for plain arrays or for Numba."""
 
 
 def grad_check(
@@ -39,7 +43,8 @@ def grad_check(
 
     `inputs` is a tensor or array, or a list or tuple of them, and is copied to float64. An entry
     passes if it is finite and within `atol + rtol * abs(difference)`. One that fails raises
-    RuntimeError, or without `raise_exception`, makes the result False.
+    RuntimeError, or without `raise_exception`, makes the result False. The differences of an
+    `@njit` or traceable function come from running it on plain arrays.
     """
     return _check("grad_check", func, inputs, {}, eps, atol, rtol, raise_exception)
 
@@ -134,7 +139,13 @@ def _pose(checker: str, func: Callable[..., Any], point: list[np.ndarray]) -> _P
         raise ValueError(f"{checker} needs at least one input, and a function with a result.")
     inputs = [f"input {position}" for position in range(len(point))]
     outputs = [f"output {position}" for position in range(len(shapes))]
-    return _Problem(function, point, inputs, outputs, shapes)
+    problem = _Problem(function, point, inputs, outputs, shapes)
+    if isinstance(func, Traceable):
+        plain = problem._replace(untraced=func.source)
+        with contextlib.suppress(Exception):  # it needs tensors, or Numba cannot compile it
+            if [value.shape for value in _values(plain, point)] == shapes:
+                return plain
+    return problem
 
 
 def _differentiate(
@@ -184,6 +195,14 @@ def _reverse_blocks(problem: _Problem) -> list[list[np.ndarray]]:
     return rows
 
 
+def _values(problem: _Problem, point: list[np.ndarray]) -> list[np.ndarray]:
+    """From the function as its user runs it, so that a fault of tracing cannot check itself."""
+    if problem.untraced is not None:
+        nodes, _ = result_nodes(problem.untraced(*(x.copy()[()] for x in point)), "grad_check")
+        return [wrap(node).numpy().astype(np.float64) for node in nodes]
+    return [output.numpy() for output in problem.function(*_live(point))]
+
+
 def _difference_blocks(problem: _Problem, position: int, eps: float) -> list[np.ndarray]:
     """For one input, each output's block."""
     centre = problem.point[position]
@@ -193,7 +212,7 @@ def _difference_blocks(problem: _Problem, position: int, eps: float) -> list[np.
         ends, sides = (centre[entry] + eps, centre[entry] - eps), []
         for end in ends:
             point[position][entry] = end
-            sides.append([output.numpy() for output in problem.function(*_live(point))])
+            sides.append(_values(problem, point))
         with np.errstate(all="ignore"):
             for block, above, below in zip(blocks, *sides, strict=True):
                 block[(..., *entry)] = (above - below) / (ends[0] - ends[1])

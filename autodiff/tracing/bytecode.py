@@ -46,9 +46,13 @@ def hooked(code: types.CodeType, choose: Chooser) -> types.CodeType:
     """`code` and the functions inside it with those hooks, and the same source positions."""
     constants = [hooked(x, choose) if isinstance(x, types.CodeType) else x for x in code.co_consts]
     originals = list(instructions(code))
+    # What a comprehension stores back in its variables may be no object at all.
+    hidden = {x.argval for x in originals if x.opname == "LOAD_FAST_AND_CLEAR"}
     steps = []
     for position, each in enumerate(originals):
         hook = choose(code, originals, position)
+        if each.opname == "STORE_FAST" and each.argval in hidden:
+            hook = None
         parts = [(each.opname, each.arg or 0)] if hook is None or hook.keep else []
         if hook is not None:
             call = [("BUILD_TUPLE", hook.count), ("LOAD_CONST", len(constants))]

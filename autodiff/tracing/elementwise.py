@@ -13,10 +13,11 @@ from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import Graph
 from autodiff.core.node import Scope
 from autodiff.core.state import setting, state
-from autodiff.numpy_api.convert import as_node, astype
+from autodiff.numpy_api.convert import as_node, astype, is_weak
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import wrap
+from autodiff.tracing.njit.numbers import cast
 from autodiff.tracing.paths import Explorer
 from autodiff.transforms.batching import map_graph
 
@@ -38,14 +39,32 @@ def _map(function: Callable[..., Any], args: Sequence[Any], explorer: Explorer) 
     return trees.unflatten(nesting, [wrap(reshape(each, shape)) for each in results])
 
 
-def like_numba(function: Callable[..., Any], explorer: Explorer) -> Callable[..., Any]:
-    """What `numba.vectorize` makes of a function: a ufunc, which takes `out` after its inputs."""
+def _loop(compiled: Any, args: Sequence[Any]) -> tuple[np.dtype, ...]:
+    def kind(x: Any) -> Any:
+        dtype = x.dtype if hasattr(x, "dtype") else as_node(x).dtype
+        return {"f": float, "i": int}.get(dtype.kind, dtype) if is_weak(x) else dtype
+
+    try:
+        return compiled.resolve_dtypes((*map(kind, args), None)) if compiled else ()
+    except TypeError:  # Numba would compile one for these very types
+        return ()
+
+
+def like_numba(
+    function: Callable[..., Any], explorer: Explorer, compiled: Any = None
+) -> Callable[..., Any]:
+    """What `numba.vectorize` makes of a function: a ufunc, which takes `out` after its inputs.
+
+    If one of the loops of the ufunc `compiled` fits the arguments, they and the result get its types.
+    """
     count = inspect.unwrap(function).__code__.co_argcount
 
     def ufunc(*args: Any, out: Any = None) -> Any:
         if len(args) == count + 1:
             out, args = args[-1], args[:-1]
-        result = _map(function, args, explorer)
+        loop = _loop(compiled, args)
+        result = _map(function, list(map(cast, args, loop)) if loop else args, explorer)
+        result = cast(result, loop[-1]) if loop else result
         if out is None:
             return result
         out[...] = result
@@ -74,7 +93,7 @@ def like_numpy(
         if options.otypes is None:
             return result
         parts = result if isinstance(result, tuple) else (result,)
-        cast = [wrap(astype(x, kind)) for x, kind in zip(parts, options.otypes, strict=True)]
-        return tuple(cast) if isinstance(result, tuple) else cast[0]
+        typed = [wrap(astype(x, kind)) for x, kind in zip(parts, options.otypes, strict=True)]
+        return tuple(typed) if isinstance(result, tuple) else typed[0]
 
     return vectorized

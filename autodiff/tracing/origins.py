@@ -3,34 +3,12 @@
 from __future__ import annotations
 
 import abc
-import sys
 import types
 from typing import Any
 
-_LIBRARIES = {
-    "autodiff",
-    "kernels_numba",
-    "_pytest",
-    "matplotlib",
-    "numba",
-    "numpy",
-    "pandas",
-    "scipy",
-}
+from autodiff.core.packages import is_users, package_of
+
 _BASE_TYPE_FLAG = 1 << 10
-
-
-def package_of(thing: Any) -> str:
-    return str(getattr(thing, "__module__", None) or "").partition(".")[0]
-
-
-def is_users(thing: Any) -> bool:
-    """A user's own `code.py` or `profile.py` is not the standard library's."""
-    package = package_of(thing)
-    if package not in sys.stdlib_module_names:
-        return package not in _LIBRARIES
-    path = getattr(sys.modules.get(package), "__file__", None)
-    return bool(path) and not str(path).startswith(sys.base_prefix)
 
 
 def numba_source(function: Any) -> tuple[Any, bool] | None:

@@ -17,53 +17,18 @@ import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.errors import TraceError
+from autodiff.core.packages import is_users, package_of
 from autodiff.tensor import Tensor
-from autodiff.tracing.elementwise import like_numba, like_numpy
-from autodiff.tracing.origins import can_extend, is_transform, is_users, numba_source, package_of
+from autodiff.tracing.elementwise import like_numpy
+from autodiff.tracing.namespaces import Globals, Module, own_globals
+from autodiff.tracing.njit.dialect import Dialect
+from autodiff.tracing.origins import can_extend, is_transform, numba_source
 from autodiff.tracing.paths import Explorer
 from autodiff.tracing.state import Ledger, version
 from autodiff.tracing.substitutes import BUILTINS, as_tensor, is_constant, substitute
 
-_READ_DIRECTLY = ("__import__", "getattr", "iter", "reversed")  # by the interpreter, from C
+_DECORATORS = ("jit", "njit", "vectorize")
 _ATOMS = {bool, int, float, complex, str, bytes, range, slice, type(None)}
-
-
-class _Globals(dict[str, Any]):
-    """A function's globals, converted as they are read."""
-
-    def __init__(self, converter: Converter, original: dict[str, Any]) -> None:
-        fallback = _Builtins(self, converter.builtins)
-        super().__init__(__builtins__=fallback, __name__=original.get("__name__"))
-        self.update(
-            {name: original[name] for name in ("__package__", "__spec__") if name in original}
-        )
-        self.converter, self.original, self.own = converter, original, set(self)
-
-    def __missing__(self, name: str) -> Any:
-        return self.converter(self.original[name])
-
-
-class _Builtins(dict[str, Any]):
-    """A class body skips `_Globals.__missing__`, and so looks for the globals here."""
-
-    def __init__(self, names: _Globals, builtins: dict[str, Any]) -> None:
-        super().__init__({name: builtins[name] for name in _READ_DIRECTLY})
-        self._names, self._builtins = names, builtins
-
-    def __missing__(self, name: str) -> Any:
-        return self._names[name] if name in self._names.original else self._builtins[name]
-
-
-class _Module:
-    def __init__(self, converter: Converter, original: types.ModuleType) -> None:
-        vars(self).update(_converter=converter, _original=original)
-
-    def __getattr__(self, name: str) -> Any:
-        return self._converter(getattr(self._original, name))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        self._converter.ledger.watch(vars(self._original))
-        setattr(self._original, name, value)
 
 
 class _Namespace:
@@ -74,14 +39,18 @@ class Converter:
     """Maps an object to what stands for it in this run, which is often the object itself."""
 
     def __init__(self, ledger: Ledger, explorer: Explorer) -> None:
-        self.ledger, self._explorer = ledger, explorer
+        self.ledger, self.explorer = ledger, explorer
         self._known: dict[int, tuple[Any, Any]] = {}
-        self._globals: dict[int, _Globals] = {}
+        self._globals: dict[int, Globals] = {}
         self._write_backs: list[Callable[[], None]] = []
         self._arrays: list[tuple[np.ndarray, Tensor]] = []
         self.builtins = BUILTINS | {
             "__import__": lambda *a, **k: self(builtins.__import__(*a, **k))
         }
+
+    @functools.cached_property
+    def _numba(self) -> Dialect:
+        return Dialect(self)
 
     def __call__(self, thing: Any) -> Any:
         if type(thing) in _ATOMS:
@@ -92,7 +61,7 @@ class Converter:
     def publish(self) -> None:
         """Pass on what was assigned to our copies. Only the user's float arrays never change."""
         for names in self._globals.values():
-            stored = {name: self._original(names[name]) for name in names.keys() - names.own}
+            stored = {name: self.original(names[name]) for name in names.keys() - names.own}
             if stored:
                 self.ledger.watch(names.original)
                 names.original.update(stored)
@@ -120,7 +89,7 @@ class Converter:
                     "function that makes it in autodiff.func.traceable too."
                 )
 
-    def _original(self, value: Any) -> Any:
+    def original(self, value: Any) -> Any:
         """What to leave in the user's own state in place of `value`."""
         if id(value) in self._known:
             return self._known[id(value)][0]
@@ -138,16 +107,15 @@ class Converter:
                 self._arrays.append((thing, tensor))
             return self.ledger.watch_array(tensor, thing)
         if isinstance(thing, types.ModuleType):
-            return _Module(self, thing)
-        if source := numba_source(thing):
-            function = self(source[0])
-            return like_numba(function, self._explorer) if source[1] else function
+            return Module(self, thing)
+        if numba_source(thing):
+            return self._numba.dispatcher(thing)
         if isinstance(thing, np.vectorize):
-            return like_numpy(self(thing.pyfunc), thing, self._explorer)
+            return like_numpy(self(thing.pyfunc), thing, self.explorer)
         if thing is np.vectorize:
             return self._numpy_vectorize
-        if package_of(thing) == "numba" and getattr(thing, "__name__", "") == "vectorize":
-            return self._numba_vectorize
+        if package_of(thing) == "numba" and getattr(thing, "__name__", "") in _DECORATORS:
+            return functools.partial(self._numba.decorate, thing.__name__ == "vectorize")
         if package_of(type(thing)) == "numba" and isinstance(thing, MutableSequence | Mapping):
             return self(dict(thing) if isinstance(thing, Mapping) else list(thing))
         if isinstance(thing, types.FunctionType) and (is_users(thing) or is_transform(thing)):
@@ -173,19 +141,13 @@ class Converter:
     def _numpy_vectorize(self, pyfunc: Any = None, *args: Any, **options: Any) -> Any:
         if pyfunc is None:
             return functools.partial(self._numpy_vectorize, **options)
-        return like_numpy(pyfunc, np.vectorize(pyfunc, *args, **options), self._explorer)
-
-    def _numba_vectorize(self, function: Any = None, **options: Any) -> Any:
-        is_given = isinstance(function, types.FunctionType)
-        return like_numba(function, self._explorer) if is_given else self._numba_vectorize
+        return like_numpy(pyfunc, np.vectorize(pyfunc, *args, **options), self.explorer)
 
     def _function(self, function: types.FunctionType) -> Callable[..., Any]:
-        names = function.__globals__
-        if isinstance(names, _Globals):  # it was defined inside another traceable function
-            names = names.original
+        names = own_globals(function)
         if not is_transform(function):
             if id(names) not in self._globals:
-                self._globals[id(names)] = _Globals(self, names)
+                self._globals[id(names)] = Globals(self, names)
             names = self._globals[id(names)]
         originals = function.__closure__ or ()
         cells = [
@@ -194,7 +156,7 @@ class Converter:
         ]
         twin = types.FunctionType(function.__code__, names, function.__name__, None, tuple(cells))
         vars(twin).update(vars(function))
-        result = self._remember(function, self._explorer.merging_calls(twin))
+        result = self._remember(function, self.explorer.merging_calls(twin))
         # Filled last, since a function can be in its own closure.
         for cell, original in zip(cells, originals, strict=True):
             if cell is not original:
@@ -212,7 +174,7 @@ class Converter:
         def write_back() -> None:
             now = object.__getattribute__(twin, name)
             if now is not value:
-                object.__setattr__(original, name, self._original(now))
+                object.__setattr__(original, name, self.original(now))
 
         self._write_backs.append(write_back)
 
@@ -250,9 +212,9 @@ class Converter:
 
         def write_back() -> None:
             if isinstance(twin, list):
-                thing[:] = map(self._original, twin)
+                thing[:] = map(self.original, twin)
                 return
-            thing.update({key: self._original(entry) for key, entry in twin.items()})
+            thing.update({key: self.original(entry) for key, entry in twin.items()})
             for key in keys - twin.keys():
                 del thing[key]
 
@@ -326,7 +288,7 @@ class Converter:
         """`self.work += x` and a cache filled on first use would leave tensors behind."""
         for name, value in list(attributes.items()):
             if value is not before.get(name):
-                attributes[name] = self._original(value)
+                attributes[name] = self.original(value)
 
 
 def _called_by_transform() -> bool:

@@ -1,0 +1,269 @@
+"""The functions of Python, `math` and NumPy that Numba computes in its own way."""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+import random
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.arrays import FLOAT32, FLOAT64, INT64
+from autodiff.core.errors import TraceError, UnsupportedError, user_line
+from autodiff.core.node import Spec
+from autodiff.core.primitive import stop
+from autodiff.tensor import Tensor, wrap
+from autodiff.tracing.njit.internals import natively, resolve, unify
+from autodiff.tracing.njit.numbers import cast, kind_of, unboxed
+from autodiff.tracing.njit.operators import (
+    ARITHMETIC,
+    COMPARISONS,
+    Operator,
+    unrounded,
+    update,
+)
+from autodiff.tracing.substitutes import as_tensor, is_constant, substitute
+from autodiff.transforms.custom import callback
+
+Function = Callable[..., Any]
+
+_MOST_SORTED_STABLY = 15
+"""Up to this length, Numba's quicksort is an insertion sort."""
+
+
+def _native(function: Any, *args: Any, **kwargs: Any) -> Any:
+    """Numba's own code, on constants."""
+    given = [x.numpy()[()] if isinstance(x, Tensor) else x for x in (*args, *kwargs.values())]
+    result = natively(function, len(args), tuple(kwargs))(*given)
+    for argument, array in zip(args, given, strict=False):  # as by np.random.shuffle
+        if isinstance(argument, Tensor) and not np.array_equal(argument.numpy(), array, True):
+            argument[...] = array
+    return as_tensor(result)
+
+
+def _kinds(values: Any) -> list[Any] | None:
+    kinds = list(map(kind_of, values))
+    return None if None in kinds else kinds
+
+
+class _Ufunc:
+    """Numba picks its loop by other rules than NumPy."""
+
+    def __init__(self, original: np.ufunc) -> None:
+        self._original, self._ours = original, substitute(original)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._ours, name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        original = self._original
+        if len(args) == original.nin + 1 and not kwargs:
+            return update(self, args[:-1], args[-1])
+        kinds = None if kwargs or len(args) != original.nin else _kinds(args)
+        if kinds and any(kind.dtype != FLOAT64 for kind in kinds):
+            found = resolve(original, *kinds)
+            if found:
+                args = tuple(map(cast, map(unrounded, args), found[0]))
+        with np.errstate(all="ignore"):
+            return self._ours(*args, **kwargs)
+
+
+def _math(original: Function) -> Function:
+    """It keeps float32, and gives NaN or an infinity where Python raises."""
+    ours = substitute(original)
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        try:
+            result = ours(*args, **kwargs)
+        except (ValueError, OverflowError):
+            if not all(map(is_constant, args)):
+                raise
+            return _native(original, *args)
+        kinds = _kinds(args)
+        if kinds and any(kind.dtype == FLOAT32 for kind in kinds) and kind_of(result):
+            found = resolve(original, *kinds)
+            if found and found[1] is not None:
+                return unboxed(cast(result, found[1]))
+        return wrap(result.node) if isinstance(result, Tensor) else result
+
+    def typed(*args: Any, **kwargs: Any) -> Any:
+        kinds = _kinds(args) if len(args) > 1 else None
+        found = kinds and any(x.dtype == FLOAT32 for x in kinds) and resolve(original, *kinds)
+        return function(*(map(unboxed, map(cast, args, found[0])) if found else args), **kwargs)
+
+    return typed
+
+
+def _extreme(original: Function, pairwise: np.ufunc) -> Function:
+    """The first entry stays until one beats it, which a NaN never does."""
+
+    def better(best: Any, other: Any) -> Any:
+        if not isinstance(other, Tensor):
+            return best if other != other else pairwise(best, other)
+        return np.where(np.isnan(other), best, pairwise(best, other))
+
+    def extreme(*args: Any, **kwargs: Any) -> Any:
+        entries = list(args[0] if len(args) == 1 else args)
+        kinds = None if kwargs or set(map(type, entries)) == {int} else _kinds(entries)
+        dtype = unify(*(kind.dtype for kind in kinds[:1] + list(set(kinds)))) if kinds else None
+        if dtype is None:
+            return substitute(original)(entries, **kwargs)
+        entries = [cast(x, dtype) for x in entries]
+        if any(isinstance(x, Tensor) for x in entries):
+            return functools.reduce(better, entries)
+        return unboxed(original(entries))
+
+    return extreme
+
+
+def _sum(iterable: Any, start: Any = 0) -> Any:
+    return functools.reduce(Operator(operator.add).binary, iterable, start)
+
+
+def _round(number: Any, ndigits: Any = None) -> Any:
+    """To some digits, it scales and rounds as NumPy does."""
+    if ndigits is None:
+        return substitute(round)(number)
+    with np.errstate(all="ignore"):
+        rounded = np.round(number, ndigits)
+    if isinstance(number, Tensor):
+        return np.where(np.isfinite(rounded), rounded, number)
+    return unboxed(rounded) if np.isfinite(rounded) else number
+
+
+def _power(base: Any, exponent: Any, *modulus: Any) -> Any:
+    return pow(base, exponent, *modulus) if modulus else Operator(operator.pow)(base, exponent)
+
+
+def _divide_with_remainder(a: Any, b: Any) -> tuple[Any, Any]:
+    return Operator(operator.floordiv)(a, b), Operator(operator.mod)(a, b)
+
+
+def _strong(original: Function) -> Function:
+    """A Python number among the arguments does not take the precision of an array."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        pairs = zip(args, map(kind_of, args), strict=True)
+        typed = [x if kind is None or kind.is_array else cast(x, kind.dtype) for x, kind in pairs]
+        return substitute(original)(*typed, **kwargs)
+
+    return function
+
+
+def argsort(a: Any, kind: str = "quicksort") -> Any:
+    """Only Numba's own sort can tell in which order it leaves ties."""
+    if kind != "quicksort" or np.ndim(a) != 1 or len(a) <= _MOST_SORTED_STABLY:
+        return np.argsort(a, kind="stable")
+    if not isinstance(a, Tensor):
+        return _sorted_order(a)[0]
+    specs = (Spec(a.shape, INT64),)
+    return wrap(callback(stop(a.node), function=_sorted_order, specs=specs)[0])
+
+
+def _sorted_order(values: np.ndarray) -> list[np.ndarray]:
+    has_ties = len(np.unique(values)) < len(values)
+    return [natively(np.argsort, 1)(np.array(values)) if has_ties else np.argsort(values)]
+
+
+def _native_on_constants(original: Function) -> Function:
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if all(map(is_constant, args)):
+            return _native(original, *args, **kwargs)
+        return substitute(original)(*args, **kwargs)
+
+    return function
+
+
+def _number_type(original: Any) -> type:
+    """As a conversion it wraps around, and `float` and `int` leave a number of their sort as it is."""
+    dtype, ours = np.dtype(original), substitute(original)
+
+    class Conversion(type):
+        def __call__(cls, *args: Any) -> Any:
+            kind = kind_of(args[0]) if len(args) == 1 else None
+            if kind is None or kind.is_array:
+                return ours(*args)
+            if original in (float, int) and kind.dtype.kind in {float: "f", int: "iu"}[original]:
+                return args[0]
+            result = cast(args[0], dtype)
+            is_known = isinstance(result, Tensor) and is_constant(result)
+            return unboxed(result.numpy()[()] if is_known else result)
+
+        def __eq__(cls, other: object) -> bool:
+            return original == getattr(other, "original", other)
+
+        def __hash__(cls) -> int:
+            return hash(original)
+
+        def __instancecheck__(cls, instance: Any) -> bool:
+            kind = kind_of(instance)
+            is_sort = kind and original in (float, int) and kind.dtype.kind == dtype.kind
+            return bool(kind and not kind.is_array and (is_sort or kind.dtype == dtype))
+
+        def __getitem__(cls, key: Any) -> Any:
+            return cls
+
+    return Conversion(original.__name__, (), {"original": original, "dtype": dtype})
+
+
+class Draws:
+    """Numba's generators, which are not those of NumPy and `random`, during one run."""
+
+    def __init__(self, is_traced: Callable[[], bool]) -> None:
+        self._is_traced, self._seeded = is_traced, set[bool]()
+        self.count = 0
+
+    @staticmethod
+    def serves(thing: Any) -> bool:
+        owner = getattr(thing, "__self__", None)
+        is_numpys = thing is np.random.seed or owner is np.random.random.__self__
+        is_numpys = is_numpys or thing is np.random.ranf or thing is np.random.sample
+        return is_numpys or owner is random.random.__self__
+
+    def __call__(self, original: Any, *args: Any, **kwargs: Any) -> Any:
+        self.count += 1
+        name, is_pythons = original.__name__, hasattr(getattr(original, "__self__", 0), "gauss")
+        if not all(map(is_constant, (*args, *kwargs.values()))):
+            raise UnsupportedError(
+                f"{user_line()}: Numba's random `{name}` takes only constants here. Draw outside "
+                "and pass the numbers in, or scale a standard draw, as in mu + sigma * randn()."
+            )
+        if name == "seed":
+            self._seeded.add(is_pythons)
+        elif is_pythons not in self._seeded and self._is_traced():
+            raise TraceError(
+                f"{user_line()}: under jit, vmap or scan, `{name}` would be drawn once, and every "
+                "sample, step and call would get that number. Draw outside, and pass the numbers in."
+            )
+        return _native(original, *args, **kwargs)
+
+
+_INTEGERS = [np.dtype(f"{sign}int{bits}").type for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_OPERATORS = [*ARITHMETIC.values(), *COMPARISONS.values(), operator.neg, operator.invert]
+_OWN: dict[Any, Any] = {
+    **{each: _number_type(each) for each in (float, int, np.float64, np.float32, *_INTEGERS)},
+    **{each: Operator(each) for each in _OPERATORS},
+    **{each: _math(each) for name, each in vars(math).items() if name[0] != "_" and callable(each)},
+    **{each: _native_on_constants(each) for each in (np.argpartition, np.partition)},
+    np.where: _strong(np.where),
+    np.argsort: argsort,
+    min: _extreme(min, np.minimum),
+    max: _extreme(max, np.maximum),
+    sum: _sum,
+    round: _round,
+    pow: _power,
+    divmod: _divide_with_remainder,
+}
+_BY_ID = {id(original): ours for original, ours in _OWN.items()}
+
+
+def numbas_own(thing: Any) -> Any:
+    """What stands for a library's object in `@njit` code, or None if it means the same there."""
+    if isinstance(thing, np.ufunc) and thing.nout == 1 and thing.signature is None:
+        return _Ufunc(thing) if getattr(np, thing.__name__, None) is thing else None
+    if type(thing).__module__ == "numba.core.types.scalars" and hasattr(thing, "bitwidth"):
+        thing = np.dtype(thing.name).type
+    return _BY_ID.get(id(thing))

@@ -1,0 +1,117 @@
+"""Which instructions of an `@njit` function mean something else to Numba than to Python."""
+
+from __future__ import annotations
+
+import collections
+import dis
+import functools
+import operator
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.tracing.bytecode import Hook, hooked
+from autodiff.tracing.njit.numbers import converted
+from autodiff.tracing.njit.operators import ARITHMETIC, COMPARISONS, IN_PLACE, Operator, store
+
+Function = Callable[..., Any]
+Instructions = Sequence[dis.Instruction]
+
+_UNARY = {"UNARY_NEGATIVE": operator.neg, "UNARY_INVERT": operator.invert}
+_STORES = ("STORE_FAST", "STORE_DEREF")
+
+
+@functools.lru_cache(maxsize=1024)
+def rewritten(
+    code: types.CodeType,
+    filename: str,
+    variables: tuple[tuple[str, Any], ...],
+    attributes: frozenset[str],
+    owner: Callable[[str, Any], Any],
+) -> types.CodeType:
+    """`code` with Numba's operators and the declared types of its `variables`.
+
+    Those `attributes` are read from `owner(name, x)` in place of `x`. The file name is part of the
+    cache's key, since equal code objects can come from different files.
+    """
+    declared, hooks = dict(variables), {}
+
+    def choose(part: types.CodeType, instructions: Instructions, position: int) -> Hook | None:
+        each = instructions[position]
+        if position == 0:
+            hooks.clear()
+            hooks.update(_operator_hooks(part, instructions))
+        if each.opname == "STORE_SUBSCR":
+            return Hook(store, 3, result=False)
+        if each.opname in _STORES and each.argval in declared and part is code:
+            return Hook(lambda x: converted(x, declared[each.argval]), 1, keep=True)
+        if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and each.argval in attributes:
+            return Hook(functools.partial(owner, each.argval), 1, keep=True)
+        if each.opname == "RETURN_VALUE":  # so that merged paths keep a float64's digits
+            return Hook(lambda x: np.float64(x) if type(x) is float else x, 1, keep=True)
+        return hooks.get(position)
+
+    return hooked(code, choose)
+
+
+def _operator(each: dis.Instruction) -> Function | None:
+    if each.opname == "BINARY_OP":
+        return ARITHMETIC.get(each.argrepr) or IN_PLACE.get(each.argrepr)
+    if each.opname == "UNARY_POSITIVE" or each.argrepr == "INTRINSIC_UNARY_POSITIVE":
+        return operator.pos
+    return COMPARISONS[each.argval] if each.opname == "COMPARE_OP" else _UNARY.get(each.opname)
+
+
+def _operator_hooks(code: types.CodeType, instructions: Instructions) -> dict[int, Hook]:
+    alike = collections.defaultdict(list)
+    for position, each in enumerate(instructions):
+        if function := _operator(each):
+            alike[each.positions and each.positions.lineno, function].append(position)
+    merges, hooks = has_merges(code), {}
+    for (line, function), positions in alike.items():
+        for nth, position in enumerate(positions):
+            place, is_part = (line or 0, nth, len(positions)), _is_part(instructions, position)
+            use = Operator(function, place, merges, _catches(code), is_part)
+            if function in (operator.neg, operator.invert, operator.pos):
+                hooks[position] = Hook(use, 1)
+            elif instructions[position].argrepr.startswith("bool("):  # a jump needs a real bool
+                hooks[position] = Hook(functools.partial(_truth, use), 2)
+            else:
+                hooks[position] = Hook(use.binary, 2)
+    return hooks
+
+
+def _truth(use: Operator, a: Any, b: Any) -> bool:
+    return bool(use.binary(a, b))
+
+
+@functools.lru_cache(maxsize=1024)
+def _catches(code: types.CodeType) -> bool:
+    return any(each.opname == "PUSH_EXC_INFO" for each in dis.get_instructions(code))
+
+
+@functools.lru_cache(maxsize=1024)
+def has_merges(code: types.CodeType) -> bool:
+    """Whether values of different types may meet in one variable, list or result."""
+    stores = list(code.co_varnames[: code.co_argcount])
+    instructions = list(dis.get_instructions(code))
+    for before, each in zip(instructions, instructions[1:], strict=False):
+        if "JUMP_" in each.opname and "IF" in each.opname or each.opname == "BUILD_LIST":
+            return True
+        if each.opname.startswith(_STORES) and before.opname != "FOR_ITER":
+            stores += each.argval if isinstance(each.argval, tuple) else [each.argval]
+    return len(set(stores)) < len(stores)
+
+
+def _is_part(instructions: Instructions, position: int) -> bool:
+    """Whether the next to take that instruction's result off the stack is an operator or a call."""
+    above = 0
+    for each in instructions[position + 1 :]:
+        if each.opcode in dis.hasjrel or each.opname.startswith(("STORE", "RETURN")):
+            break
+        above += dis.stack_effect(each.opcode, each.arg)
+        if above <= 0 and each.opname != "KW_NAMES":
+            return bool(_operator(each)) or "CALL" in each.opname
+    return False

@@ -1,0 +1,31 @@
+"""The calls of `@njit` code that each thread is inside."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from autodiff.tracing.njit import internals
+
+
+class Call:
+    def __init__(self, function: Any, arguments: Any, declared: Any, dialect: Any) -> None:
+        self.dialect = dialect
+        self.function, self.declared, self._arguments = function, declared, arguments
+        self._inferred: internals.Inferred | None = None
+        self.unrounded: dict[int, tuple[Any, Any]] = {}
+        """By the id of a part of an array expression: it, and its entries at their full width."""
+
+    def inferred(self) -> internals.Inferred:
+        """It takes about as long as compiling, so ask only where the answer can matter."""
+        if self._inferred is None:
+            given = tuple(map(internals.type_of, self._arguments()))
+            self._inferred = internals.infer(self.function, given, self.declared.variables)
+        return self._inferred
+
+
+class _Running(threading.local):
+    call: Call | None = None
+
+
+running = _Running()
