@@ -55,7 +55,7 @@ def like_numba(
 ) -> Callable[..., Any]:
     """What `numba.vectorize` makes of a function: a ufunc, which takes `out` after its inputs.
 
-    If one of the loops of the ufunc `compiled` fits the arguments, they and the result get its types.
+    If a loop of the ufunc `compiled` fits the arguments, they and the result get its types.
     """
     count = inspect.unwrap(function).__code__.co_argcount
 

@@ -294,6 +294,6 @@ class Converter:
 def _called_by_transform() -> bool:
     """Whether the traceable function's caller is ours, and so reads only what it returns."""
     frame: Any = sys._getframe(1)
-    while frame.f_globals.get("__package__") == __package__:
+    while frame.f_globals.get("__package__") in (__package__, "autodiff.core"):
         frame = frame.f_back
     return str(frame.f_globals.get("__name__")).startswith("autodiff.")

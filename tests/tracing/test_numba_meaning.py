@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE, as Numba cannot compile a rewritten `assert`.
 """
 
+# ruff: noqa: NPY002, as those are the functions that Numba implements
 import functools
 import math
 import random

@@ -96,7 +96,7 @@ class Dialect:
         return decorator(first) if isinstance(first, types.FunctionType) else decorator
 
     def _copy(self, source: Any, code: types.CodeType) -> Function:
-        """Numba cannot assign to a global or to a closure's variable, so nothing is written back."""
+        """Numba assigns to no global and no closure's variable, so nothing is written back."""
 
         def cell(original: types.CellType) -> types.CellType:
             try:

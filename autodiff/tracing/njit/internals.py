@@ -92,7 +92,7 @@ def resolve(function: Function, *kinds: Kind) -> tuple[list[Any], np.dtype | Non
     context, given = _context(), tuple(map(_type, kinds))
     with contextlib.suppress(numba.NumbaError, ValueError):
         if isinstance(function, np.ufunc):
-            loop = ufunc_find_matching_loop(function, given)
+            loop = ufunc_find_matching_loop(function, [numba.from_dtype(x.dtype) for x in kinds])
             return loop and (
                 list(map(np.dtype, loop.ufunc_sig[: function.nin])),
                 dtype_of(loop.outputs[0]),

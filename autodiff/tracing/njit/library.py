@@ -178,7 +178,7 @@ def _native_on_constants(original: Function) -> Function:
 
 
 def _number_type(original: Any) -> type:
-    """As a conversion it wraps around, and `float` and `int` leave a number of their sort as it is."""
+    """As a conversion it wraps around, and `float` and `int` keep a number of their sort."""
     dtype, ours = np.dtype(original), substitute(original)
 
     class Conversion(type):
@@ -236,7 +236,7 @@ class Draws:
         elif is_pythons not in self._seeded and self._is_traced():
             raise TraceError(
                 f"{user_line()}: under jit, vmap or scan, `{name}` would be drawn once, and every "
-                "sample, step and call would get that number. Draw outside, and pass the numbers in."
+                "sample, step and call would get that number. Pass the numbers in."
             )
         return _native(original, *args, **kwargs)
 

@@ -20,7 +20,7 @@ _MOST_COMPARISONS = 2
 
 
 def _snapshot(tree: Any) -> Any:
-    """A copy of plain arrays and numbers, or None if it holds anything unknown or of another kind."""
+    """A copy of plain arrays and numbers, or None if it holds anything else."""
     leaves, nesting = trees.flatten(tree)
     copies = []
     for leaf in leaves:
@@ -121,7 +121,7 @@ class Oracle:
         cause = (
             f"`{'`, `'.join(self._changed)}` changed after Numba froze the globals"
             if self._changed
-            else "Either a global changed after Numba froze it, or Numba computes a step differently"
+            else "Either a global changed after Numba froze it, or Numba computes a step otherwise"
         )
         warnings.warn(
             f"The @njit function {self._dispatcher.__name__} {finding}. {cause}. Derivatives use "

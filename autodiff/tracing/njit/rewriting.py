@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dis
 import functools
+import itertools
 import operator
 import types
 from collections.abc import Callable, Sequence
@@ -97,8 +98,8 @@ def has_merges(code: types.CodeType) -> bool:
     """Whether values of different types may meet in one variable, list or result."""
     stores = list(code.co_varnames[: code.co_argcount])
     instructions = list(dis.get_instructions(code))
-    for before, each in zip(instructions, instructions[1:], strict=False):
-        if "JUMP_" in each.opname and "IF" in each.opname or each.opname == "BUILD_LIST":
+    for before, each in itertools.pairwise(instructions):
+        if "_IF_" in each.opname or each.opname == "BUILD_LIST":
             return True
         if each.opname.startswith(_STORES) and before.opname != "FOR_ITER":
             stores += each.argval if isinstance(each.argval, tuple) else [each.argval]
