@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import numbers
 import sys
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import UnsupportedError
+from autodiff.core.errors import UnsupportedError, user_line
 
 FLOAT64, FLOAT32, INT64, BOOL = map(np.dtype, ("float64", "float32", "int64", "bool"))
 
@@ -56,6 +57,11 @@ def clean_array(x: Any) -> np.ndarray:
         is_table, x = hasattr(x, "to_numpy"), np.asarray(x)
         if is_table and x.dtype.kind == "O":  # as pandas gives text, and nullable or mixed columns
             x = np.array(x.tolist()).reshape(x.shape)
+        elif x.dtype.kind == "O" and x.size and not isinstance(x.flat[0], numbers.Number):
+            raise UnsupportedError(
+                f"{user_line()}: found a {type(x.flat[0]).__name__} where an array or a number is "
+                "needed. Pass its numbers, alone or in a tuple, a list, a dict or a named tuple."
+            )
     dtype = _SUPPORTED.get(x.dtype) or clean_dtype(x.dtype)
     if x.dtype is dtype and x.flags.aligned:
         return x

@@ -2,54 +2,94 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from itertools import chain, repeat
+from types import FunctionType
 from typing import Any
 
 from autodiff.core.errors import Noted, TraceError, UnsupportedError, is_ours, module_of
+from autodiff.core.handle import Handle
+from autodiff.core.instructions import identity_tests, may_catch
 from autodiff.core.state import state
 
 _CONVERSIONS = {"__array__", "__bool__", "__float__", "__hash__", "__index__", "__int__"}
 """Compiled code calls these, and may drop their error or raise another in its place."""
 
 
+class Watching:
+    """Around a user's code. An error of ours that it swallowed or replaced is raised again."""
+
+    def __enter__(self) -> None:
+        self._outer, state.refusals = state.refusals, []
+        if self._outer is None:
+            state.entrance = sys._getframe(1)
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        noted, state.refusals = state.refusals, self._outer
+        if self._outer is None:
+            state.entrance = None
+        if not noted or not isinstance(error, Exception | Noted | None):
+            return
+        swallowed = next((x for x in noted if x is not error and _was_swallowed(x)), None)
+        leaving = swallowed or error
+        if self._outer is not None and isinstance(leaving, Noted):
+            self._outer.append(leaving)
+        if swallowed is not None:
+            raise swallowed from None
+
+
 def run_watched(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Call a user's function. An error of ours that it swallowed or replaced is raised again."""
-    outer = state.refusals
-    noted = state.refusals = []
-    try:
-        try:
-            result = function(*args, **kwargs)
-        except Exception as error:
-            if noted:
-                _raise_swallowed([each for each in noted if each is not error])
-            raise
-        if noted:
-            _raise_swallowed(noted)
-        return result
-    except Noted as error:
-        if outer is not None:
-            outer.append(error)
-        raise
-    finally:
-        state.refusals = outer
+    """Call a user's function, `Watching` it."""
+    with Watching():
+        if type(function) is FunctionType and identity_tests(function.__code__):
+            args, kwargs = _with_real_flags(function, args, kwargs)
+        return function(*args, **kwargs)
 
 
-def _raise_swallowed(errors: list[BaseException]) -> None:
-    for error in errors:
-        # A traceback starts at the last frame that the error reached.
-        if (last := error.__traceback__) is None:
-            continue
-        frame, code = last.tb_frame, last.tb_frame.f_code
-        if is_ours(frame):
-            if code.co_name in _CONVERSIONS and frame.f_back and not _is_harmless(frame.f_back):
-                raise error from None
-        elif not _is_harmless(frame) and not _is_named(error, code.co_names):
-            error.add_note(
-                f"An `except` around {code.co_filename}:{last.tb_lineno} caught this error, which "
-                "plain arrays would not have raised. It is raised again, as the function would "
-                "otherwise compute something else."
-            )
-            raise error from None
+def is_handled(kinds: tuple[type, ...]) -> bool:
+    """Whether the function that is being transformed may catch one of these errors, here."""
+    entrance = state.entrance
+    frame = entrance and sys._getframe(1)
+    while frame is not None and frame is not entrance:
+        code = frame.f_code
+        if code.co_exceptiontable and not is_ours(frame) and may_catch(code, frame.f_lasti, kinds):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _with_real_flags(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """A tensor is never True itself, so one that `function` tests with `is` becomes a bool."""
+    code = function.__code__
+    tested = identity_tests(code).values()
+
+    def real(name: str | None, x: Any) -> Any:
+        is_flag = isinstance(x, Handle) and x.weak and x.dtype.kind == "b"
+        return bool(x) if is_flag and name and name in tested else x
+
+    names = chain(code.co_varnames[: code.co_argcount], repeat(None))
+    return map(real, names, args), {name: real(name, x) for name, x in kwargs.items()}
+
+
+def _was_swallowed(error: BaseException) -> bool:
+    """If so, the error gets a note that says where."""
+    last = error.__traceback__  # it starts at the last frame that the error reached
+    if last is None:
+        return False
+    frame, code = last.tb_frame, last.tb_frame.f_code
+    if is_ours(frame):
+        return (
+            code.co_name in _CONVERSIONS and bool(frame.f_back) and not _is_harmless(frame.f_back)
+        )
+    if _is_harmless(frame) or _is_named(error, code.co_names):
+        return False
+    error.add_note(
+        f"An `except` around {code.co_filename}:{last.tb_lineno} caught this error, which plain "
+        "arrays would not have raised. It is raised again, as the function would otherwise "
+        "compute something else."
+    )
+    return True
 
 
 def _is_harmless(frame: Any) -> bool:

@@ -13,7 +13,7 @@ from autodiff.core.state import state
 
 
 class Noted(BaseException):
-    """It would not arise on plain values, so `run_watched` looks for where it was caught."""
+    """It would not arise on plain values, so `Watching` looks for where it was caught."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)

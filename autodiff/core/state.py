@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import FrameType
 from typing import Any
 
 
@@ -17,6 +18,8 @@ class _State(threading.local):
     watcher: Any = None
     refusals: list[BaseException] | None = None
     """Our errors that were made during the innermost call of a user's function."""
+    entrance: FrameType | None = None
+    """The frame that made the outermost such call."""
 
 
 state = _State()

@@ -121,11 +121,6 @@ class Contents(Handle):
     def _receive_gradients(self, node: Node) -> None:
         node.own_notes().grad = weakref.ref(self._own_cell())
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("A 0-d tensor has no len(). Use .size, or .reshape(-1) first.")
-        return self.shape[0]
-
     def numpy(self) -> np.ndarray:
         """A fresh, writable copy of the value, with no derivative."""
         remedy = "Return the tensor from the function, and read the result."
@@ -164,7 +159,8 @@ class Contents(Handle):
         if (node.live or node.scope) and (routine := scipy_routine()):
             remedy = (
                 f"SciPy's {routine} works on plain arrays only. Give the call a derivative with "
-                "autodiff.func.custom_jvp or implicit_root, or use a supported operation."
+                "autodiff.func.custom_jvp or implicit_root. In autodiff.func.traceable, logsumexp "
+                "and the dense solvers work as they are."
             )
         value = node.require_value(purpose, remedy)
         if node.live and state.recording:
@@ -247,15 +243,3 @@ class Contents(Handle):
             "that calls it in autodiff.func.traceable (which cannot enter @guvectorize or "
             "@jitclass), or pass t.numpy() if no derivative is needed."
         )
-
-    def __repr__(self) -> str:
-        node = self.node
-        details = f"dtype={node.dtype}, stop_gradient={not node.live}"
-        if node.value is None:
-            return f"Tensor(shape={node.shape}, {details})"
-        entries = np.array2string(np.asarray(node.value), separator=", ", prefix="Tensor(")
-        return f"Tensor({entries}, {details})"
-
-    def __format__(self, specification: str) -> str:
-        value = self.node.value if specification else None
-        return str(self) if value is None else format(value, specification)

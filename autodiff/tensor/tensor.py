@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.arrays import FLOAT32, FLOAT64, clean_dtype
+from autodiff.core.catching import is_handled
 from autodiff.core.handle import register_wrapper
 from autodiff.core.node import BULKY, Node, constant
 from autodiff.core.primitive import stop
@@ -21,10 +22,10 @@ from autodiff.numpy_api.registry import (
     implements,
     name_of,
 )
-from autodiff.tensor import access, entries
+from autodiff.tensor import access, entries, numbers
 from autodiff.tensor.calls import call, call_ufunc, check_target, unshared
 from autodiff.tensor.flat import Flat
-from autodiff.tensor.gradients import Differentiable
+from autodiff.tensor.likeness import Likeness, refuse_missing_attributes
 from autodiff.tensor.storage import Storage, View
 
 _new = object.__new__
@@ -85,9 +86,9 @@ def _partner(x: Node, other: Any) -> Node | None:
 
 def _unary(ufunc: np.ufunc) -> Callable[[Tensor], Tensor]:
     def method(self: Tensor) -> Tensor:
-        result = self.__array_ufunc__(ufunc, "__call__", self)
-        result.weak = self.weak
-        return result
+        if self.weak:
+            return numbers.unary(ufunc, self)
+        return self.__array_ufunc__(ufunc, "__call__", self)
 
     return method
 
@@ -95,9 +96,13 @@ def _unary(ufunc: np.ufunc) -> Callable[[Tensor], Tensor]:
 def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any], Tensor]:
     found = IMPLEMENTATIONS.get(ufunc)
     direct = found.direct if found else None
+    is_ordinary = ufunc in (np.add, np.subtract, np.multiply)
+    divides = ufunc is np.divide
 
     def method(self: Tensor, other: Any) -> Tensor:
-        if direct is not None:
+        if direct is not None and (
+            is_ordinary or not self.weak or (divides and not is_handled(numbers.DIVISION_ERRORS))
+        ):
             x = self._node if self._link is None else self._link.read()
             dtype, kind = x.dtype, type(other)
             if dtype is FLOAT64 or dtype is FLOAT32:
@@ -112,12 +117,15 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any],
                     return wrap(direct(y, x) if reflected else direct(x, y))
         if _is_foreign(other):
             return NotImplemented
-        result = call(ufunc, other, self) if reflected else call(ufunc, self, other)
-        if self.weak and is_weak(other) and isinstance(result, Tensor):
-            result.weak = True
-        return result
+        operands = (other, self) if reflected else (self, other)
+        if self.weak and is_weak(other):
+            return numbers.binary(ufunc, *operands)
+        return call(ufunc, *operands)
 
     return method
+
+
+_equal = _binary(np.equal)
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
@@ -139,13 +147,13 @@ def _method(original: Any) -> Callable[..., Any]:
     return method
 
 
-class Tensor(Differentiable):
+class Tensor(Likeness):
     """An array that NumPy's functions and operators work on, and that derivatives flow through."""
 
     __slots__ = ()
     __array_priority__ = 100.0
     __pandas_priority__ = 5000
-    __hash__ = object.__hash__
+    __hash__ = Likeness.__hash__
 
     def __init__(self, data: Any, dtype: Any = None, stop_gradient: bool = True) -> None:
         if dtype is not None and isinstance(data, np.ndarray) and data.dtype.kind == "f":
@@ -193,9 +201,6 @@ class Tensor(Differentiable):
         if not (isinstance(value, Tensor) and access.is_same_view(link, key, value._link)):
             access.write_item(link, key, astype(value, self.dtype))
 
-    def __iter__(self) -> Iterator[Tensor]:
-        return map(self.__getitem__, range(len(self)))
-
     def __contains__(self, value: Any) -> bool:
         return bool(np.sum(self == value))
 
@@ -217,8 +222,11 @@ class Tensor(Differentiable):
     __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, reflected=True)
     __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
     __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
-    __eq__: Any = _binary(np.equal)
     __ne__: Any = _binary(np.not_equal)
+
+    def __eq__(self, other: Any) -> Any:
+        self._check_found()
+        return _equal(self, other)
 
     all, any = _method(np.all), _method(np.any)
     argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
@@ -244,7 +252,12 @@ class Tensor(Differentiable):
         Flat(self)[:] = values
 
     def __round__(self, ndigits: int | None = None) -> Any:
+        if not self.shape:
+            return numbers.rounded(self, ndigits)
         return call(np.round, self, ndigits or 0).astype(int if ndigits is None else self.dtype)
+
+    def is_integer(self) -> Any:
+        return numbers.as_python(np.isfinite(self) & (np.floor(self) == self))
 
     def compress(self, condition: Any, *arguments: Any, **keywords: Any) -> Tensor:
         return call(np.compress, condition, self, *arguments, **keywords)
@@ -336,3 +349,4 @@ def _overlap(original: Callable[..., bool]) -> None:
 _overlap(np.shares_memory)
 _overlap(np.may_share_memory)
 register_wrapper(wrap)
+refuse_missing_attributes(Tensor)

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
-from autodiff.core.catching import run_watched
+from autodiff.core.catching import Watching
 from autodiff.core.errors import Noted, TraceError, UnsupportedError, user_frame, user_line
 from autodiff.core.node import Node, next_serial
 from autodiff.core.state import state
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor
 from autodiff.tensor.contents import branching
+from autodiff.tracing.identity import with_identity_by_value
 from autodiff.tracing.loops import ends_while
 from autodiff.tracing.merging import (
     CannotMergeError,
@@ -39,6 +40,14 @@ _WAY_OUT = (
 
 class StartOver(Noted):
     """A helper's paths cannot be merged where it returns, so its caller must branch with it."""
+
+
+def _not_repeatable(line: str) -> TraceError:
+    return TraceError(
+        f"{line}: the function is run once for each way of this branch, but computes something "
+        "else each time. Pass in what it draws from random generators, iterators or queues, or "
+        "select with np.where."
+    )
 
 
 class _Level:
@@ -137,12 +146,16 @@ class Explorer:
                 level.decisions = []
                 self._assume()
                 try:
-                    outcomes.append(Outcome(level.decisions, run_watched(run), None))
+                    with Watching():
+                        result = run()
+                    outcomes.append(Outcome(level.decisions, result, None))
                 except Exception as error:
                     if not level.decisions or isinstance(error, TraceError | UnsupportedError):
                         raise
                     outcomes.append(Outcome(level.decisions, None, error))
                 if level.decisions:
+                    if len(self._levels) == 1 and any(self.ledger.draws()):
+                        raise _not_repeatable(level.decisions[0].line)
                     undo()
                 level.script = list(level.decisions)
                 while level.script and not level.script[-1].taken:
@@ -171,11 +184,7 @@ class Explorer:
                 return
             self._repeated.add(line)
             if constants_with(first) != constants_with(self.explore(run, undo, first.decisions)[0]):
-                raise TraceError(
-                    f"{line}: the function is run once for each way of this "
-                    "branch, but computes something else each time. Pass in what it draws from "
-                    "random generators, iterators or queues, or select with np.where."
-                )
+                raise _not_repeatable(line)
 
     def merge(self, outcomes: Sequence[Outcome], arguments: Any = ()) -> Any:
         """One result for all paths."""
@@ -185,6 +194,7 @@ class Explorer:
 
     def merging_calls(self, function: types.FunctionType) -> Callable[..., Any]:
         code = function.__code__
+        function.__code__ = with_identity_by_value(code)
         has_effects, catches = _traits(code)
         self._catches |= catches
 
@@ -209,23 +219,22 @@ class Explorer:
             return [self._effects, *map(version, arrays), *self.ledger.versions()]
 
         def require_no_edit() -> None:
-            now = versions()
-            if now[: len(before)] != before or any(now[len(before) :]) or self.ledger.changed():
+            is_same = _is_same(before, versions()) and _is_same(draws, self.ledger.draws())
+            if not is_same or self.ledger.changed():
                 raise CannotMergeError("It may have changed something of its caller's.")
 
-        before = versions()
+        before, draws = versions(), self.ledger.draws()
         outcomes = self.explore(run, require_no_edit)
         if len(outcomes) == 1:
             return outcomes[0].result
         self.require_repeatable(run, require_no_edit, outcomes)
-        results = [x for outcome in outcomes for x in trees.flatten(outcome.result)[0]]
-        if any(
-            np.may_share_memory(x, y)
-            for x in results
-            if isinstance(x, Tensor | np.ndarray) and x.shape
-            for y in arrays + self.ledger.arrays
-        ):
-            raise CannotMergeError("It returned a view of an array of its caller's.")
+        for outcome in outcomes:
+            others = arrays + self.ledger.arrays
+            for x in trees.flatten(outcome.result)[0]:
+                if isinstance(x, Tensor | np.ndarray) and x.shape:
+                    if any(np.may_share_memory(x, y) for y in others):
+                        raise CannotMergeError("It returned a view, and merging would copy it.")
+                    others.append(x)
         # The caller branches on each failure, as it may catch the error or not use the result.
         failed = failures(outcomes)
         returns = len(failed) < len(outcomes)
@@ -236,6 +245,11 @@ class Explorer:
         if not returns:
             raise failed[-1][1]
         return result
+
+
+def _is_same(before: list[Any], now: list[Any]) -> bool:
+    """Whether no version has changed, and those that were added since show no change either."""
+    return now[: len(before)] == before and not any(now[len(before) :])
 
 
 def _plain_leaves(values: Any, ledger: Ledger) -> list[Any] | None:
@@ -265,7 +279,8 @@ def _traits(code: types.CodeType) -> tuple[bool, bool]:
     """Whether it yields or assigns to more than its variables and items, and whether it catches."""
     instructions = list(dis.get_instructions(code))
     has_effects = any(
-        each.opname in ("STORE_GLOBAL", "STORE_ATTR", "YIELD_VALUE")
+        each.opname in ("STORE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "YIELD_VALUE")
+        or (each.opname == "LOAD_GLOBAL" and each.argval in ("setattr", "delattr"))
         or (each.opname == "STORE_DEREF" and each.argval in code.co_freevars)
         for each in instructions
     )

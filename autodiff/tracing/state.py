@@ -2,38 +2,21 @@
 
 from __future__ import annotations
 
+import collections
+import enum
+import queue
 import types
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.node import Node
+from autodiff.core.packages import is_users
 from autodiff.numpy_api.convert import holds_tensors
 from autodiff.tensor import Tensor, wrap
+from autodiff.tracing import holders
 
-_EMPTY = object()
-
-
-def _read(holder: Any) -> Any:
-    if not isinstance(holder, types.CellType):
-        return holder.copy()
-    try:
-        return [holder.cell_contents]
-    except ValueError:
-        return [_EMPTY]
-
-
-def _entries(contents: Any) -> list[Any]:
-    return list(contents.values() if isinstance(contents, dict) else contents)
-
-
-def _differs(holder: Any, before: Any) -> bool:
-    now = _read(holder)
-    if len(now) != len(before) or (isinstance(now, dict) and list(now) != list(before)):
-        return True
-    if isinstance(now, set):
-        return bool(now != before)
-    return any(a is not b for a, b in zip(_entries(now), _entries(before), strict=True))
+_CONTAINERS = (dict, set, *holders.SEQUENCES)
 
 
 def version(tensor: Tensor | np.ndarray) -> int | bytes:
@@ -52,10 +35,46 @@ class Ledger:
         """The caller's own tensors, with their first nodes and versions."""
         self.arrays: list[Tensor] = []
         self._plain: list[tuple[np.ndarray, np.ndarray]] = []
+        self._streams: dict[int, tuple[Any, Any]] = {}
+        self._searched: dict[int, Any] = {}
 
     def watch(self, holder: Any) -> None:
         if not isinstance(holder, tuple) and id(holder) not in self._holders:
-            self._holders[id(holder)] = holder, _read(holder)
+            self._holders[id(holder)] = holder, holders.read(holder)
+
+    def watch_object(self, thing: Any) -> Any:
+        """Watch what can change in an object that the run uses as it is. Returns the object."""
+        if type(thing) in (int, float, str) or id(thing) in self._searched:
+            return thing
+        self._searched[id(thing)] = thing
+        parts: list[Any] = []
+        if isinstance(thing, Tensor | np.ndarray):
+            self.watch_array(thing, thing)
+        elif isinstance(thing, types.BuiltinMethodType | types.MethodWrapperType):
+            parts = [thing.__self__]
+        elif isinstance(thing, tuple):
+            parts = list(thing)
+        elif holders.is_stream(thing) and not is_users(type(thing)):
+            self._streams[id(thing)] = thing, holders.progress(thing)
+        elif isinstance(thing, collections.UserDict | collections.UserList | collections.ChainMap):
+            parts = [vars(thing)]
+        elif isinstance(thing, queue.Queue):
+            parts = [thing.queue]
+        elif isinstance(thing, type):
+            if is_users(thing) and not issubclass(thing, enum.Enum):
+                self.watch(thing)
+                parts = [x for x in holders.read(thing).values() if isinstance(x, _CONTAINERS)]
+        elif isinstance(thing, _CONTAINERS) or is_users(type(thing)):
+            self.watch(thing)
+            parts = [*holders.entries(holders.read(thing)), getattr(thing, "__dict__", 0)]
+        for part in parts:
+            self.watch_object(part)
+        return thing
+
+    def draws(self) -> list[Any]:
+        """For each iterator and random generator, None until it is drawn from, then its place."""
+        found = ((holders.progress(stream), first) for stream, first in self._streams.values())
+        return [None if now == first else [now] for now, first in found]
 
     def watches(self, thing: Any) -> bool:
         return id(getattr(thing, "__dict__", thing)) in self._holders
@@ -75,14 +94,15 @@ class Ledger:
     def changed(self) -> bool:
         """Whether anything but a tensor's entries is not as it was."""
         return any(version(now) != version(before) for now, before in self._plain) or any(
-            _differs(*pair) for pair in self._holders.values()
+            holders.differs(*pair) for pair in self._holders.values()
         )
 
     def stored_tensors(self) -> bool:
         """Whether a container, an attribute or a cell now holds a tensor that it did not."""
         for holder, before in self._holders.values():
-            old = set(map(id, _entries(before)))
-            if holds_tensors([entry for entry in _entries(_read(holder)) if id(entry) not in old]):
+            old = set(map(id, holders.entries(before)))
+            now = holders.entries(holders.read(holder))
+            if holds_tensors([entry for entry in now if id(entry) not in old]):
                 return True
         return False
 
@@ -97,18 +117,5 @@ class Ledger:
             if version(array) != version(entries):
                 array[...] = entries
         for holder, before in self._holders.values():
-            if not _differs(holder, before):
-                continue
-            if isinstance(holder, types.CellType):
-                holder.cell_contents = before[0]
-                if before[0] is _EMPTY:
-                    del holder.cell_contents
-            elif isinstance(holder, list):
-                holder[:] = before
-            elif isinstance(holder, set):
-                holder.intersection_update(before)
-                holder.update(before)
-            else:  # never emptied, since it may be a module's globals
-                holder.update(before)
-                for key in holder.keys() - before.keys():
-                    del holder[key]
+            if holders.differs(holder, before):
+                holders.restore(holder, before)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-import functools
 import itertools
-import math
 import types
 from collections.abc import Callable
 from typing import Any
@@ -15,36 +13,16 @@ import numpy as np
 
 from autodiff import special
 from autodiff.core import trees
-from autodiff.core.errors import UnsupportedError
-from autodiff.numpy_api.convert import as_node, holds_tensors
+from autodiff.core.errors import UnsupportedError, user_line
+from autodiff.numpy_api.convert import holds_tensors, promote
 from autodiff.numpy_api.registry import IMPLEMENTATIONS
-from autodiff.tensor import Tensor, wrap
+from autodiff.tensor import Tensor, numbers, wrap
 from autodiff.tensor.calls import call
-from autodiff.tracing import scipy_linalg
+from autodiff.tensor.likeness import model
+from autodiff.tracing import maths, scipy_linalg
+from autodiff.tracing.constants import all_constant, as_tensor, is_constant, plain, stacked
 
 Function = Callable[..., Any]
-
-
-def as_tensor(x: Any) -> Any:
-    """Inside, every float array is a tensor, so that any of them can take a tensor's entries."""
-    is_floats = type(x) in (np.ndarray, np.memmap) and x.dtype.kind == "f" and x.itemsize in (4, 8)
-    return Tensor(x) if is_floats else x
-
-
-def _stacked(x: Any) -> Any:
-    return wrap(as_node(x)) if isinstance(x, list | tuple) and holds_tensors(x) else x
-
-
-def is_constant(x: Any) -> bool:
-    return not isinstance(x, Tensor) or not (x.node.live or x.node.scope)
-
-
-def _all_constant(tree: Any) -> bool:
-    return all(map(is_constant, trees.flatten(tree)[0]))
-
-
-def _plain(x: Any) -> Any:
-    return x.numpy()[()] if isinstance(x, Tensor) else x
 
 
 class ArrayFunction:
@@ -67,7 +45,7 @@ class ArrayFunction:
         try:
             result = self._apply(args, kwargs)
         except UnsupportedError:
-            if not _all_constant((args, kwargs)):
+            if not all_constant((args, kwargs)):
                 raise
             result = self._on_constants(args, kwargs)
         if type(result) in (tuple, list) or hasattr(result, "_fields"):
@@ -81,18 +59,18 @@ class ArrayFunction:
             return original(*args, **kwargs)
         if original in IMPLEMENTATIONS and not isinstance(original, np.ufunc):
             return call(original, *args, **{k: v for k, v in kwargs.items() if k != "like"})
-        if not isinstance(original, np.ufunc) and _all_constant((args, kwargs)):
+        if not isinstance(original, np.ufunc) and all_constant((args, kwargs)):
             return self._on_constants(args, kwargs)
         return (
-            self._ours(*args, **kwargs) if self._ours else original(*map(_stacked, args), **kwargs)
+            self._ours(*args, **kwargs) if self._ours else original(*map(stacked, args), **kwargs)
         )
 
     def _on_constants(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The library's own code, on tensors that would be plain arrays outside."""
         leaves, nesting = trees.flatten((args, kwargs))
-        copies = list(map(_plain, leaves))
-        plain, keywords = trees.unflatten(nesting, copies)
-        result = self._original(*plain, **keywords)
+        copies = list(map(plain, leaves))
+        given, keywords = trees.unflatten(nesting, copies)
+        result = self._original(*given, **keywords)
         for leaf, array in zip(leaves, copies, strict=True):
             if isinstance(leaf, Tensor) and leaf.shape:
                 if not np.array_equal(leaf.numpy(), array, equal_nan=True):
@@ -102,18 +80,41 @@ class ArrayFunction:
 
 
 class _Joiner:
-    """`np.r_` or `np.c_`."""
+    """`np.r_` or `np.c_`. NumPy arranges the positions of the entries, and we take them."""
 
-    def __init__(self, original: Any, join: Function) -> None:
-        self._original, self._join = original, join
+    def __init__(self, original: Any) -> None:
+        self._original = original
 
     def __getitem__(self, key: Any) -> Any:
-        parts = key if isinstance(key, tuple) else (key,)
-        if _all_constant(parts):
-            return as_tensor(self._original[trees.map_leaves(_plain, key)])
-        if isinstance(parts[0], str):
-            raise UnsupportedError(f"The directive {parts[0]!r} takes no tensors. Use np.stack.")
-        return self._join([np.r_[x] if isinstance(x, slice) else _stacked(x) for x in parts])
+        parts = list(key) if isinstance(key, tuple) else [key]
+        directive = [parts.pop(0)] if parts and isinstance(parts[0], str) else []
+        parts = [_spaced(x) if isinstance(x, slice) else stacked(x) for x in parts]
+        if all_constant(parts):
+            given = [x.item() if getattr(x, "weak", False) else plain(x) for x in parts]
+            return as_tensor(self._original[(*directive, *given)])
+        if directive in (["r"], ["c"]):
+            raise UnsupportedError(
+                f"{user_line()}: the directive {directive[0]!r} makes an np.matrix, which cannot "
+                "hold tensors. Leave it out, and reshape the result."
+            )
+        nodes = promote(*parts)
+        entries = np.concatenate([wrap(node).ravel() for node in nodes])
+        ends = itertools.accumulate(node.size for node in nodes)
+        places = [
+            np.arange(end - node.size, end).reshape(node.shape)
+            for node, end in zip(nodes, ends, strict=True)
+        ]
+        order = self._original[(*directive, *places)]
+        is_in_order = np.array_equal(order.ravel(), np.arange(order.size))
+        return entries.reshape(order.shape) if is_in_order else entries[order]
+
+
+def _spaced(part: Any) -> Any:
+    """What a slice means to `np.r_`."""
+    if isinstance(part.step, complex) and not all_constant((part.start, part.stop)):
+        start = 0 if part.start is None else part.start
+        return np.linspace(start, part.stop, int(abs(part.step)))
+    return np.r_[part]
 
 
 class _NumberType(type):
@@ -123,17 +124,25 @@ class _NumberType(type):
     dtype: np.dtype
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        x = _stacked(args[0]) if args and issubclass(cls.original, np.generic) else (args or [0])[0]
+        x = stacked(args[0]) if args and issubclass(cls.original, np.generic) else (args or [0])[0]
         if not isinstance(x, Tensor):
             return as_tensor(cls.original(*args, **kwargs))
         if is_constant(x) or (cls.dtype.kind != "f" and x.node.scope is None):
-            return as_tensor(cls.original(_plain(x)))
+            return as_tensor(cls.original(plain(x)))
         if issubclass(cls.original, np.generic):
             return x.astype(cls.dtype)
+        if cls.original is int:
+            return numbers.whole(x.reshape(()))
         return wrap(x.reshape(()).astype(cls.dtype).node, weak=True)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return is_instance(instance, cls.original)
+
+    def __subclasscheck__(cls, kind: Any) -> bool:
+        return issubclass(original_class(kind), cls.original)
+
+    def __repr__(cls) -> str:
+        return repr(cls.original)
 
     def __eq__(cls, other: object) -> bool:
         return cls.original == getattr(other, "original", other)
@@ -166,69 +175,48 @@ def original_class(kind: Any) -> Any:
 
 
 def is_instance(instance: Any, kind: Any) -> bool:
-    """A tensor also counts as the array or the number that it stands for."""
-    if isinstance(instance, Tensor):
-        model = np.empty(0) if instance.shape else instance.dtype.type(0)
-        if isinstance(model.item() if instance.weak else model, original_class(kind)):
-            return True
-    return isinstance(instance, original_class(kind))
+    """A tensor counts as the array or the number that it stands for, and as a tensor."""
+    kind = original_class(kind)
+    if not isinstance(instance, Tensor):
+        return isinstance(instance, kind)
+    if isinstance(kind, tuple):
+        return any(is_instance(instance, each) for each in kind)
+    return kind in type(instance).__mro__ or isinstance(model(instance), kind)
 
 
-def _extreme(original: Function, pairwise: np.ufunc) -> Function:
-    def extreme(*args: Any, **kwargs: Any) -> Any:
-        entries = list(args[0] if len(args) == 1 else args)
-        if "key" in kwargs or not any(isinstance(entry, Tensor) for entry in entries):
-            return original(entries, **kwargs)
-        result = functools.reduce(pairwise, entries)
-        weak = all(type(x) in (int, float) or getattr(x, "weak", False) for x in entries)
-        return wrap(result.node, weak)
-
-    return extreme
+def _has_attribute(thing: Any, name: str) -> bool:
+    is_of_arrays = isinstance(thing, Tensor) and hasattr(np.ndarray, name)
+    return hasattr(model(thing) if is_of_arrays else thing, name)
 
 
-def _on_tensors(original: Function, ours: Function) -> Function:
-    def function(*args: Any, **kwargs: Any) -> Any:
-        args = tuple(list(arg) if hasattr(arg, "__next__") else arg for arg in args)
-        if _all_constant(args):
-            return original(
-                *(trees.map_leaves(_plain, args) if holds_tensors(args) else args), **kwargs
-            )
-        result = ours(*args, **kwargs)
-        # The `math` module gives Python floats, which take the precision of what they meet.
-        return (
-            wrap(result.node, result.dtype != np.float32) if isinstance(result, Tensor) else result
-        )
-
-    return function
+class _TypeType(type):
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls is not _Type:
+            return super().__call__(*args, **kwargs)
+        if len(args) != 1:
+            return type(*args, **kwargs)
+        kind = type(model(args[0]) if isinstance(args[0], Tensor) else args[0])
+        return _BY_ID.get(id(kind), kind)
 
 
-def _whole(rounding: Function) -> Function:
-    return lambda x: NUMBER_TYPES[int](rounding(x))
+class _Type(type, metaclass=_TypeType):
+    """Stands for `type`, and answers with what stands for `float` and its kin."""
 
+    __traceable_original__ = type
 
-def _round(x: Any, ndigits: int | None = None) -> Any:
-    return _whole(np.rint)(x) if ndigits is None else np.round(x, ndigits)
-
-
-def _gamma(x: Any) -> Any:
-    return np.where((x < 0) & (np.floor(x) % 2 == 1), -1, 1) * np.exp(special.gammaln(x))
-
-
-def _is_close(a: Any, b: Any, *, rel_tol: float = 1e-9, abs_tol: float = 0.0) -> Any:
-    gap = abs(a - b)
-    within = gap <= np.maximum(rel_tol * np.maximum(abs(a), abs(b)), abs_tol)
-    return (a == b) | (within & np.isfinite(gap))
+    def __class_getitem__(cls, key: Any) -> Any:
+        return type[key]
 
 
 def _from_iterable(iter: Any, dtype: Any, count: int = -1) -> Any:
     entries = list(iter if count < 0 else itertools.islice(iter, count))
-    if _all_constant(entries) or len(entries) < count:
-        return as_tensor(np.fromiter(map(_plain, entries), dtype, count))
-    return _stacked(entries).astype(dtype)
+    if all_constant(entries) or len(entries) < count:
+        return as_tensor(np.fromiter(map(plain, entries), dtype, count))
+    return stacked(entries).astype(dtype)
 
 
 def _along_axis(func1d: Function, axis: int, arr: Any, *args: Any, **kwargs: Any) -> Any:
-    rows = np.moveaxis(_stacked(arr), axis, -1)
+    rows = np.moveaxis(stacked(arr), axis, -1)
     others, first = rows.shape[:-1], axis % rows.ndim
     results = ArrayFunction(np.array)(
         [func1d(rows[at], *args, **kwargs) for at in np.ndindex(others)]
@@ -243,47 +231,23 @@ def _decorator(function: Any = None, *args: Any, **options: Any) -> Any:
     return function if hasattr(function, "__code__") else _decorator
 
 
-_SAME_NAME = "sqrt cbrt exp exp2 expm1 log2 log10 log1p sin cos tan sinh cosh tanh fabs fmod "
-_SAME_NAME += "copysign degrees radians isnan isinf isfinite ldexp"
-_MATH: dict[str, Function] = {
-    **{name: getattr(np, name) for name in _SAME_NAME.split()},
-    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "tan2")},
-    **{f"a{name}h": getattr(np, f"arc{name}h") for name in ("sin", "cos", "tan")},
-    **{name: _whole(getattr(np, name)) for name in ("floor", "ceil", "trunc")},
-    "log": lambda x, base=None: np.log(x) if base is None else np.log(x) / np.log(base),
-    "pow": lambda x, y: (1.0 * x) ** y,
-    "hypot": lambda *sides: (
-        np.hypot(*sides) if len(sides) == 2 else np.linalg.norm(_stacked(sides))
-    ),
-    "dist": lambda p, q: np.linalg.norm(np.subtract(_stacked(p), _stacked(q))),
-    "remainder": lambda x, y: x - np.rint(x / y) * y,
-    "modf": np.modf,
-    "frexp": np.frexp,
-    "fsum": sum,
-    "isclose": _is_close,
-    "erf": special.erf,
-    "erfc": special.erfc,
-    "lgamma": special.gammaln,
-    "gamma": _gamma,
-}
 NUMBER_TYPES = {
     kind: _number_type(kind) for kind in (float, int, np.float64, np.float32, np.int64, np.int32)
 }
 _BY_IDENTITY: dict[Any, Any] = {
     **NUMBER_TYPES,
-    **{getattr(math, name): _on_tensors(getattr(math, name), ours) for name, ours in _MATH.items()},
-    min: _extreme(min, np.minimum),
-    max: _extreme(max, np.maximum),
-    round: _on_tensors(round, _round),
+    **maths.SUBSTITUTES,
+    type: _Type,
+    hasattr: _has_attribute,
     np.poly1d: ArrayFunction(np.poly1d),
     np.fromiter: _from_iterable,
     np.apply_along_axis: _along_axis,
     isinstance: is_instance,
     issubclass: lambda kind, other: issubclass(original_class(kind), original_class(other)),
-    np.isscalar: lambda x: not x.shape if isinstance(x, Tensor) else np.isscalar(x),
+    np.isscalar: lambda x: np.isscalar(model(x) if isinstance(x, Tensor) else x),
 }
 _BY_ID = {id(original): ours for original, ours in _BY_IDENTITY.items()}
-_BY_ID |= {id(np.r_): _Joiner(np.r_, np.hstack), id(np.c_): _Joiner(np.c_, np.column_stack)}
+_BY_ID |= {id(np.r_): _Joiner(np.r_), id(np.c_): _Joiner(np.c_)}
 _BY_ID[id(np.empty)] = ArrayFunction(np.zeros)  # every path must see the same entries
 _BY_ID[id(np.empty_like)] = ArrayFunction(np.zeros_like)
 BUILTINS = {name: _BY_ID.get(id(value), value) for name, value in vars(builtins).items()}

@@ -1,0 +1,141 @@
+"""What the user's code is doing with a value, where Python tells the value nothing.
+
+`is`, a dict's look-up and `try` call no method of ours, but they show in the bytecode. A use that
+is not recognised is left alone.
+"""
+
+from __future__ import annotations
+
+import bisect
+import dis
+import functools
+import itertools
+from types import CodeType, FrameType
+from typing import Any
+
+from autodiff.core.errors import is_ours
+
+_SKIPPED = {"COPY", "EXTENDED_ARG", "KW_NAMES", "NOP", "PRECALL"}
+_LOOK_UP_METHODS = {"get", "pop", "discard", "remove", "setdefault"}
+_COLLECTING_CALLS = {"Counter", "add", "fromkeys", "frozenset", "set", "update"}
+_cached = functools.lru_cache(maxsize=4096)
+
+
+@_cached
+def _listing(code: CodeType) -> list[dis.Instruction]:
+    return [each for each in dis.get_instructions(code) if each.opname not in _SKIPPED]
+
+
+@_cached
+def _position(code: CodeType, offset: int) -> int:
+    """Where in the listing a frame is whose `f_lasti` is `offset`."""
+    is_early = dis.opname[code.co_code[offset]] == "PRECALL"  # which can make the call itself
+    return bisect.bisect(_listing(code), offset, key=lambda each: each.offset) - 1 + is_early
+
+
+def _name(instruction: dis.Instruction, action: str) -> str | None:
+    """The variable that it does LOAD or STORE."""
+    if not instruction.opname.startswith((f"{action}_FAST", f"{action}_DEREF")):
+        return None
+    names = instruction.argval
+    return str(names[-1 if action == "LOAD" else 0] if isinstance(names, tuple) else names)
+
+
+def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
+    line, last_line, column, last_column = (x or 0 for x in instruction.positions or (0,) * 4)
+    return (line, column), (last_line, last_column)
+
+
+@_cached
+def identity_tests(code: CodeType) -> dict[int, str | None]:
+    """The position of each `a` in `a is True` or `a is False`, and its name if it has one."""
+    if not any(type(each) is bool for each in code.co_consts):
+        return {}
+    listing = _listing(code)
+    return {
+        at - 2: _name(listing[at - 2], "LOAD")
+        for at, each in enumerate(listing)
+        if each.opname == "IS_OP"
+        and listing[at - 1].opname == "LOAD_CONST"
+        and type(listing[at - 1].argval) is bool
+    }
+
+
+def meets_identity_test(frame: FrameType | None) -> bool:
+    """Whether what the user's code is computing goes to an `is True` or an `is False`."""
+    while frame is not None:
+        if not is_ours(frame):
+            code = frame.f_code
+            at, tests = _position(code, frame.f_lasti), identity_tests(code)
+            following = _listing(code)[at + 1]
+            if at in tests or (_name(following, "STORE") or "") in tests.values():
+                return True
+            if following.opname != "RETURN_VALUE":
+                break
+        elif frame.f_code.co_name == "run_watched":  # what a transform returns is another value
+            break
+        frame = frame.f_back
+    return False
+
+
+def _calls(code: CodeType, at: int, names: set[str]) -> bool:
+    """Whether the instruction calls a function or a method with one of these names."""
+    listing = _listing(code)
+    if listing[at].opname != "CALL":
+        return False
+    start = _span(listing[at])[0]
+    loads = ("LOAD_ATTR", "LOAD_GLOBAL", "LOAD_METHOD")
+    callees = [x.argval for x in listing[:at] if x.opname in loads and _span(x)[0] == start]
+    return bool(callees) and callees[-1] in names
+
+
+def _looks_up(code: CodeType, at: int) -> bool:
+    each = _listing(code)[at]
+    is_item = each.opname in ("BINARY_SUBSCR", "CONTAINS_OP") or each.argrepr == "[]"
+    return is_item or _calls(code, at, _LOOK_UP_METHODS)
+
+
+@_cached
+def use_of_key(code: CodeType, offset: int) -> str:
+    """Why the instruction hashes: "look-up", "store", or "other", as for a call that is cached."""
+    at = _position(code, offset)
+    if _looks_up(code, at):
+        return "look-up"
+    is_call = _listing(code)[at].opname.startswith("CALL")
+    return "other" if is_call and not _calls(code, at, _COLLECTING_CALLS) else "store"
+
+
+@_cached
+def makes_key(code: CodeType, offset: int) -> bool:
+    """Whether the text that the instruction makes is part of a key, at once or by a variable."""
+    listing, at = _listing(code), _position(code, offset)
+
+    def enclosing(inner: int) -> list[int]:
+        start, end = _span(listing[inner])
+        spans = enumerate(map(_span, listing[inner + 1 :]), inner + 1)
+        return [outer for outer, (first, last) in spans if first <= start and end <= last]
+
+    last = at
+    for outer in enclosing(at):
+        last = outer if listing[outer].opname.startswith(("BUILD", "BINARY", "FORMAT")) else last
+    name = _name(listing[last + 1], "STORE")
+    uses = [at, *(i for i, each in enumerate(listing) if name and _name(each, "LOAD") == name)]
+    return any(_looks_up(code, outer) for use in uses for outer in enclosing(use))
+
+
+def last_argument(frame: FrameType) -> Any:
+    """The constant that is the last argument of the call in progress, or None."""
+    listing, at = _listing(frame.f_code), _position(frame.f_code, frame.f_lasti)
+    is_given = listing[at].opname == "CALL" and listing[at - 1].opname == "LOAD_CONST"
+    return listing[at - 1].argval if is_given else None
+
+
+@_cached
+def may_catch(code: CodeType, offset: int, kinds: tuple[type, ...]) -> bool:
+    """Whether the instruction is in a `try`, in code that has an `except` for one of the errors."""
+    entries = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    if not any(entry.start <= offset < entry.end for entry in entries):
+        return False
+    steps = [each.opname for each in _listing(code)]
+    is_bare = ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(steps)
+    return is_bare or any(base.__name__ in code.co_names for kind in kinds for base in kind.__mro__)

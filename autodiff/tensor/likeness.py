@@ -1,0 +1,193 @@
+"""How a tensor answers the user's questions about the array or the number that it stands for."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autodiff.core.errors import (
+    TraceError,
+    UnsupportedError,
+    is_library,
+    is_ours,
+    module_of,
+    user_line,
+)
+from autodiff.core.instructions import last_argument, makes_key, use_of_key
+from autodiff.core.state import state
+from autodiff.tensor.contents import branching
+from autodiff.tensor.gradients import Differentiable
+
+_INSTEAD_OF_KEY = "Compare it with ==, index an array with it, or make the argument static."
+
+
+class NoLengthError(TypeError, AttributeError):
+    """A TypeError for len(), and an AttributeError for hasattr()."""
+
+
+class UnsupportedAttributeError(UnsupportedError, AttributeError):
+    """The plain value has the attribute, and a tensor does not."""
+
+
+class _LookUp(threading.local):
+    place: tuple[int, int, int] | None = None
+    """The last tensor that was hashed by its value although it has a derivative, and where."""
+
+
+_look_up = _LookUp()
+
+
+def _is_inside() -> bool:
+    return bool(state.depth) or branching.decide is not None
+
+
+def _asks_for_user(frame: FrameType | None) -> bool:
+    """Libraries are told the truth, as they would go on to read an array's memory."""
+    while frame is not None and frame.f_code.co_name in ("__instancecheck__", "isscalar"):
+        frame = frame.f_back
+    if frame is not None and module_of(frame) == "functools":  # singledispatch
+        frame = frame.f_back
+        return frame is not None and (is_ours(frame) or not is_library(frame))
+    return frame is not None and not is_library(frame)
+
+
+def model(tensor: Any) -> Any:
+    """An array or a number of the class that the tensor stands for."""
+    if tensor._is_mutable():
+        return np.empty((0,) * tensor.ndim, tensor.dtype)
+    return tensor.dtype.type(0).item() if tensor.weak else tensor.dtype.type(0)
+
+
+class Likeness(Differentiable):
+    """Type checks, keys and text. Outside a transform a tensor is mostly just itself."""
+
+    __slots__ = ("_is_key",)
+
+    _is_key: bool
+    """Set once it has been hashed by identity, as it then always must be."""
+
+    if TYPE_CHECKING:
+
+        def __len__(self) -> int: ...
+        def __iter__(self) -> Iterator[Any]: ...
+
+    else:
+
+        @property
+        def __class__(self) -> type:
+            """`isinstance` turns to this when the real class is not the one that it asked for."""
+            if (state.depth or branching.decide) and _asks_for_user(sys._getframe().f_back):
+                return type(model(self))
+            return type(self)
+
+        @property
+        def __len__(self) -> Callable[[], int]:
+            if not self._is_mutable():
+                self._length()
+            return self._length
+
+        @property
+        def __iter__(self) -> Callable[[], Iterator[Any]]:
+            # Only hasattr() may find none: iter() would go on to index the tensor.
+            if not self._is_mutable() and last_argument(sys._getframe(1)) == "__iter__":
+                self._length()
+            return self._entries
+
+    def _length(self) -> int:
+        if not self.shape:
+            raise NoLengthError("A 0-d tensor has no len(). Use .size, or .reshape(-1) first.")
+        return self.shape[0]
+
+    def _entries(self: Any) -> Iterator[Any]:
+        return map(self.__getitem__, range(self._length()))
+
+    def __hash__(self) -> int:
+        """By identity, except for a number whose value is what a dict or a set is asked for."""
+        if self._link is None and not self._node.shape and not hasattr(self, "_is_key"):
+            frame = sys._getframe().f_back
+            if frame is not None and self._is_keyed_by_value(frame):
+                return hash(
+                    self._node.require_value("A key of a dict or a set", _INSTEAD_OF_KEY)[()]
+                )
+            self._is_key = True
+        return object.__hash__(self)
+
+    def _is_keyed_by_value(self, frame: FrameType) -> bool:
+        node = self._node
+        if node.scope is None and node.dtype.kind != "f":
+            return True
+        if not _is_inside() or is_library(frame):
+            return False
+        if node.scope is None and not node.live:
+            return True
+        use = use_of_key(frame.f_code, frame.f_lasti)
+        if node.live and use == "look-up":
+            _look_up.place = id(self), id(frame), frame.f_lasti
+        return use == "look-up" or (use == "store" and node.dtype.kind != "f")
+
+    def _check_found(self) -> None:
+        """Called by ==, which a dict uses on the key that it has found."""
+        if _look_up.place is None or _look_up.place[0] != id(self):
+            return
+        frame = sys._getframe(2)
+        if _look_up.place[1:] == (id(frame), frame.f_lasti):
+            raise TraceError(
+                f"{user_line()}: a value that is being differentiated was found among the keys of "
+                "a dict or a set. What is stored for it has no derivative. Compare it with ==, or "
+                "look up t.numpy().item() if none is needed."
+            )
+
+    def _as_text(self, convert: Callable[[Any], str]) -> str | None:
+        """The plain number's text, if the user's code is making a key of it."""
+        frame = sys._getframe(1).f_back
+        if self.shape or frame is None or not _is_inside() or is_library(frame):
+            return None
+        if not makes_key(frame.f_code, frame.f_lasti):
+            return None
+        value = self.node.require_value("A key made of a number's text", _INSTEAD_OF_KEY)[()]
+        return convert(value.item() if self.weak else value)
+
+    def __repr__(self) -> str:
+        return self._as_text(repr) or self._description()
+
+    def __str__(self) -> str:
+        return self._as_text(str) or self._description()
+
+    def __format__(self, specification: str) -> str:
+        if text := self._as_text(lambda value: format(value, specification)):
+            return text
+        value = self.node.value if specification else None
+        return self._description() if value is None else format(value, specification)
+
+    def _description(self) -> str:
+        node = self.node
+        details = f"dtype={node.dtype}, stop_gradient={not node.live}"
+        if node.value is None:
+            return f"Tensor(shape={node.shape}, {details})"
+        entries = np.array2string(np.asarray(node.value), separator=", ", prefix="Tensor(")
+        return f"Tensor({entries}, {details})"
+
+
+def refuse_missing_attributes(kind: type) -> None:
+    """An `except` must not take the lack of `.flags` or `.tobytes` for the plain value's."""
+
+    def missing(name: str) -> property:
+        def get(tensor: Any) -> Any:
+            if not hasattr(model(tensor), name):
+                raise AttributeError(f"'Tensor' object has no attribute {name!r}")
+            raise UnsupportedAttributeError(
+                f"{user_line()}: a tensor has no .{name}. Use NumPy's functions on it, or "
+                f"t.numpy().{name} if no derivative is needed."
+            )
+
+        return property(get)
+
+    for name in {*dir(np.ndarray), *dir(float), *dir(int)} - set(dir(kind)):
+        # Libraries take an object with a numerator for a fraction.
+        if not name.startswith("_") and name not in ("numerator", "denominator"):
+            setattr(kind, name, missing(name))

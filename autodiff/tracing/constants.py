@@ -1,0 +1,33 @@
+"""Between plain arrays and the tensors that stand for them inside a traceable function."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.numpy_api.convert import as_node, holds_tensors
+from autodiff.tensor import Tensor, wrap
+
+
+def as_tensor(x: Any) -> Any:
+    """Inside, every float array is a tensor, so that any of them can take a tensor's entries."""
+    is_floats = type(x) in (np.ndarray, np.memmap) and x.dtype.kind == "f" and x.itemsize in (4, 8)
+    return Tensor(x) if is_floats else x
+
+
+def stacked(x: Any) -> Any:
+    return wrap(as_node(x)) if isinstance(x, list | tuple) and holds_tensors(x) else x
+
+
+def is_constant(x: Any) -> bool:
+    return not isinstance(x, Tensor) or not (x.node.live or x.node.scope)
+
+
+def all_constant(tree: Any) -> bool:
+    return all(map(is_constant, trees.flatten(tree)[0]))
+
+
+def plain(x: Any) -> Any:
+    return x.numpy()[()] if isinstance(x, Tensor) else x
