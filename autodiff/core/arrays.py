@@ -13,6 +13,7 @@ from autodiff.core.errors import UnsupportedError, user_line
 FLOAT64, FLOAT32, INT64, BOOL = map(np.dtype, ("float64", "float32", "int64", "bool"))
 
 _SUPPORTED = {dtype: dtype for dtype in (FLOAT64, FLOAT32, INT64, BOOL)}
+_ENTRIES = (numbers.Number, np.ndarray, type(None))
 MASKED = (
     "A masked array is not supported, as its mask would be lost. Pass x.filled(value), and select "
     "with np.where(np.ma.getmaskarray(x), ...)."
@@ -57,7 +58,7 @@ def clean_array(x: Any) -> np.ndarray:
         is_table, x = hasattr(x, "to_numpy"), np.asarray(x)
         if is_table and x.dtype.kind == "O":  # as pandas gives text, and nullable or mixed columns
             x = np.array(x.tolist()).reshape(x.shape)
-        elif x.dtype.kind == "O" and x.size and not isinstance(x.flat[0], numbers.Number):
+        elif x.dtype.kind == "O" and x.size and not isinstance(x.flat[0], _ENTRIES):
             raise UnsupportedError(
                 f"{user_line()}: found a {type(x.flat[0]).__name__} where an array or a number is "
                 "needed. Pass its numbers, alone or in a tuple, a list, a dict or a named tuple."

@@ -65,7 +65,7 @@ class Contents(Handle):
         return self._link is not None or self._node.shape != ()
 
     def _layout(self) -> np.ndarray:
-        return self._linked().layout if self.shape else np.empty((), np.bool_)
+        return self._linked().layout if self._is_mutable() else np.empty((), np.bool_)
 
     @property
     def shape(self) -> Shape:
@@ -173,16 +173,16 @@ class Contents(Handle):
             return np.array(None)
         try:
             value = self._plain("Converting to a plain array")
-        except TraceError:
+        except TraceError as error:
             # The operators of these arrays convert a tensor, where others would defer to it.
             module = caller.f_globals.get("__name__", "")
             if module.startswith("numpy.ma."):
-                raise TraceError(f"{user_line()}: {MASKED}") from None
-            if module.startswith("pandas."):
-                raise TraceError(
-                    "pandas cannot hold a tensor. Call .to_numpy() on the Series or DataFrame "
-                    "that meets it, as in frame.to_numpy() @ x."
-                ) from None
+                error.args = (f"{user_line()}: {MASKED}",)
+            elif module.startswith("pandas."):
+                error.args = (
+                    f"{user_line()}: pandas cannot hold a tensor. Call .to_numpy() on the Series "
+                    "or DataFrame that meets it, as in frame.to_numpy() @ x.",
+                )
             raise
         if copy is False:
             raise ValueError("A tensor never shares memory with an array. Leave out copy=False.")

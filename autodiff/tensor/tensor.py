@@ -23,10 +23,12 @@ from autodiff.numpy_api.registry import (
     name_of,
 )
 from autodiff.tensor import access, entries, numbers
-from autodiff.tensor.calls import call, call_ufunc, check_target, unshared
+from autodiff.tensor.calls import call, call_ufunc, check_target, follow_order, unshared
 from autodiff.tensor.flat import Flat
+from autodiff.tensor.layout import is_permuted
+from autodiff.tensor.lending import spacing_of_copy
 from autodiff.tensor.likeness import Likeness, refuse_missing_attributes
-from autodiff.tensor.storage import Storage, View
+from autodiff.tensor.storage import Storage
 
 _new = object.__new__
 
@@ -78,9 +80,10 @@ def _partner(x: Node, other: Any) -> Node | None:
     if kind is float or kind is x.dtype.type:
         return constant(x.dtype.type(other))
     if kind is Tensor:
-        return other.node if other.dtype is x.dtype else None
+        link = other._link
+        return other.node if other.dtype is x.dtype and not (link and link.permuted) else None
     if kind is np.ndarray and other.dtype is x.dtype and other.size <= BULKY:
-        return constant(other.copy())
+        return None if other.ndim > 1 and is_permuted(other) else constant(other.copy())
     return None
 
 
@@ -103,12 +106,14 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any],
         if direct is not None and (
             is_ordinary or not self.weak or (divides and not is_handled(numbers.DIVISION_ERRORS))
         ):
-            x = self._node if self._link is None else self._link.read()
+            link = self._link
+            x = self._node if link is None else link.read()
             dtype, kind = x.dtype, type(other)
-            if dtype is FLOAT64 or dtype is FLOAT32:
+            if (dtype is FLOAT64 or dtype is FLOAT32) and (link is None or not link.permuted):
                 if kind is Tensor:
-                    y = other._node if other._link is None else other._link.read()
-                    if y.dtype is dtype and not reflected:
+                    link = other._link
+                    y = other._node if link is None else link.read()
+                    if y.dtype is dtype and not reflected and (link is None or not link.permuted):
                         return wrap(direct(x, y), self.weak and other.weak)
                 elif kind is float or kind is int:
                     y = constant(dtype.type(other))
@@ -160,13 +165,15 @@ class Tensor(Likeness):
             data = data.astype(clean_dtype(dtype), copy=False)
         node = stop(as_node(data))
         self._node, self.weak = None, False
-        self._link = Storage(node if dtype is None else astype(node, dtype))
+        node = node if dtype is None else astype(node, dtype)
+        self._link = Storage(node, spacing=spacing_of_copy(data))
         self.stop_gradient = stop_gradient
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
         direct = None if keywords or method != "__call__" else find(ufunc).direct
-        if direct is not None:
-            x = self._node if self._link is None else self._link.read()
+        link = self._link
+        if direct is not None and (link is None or not link.permuted):
+            x = self._node if link is None else link.read()
             if x.dtype is FLOAT64 or x.dtype is FLOAT32:
                 if len(inputs) == 1:
                     return wrap(direct(x))
@@ -183,14 +190,14 @@ class Tensor(Likeness):
 
     def __getitem__(self, key: Any) -> Tensor:
         shape = self.shape
-        if not shape:
+        if not shape and self._link is None:
             node = self.node
             return wrap(unshared(select(node, read_key(key)), node.serial + 1))
         link, index = self._link or self._linked(), entries.as_index(key, shape)
         found = None if index is None else entries.read(link, index, shape[len(index) :])
         if found is None:
-            found = access.read_item(link, read_key(key))
-        return _wrap_link(found) if isinstance(found, View) else wrap(found)
+            found = access.subscript(link, key)
+        return wrap(found) if isinstance(found, Node) else _wrap_link(found)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if self._link is not None and _write_entry(self._link, key, value):
@@ -230,7 +237,7 @@ class Tensor(Likeness):
 
     all, any = _method(np.all), _method(np.any)
     argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)
-    clip, round, conj = _method(np.clip), _method(np.round), _method(np.conjugate)
+    clip, round = _method(np.clip), _method(np.round)
     cumprod, cumsum = _method(np.cumprod), _method(np.cumsum)
     diagonal, dot, trace = _method(np.diagonal), _method(np.dot), _method(np.trace)
     max, min, prod, sum = _method(np.max), _method(np.min), _method(np.prod), _method(np.sum)
@@ -239,7 +246,7 @@ class Tensor(Likeness):
     ravel, squeeze, swapaxes = _method(np.ravel), _method(np.squeeze), _method(np.swapaxes)
     real, imag = property(_method(np.real)), property(_method(np.imag))
     T, mT = property(_method(np.transpose)), property(_method(np.matrix_transpose))
-    conjugate, put, searchsorted = conj, _method(np.put), _method(np.searchsorted)
+    put, searchsorted = _method(np.put), _method(np.searchsorted)
     choose, argpartition = _method(np.choose), _method(np.argpartition)
     device = "cpu"
 
@@ -259,6 +266,12 @@ class Tensor(Likeness):
     def is_integer(self) -> Any:
         return numbers.as_python(np.isfinite(self) & (np.floor(self) == self))
 
+    def conj(self, out: Any = None) -> Tensor:
+        """This very tensor, as for a real array. `np.conj` gives a copy."""
+        return self if out is None else call(np.conjugate, self, out=out)
+
+    conjugate = conj
+
     def compress(self, condition: Any, *arguments: Any, **keywords: Any) -> Tensor:
         return call(np.compress, condition, self, *arguments, **keywords)
 
@@ -277,22 +290,30 @@ class Tensor(Likeness):
     def flatten(self, order: str = "C") -> Tensor:
         return self.ravel(order).copy()
 
-    def astype(self, dtype: Any, *, casting: str = "unsafe", copy: bool = True) -> Tensor:
+    def astype(
+        self, dtype: Any, order: str = "K", *, casting: str = "unsafe", copy: bool = True
+    ) -> Tensor:
+        if order != "K":
+            return call(np.asarray, self.astype(dtype, casting=casting, copy=copy), order=order)
         if not copy and self.dtype == dtype and not self.weak:
             return self
         node = self.node
-        return wrap(unshared(astype(node, dtype, casting), node.serial + 1))
+        result = wrap(unshared(astype(node, dtype, casting), node.serial + 1))
+        return result if self._link is None else follow_order(result, np.copy, (self,), {})
 
     def copy(self, order: str = "C") -> Tensor:
-        """A tensor of its own, which stays in the graph. Tensors always count as C-ordered."""
+        """A tensor of its own, which stays in the graph."""
         return call(np.copy, self, order)
 
-    clone = __copy__ = copy
+    clone = copy
+
+    def __copy__(self) -> Tensor:
+        return self.copy("K")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
         if self._link is not None and self._link is self._link.storage and self._link.storage.leaf:
             return Tensor(self, stop_gradient=False)
-        return self.copy()
+        return self.copy("K")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Tensor, (self.numpy(), None, self.stop_gradient)

@@ -9,12 +9,14 @@ import numpy as np
 from autodiff.core import trees
 from autodiff.numpy_api.convert import as_node, holds_tensors
 from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.calls import lay_out
+from autodiff.tensor.lending import spacing_in
 
 
 def as_tensor(x: Any) -> Any:
     """Inside, every float array is a tensor, so that any of them can take a tensor's entries."""
     is_floats = type(x) in (np.ndarray, np.memmap) and x.dtype.kind == "f" and x.itemsize in (4, 8)
-    return Tensor(x) if is_floats else x
+    return lay_out(Tensor(x), spacing_in(x)) if is_floats else x
 
 
 def stacked(x: Any) -> Any:

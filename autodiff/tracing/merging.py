@@ -19,6 +19,8 @@ from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import reshape
 from autodiff.primitives.transcendental import exp
 from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.calls import lay_out
+from autodiff.tensor.lending import spacing_in
 from autodiff.tracing.sharing import Sharing
 from kernels_numba.absence import ABSENT
 
@@ -46,6 +48,11 @@ class CannotMergeError(TraceError):
     pass
 
 
+def _like(model: Any, node: Node) -> Tensor:
+    """A tensor that promotes and is laid out as `model`."""
+    return lay_out(wrap(node, is_weak(model)), spacing_in(model))
+
+
 def number_nodes(result: Any) -> dict[int, Node]:
     """By position among the leaves."""
     leaves = trees.flatten(result)[0]
@@ -64,7 +71,7 @@ def select(outcomes: Sequence[Outcome], share: Sharing, exact: bool = True) -> A
     """The result of whichever path returns. Unless `exact`, only floats may differ between them."""
 
     def shared(x: Any) -> Any:
-        return wrap(share(x.node), x.weak) if isinstance(x, Tensor) and x.node.scope else x
+        return _like(x, share(x.node)) if isinstance(x, Tensor) and x.node.scope else x
 
     def choose(decision: Decision, a: Any, b: Any) -> Any:
         if a is b or (type(a) is type(b) and isinstance(a, str | int) and a == b):
@@ -80,7 +87,8 @@ def select(outcomes: Sequence[Outcome], share: Sharing, exact: bool = True) -> A
         if not exact and "f" not in (x.dtype.kind, y.dtype.kind):
             raise CannotMergeError("The caller may need a plain integer.")
         chosen: Any = x if x.node is y.node else np.where(wrap(decision.condition), x, y)
-        return wrap(chosen.node, x.weak and y.weak)
+        spacing = spacing_in(a) if spacing_in(a) == spacing_in(b) else None
+        return lay_out(wrap(chosen.node, x.weak and y.weak), spacing)
 
     def among(group: Sequence[Outcome], depth: int) -> Any:
         if len(group) == 1:
@@ -133,7 +141,7 @@ def checked(result: Any, failed: Sequence[Failure], share: Sharing, arguments: A
             total = functools.reduce(add, [cast(reshape(x, ()), node.dtype) for x in firsts])
             never = constant(np.False_)
             node = node + where(never, exp(where(never, with_checks(total), 0)), ABSENT)
-        leaves[at] = wrap(with_checks(node), is_weak(leaves[at]))
+        leaves[at] = _like(leaves[at], with_checks(node))
     return trees.unflatten(nesting, leaves)
 
 
