@@ -46,6 +46,17 @@ def _read(arguments: Sequence[Any]) -> tuple[Sequence[Any], list[list[Any]], lis
     return arguments[: 2 * count : 2], lists[:count], lists[count] if lists[count:] else None
 
 
+def viewed_operand(arguments: Sequence[Any]) -> int | None:
+    """The position of the only operand, if nothing is summed, so that NumPy gives a view of it."""
+    position = int(isinstance(arguments[0], str))
+    if not position < len(arguments) <= 3 - position:
+        return None
+    _, rows, output = _read(arguments)
+    labels = [label for row in rows for label in row]
+    kept = [x for x in labels if labels.count(x) == 1] if output is None else output
+    return position if set(labels) <= set(kept) else None
+
+
 def _spelled_out(subscripts: list[Any], count: int) -> list[int]:
     return [label for each in subscripts for label in (range(-count, 0) if each is ... else [each])]
 

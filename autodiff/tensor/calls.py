@@ -13,6 +13,7 @@ from autodiff.core.handle import wrap
 from autodiff.core.node import Node, next_serial
 from autodiff.core.trees import make_sequence
 from autodiff.numpy_api.convert import as_node, astype, promote
+from autodiff.numpy_api.einsum import viewed_operand
 from autodiff.numpy_api.indexing import read_key
 from autodiff.numpy_api.registry import (
     REMEDY,
@@ -92,12 +93,8 @@ def _run(implementation: Implementation, arguments: Sequence[Any], keywords: dic
 
 def _viewed(implementation: Implementation, arguments: Sequence[Any]) -> int | None:
     """The position of the tensor of which NumPy may answer with views."""
-    position = 0
-    if implementation.original is np.einsum:
-        position = int(isinstance(arguments[0], str))
-        if len(arguments) > 3 - position:
-            return None
-    viewed = arguments[position] if position < len(arguments) else None
+    position = viewed_operand(arguments) if implementation.original is np.einsum else 0
+    viewed = None if position is None else arguments[position]
     return position if isinstance(viewed, Contents) and viewed._is_mutable() else None
 
 

@@ -6,7 +6,7 @@ NumPy itself is asked, on small models of the operands, and only where the answe
 from __future__ import annotations
 
 import functools
-import warnings
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +18,9 @@ from autodiff.tensor.layout import Spacing, is_permuted, make_layout, spacing_of
 
 _LONGEST = 8
 """A model's axes are cut to this length, unless NumPy then rejects the call."""
+
+_LARGEST = 1 << 20
+"""No model has more entries. A result that would need one is taken to have C's order."""
 
 REORDERING = frozenset([np.einsum, np.linspace, np.argwhere, np.delete, np.asfortranarray])
 """These may give another order even when all their operands have C's."""
@@ -32,6 +35,8 @@ class _Model(NamedTuple):
     def build(self, longest: int | None) -> np.ndarray:
         """Entries that suit any function: valid indices, full masks, definite matrices."""
         shape = tuple(min(length, longest or length) for length in self.shape)
+        if math.prod(shape) > _LARGEST:
+            raise ValueError("The model is too large.")
         pairs = zip(shape, self.strides or [1] * len(shape), strict=True)
         held = tuple(length if stride else min(length, 1) for length, stride in pairs)
         dtype = {"f": np.float64, "b": np.bool_}.get(self.kind, np.int64)
@@ -74,11 +79,12 @@ def _built(description: Any, longest: int | None) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def _ask(function: Any, arguments: Any, keywords: Any, ranks: tuple[int, ...]) -> list[Spacing]:
-    for longest in (_LONGEST, None):
+    # NumPy's einsum loops over every combination of its subscripts.
+    for longest in (2,) if function is np.einsum else (_LONGEST, None):
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"):
                 found = function(*_built(arguments, longest), **_built(keywords, longest))
-        except (ArithmeticError, IndexError, TypeError, ValueError):
+        except (ArithmeticError, IndexError, TypeError, ValueError, Warning):
             continue
         parts = list(map(np.asarray, found if isinstance(found, list | tuple) else [found]))
         if all(part.size for part in parts if part.ndim > 1) and len(parts) == len(ranks):
@@ -93,6 +99,8 @@ def spacings(
     function: Any, arguments: Sequence[Any], keywords: dict[str, Any], ranks: tuple[int, ...]
 ) -> list[Spacing]:
     """How NumPy would lay out each result of the call. `ranks` has their numbers of axes."""
+    if function is np.einsum and len(arguments) > _LONGEST:
+        return [None] * len(ranks)
     if function is np.clip and len(arguments) == 2:  # the method takes one bound alone
         keywords = {"a_max": keywords.get("max")}
     return _ask(function, _described(arguments), _described(keywords), ranks)
