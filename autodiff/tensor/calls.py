@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from autodiff.core.arrays import FLOAT32, FLOAT64
 from autodiff.core.errors import TraceError, UnsupportedError, user_line
 from autodiff.core.handle import wrap
-from autodiff.core.node import Node, next_serial
+from autodiff.core.node import Node, constant, next_serial
 from autodiff.core.trees import make_sequence
 from autodiff.numpy_api.convert import as_node, astype, promote
 from autodiff.numpy_api.einsum import viewed_operand
@@ -27,7 +27,7 @@ from autodiff.tensor import access
 from autodiff.tensor.contents import STILL_PLAIN, Contents, branching
 from autodiff.tensor.journal import journal, note_reshape
 from autodiff.tensor.layout import Spacing, spacing_of
-from autodiff.tensor.ordering import REORDERING, leaves_c_order, spacings
+from autodiff.tensor.ordering import REORDERING, elementwise_spacing, leaves_c_order, spacings
 from autodiff.tensor.storage import Storage
 
 _BY_LAYOUT = frozenset(
@@ -67,6 +67,10 @@ def _wrap_results(result: Any, start: int, arguments: Sequence[Any]) -> Any:
 def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
     """One of NumPy's functions on tensors."""
     implementation = find(original)
+    if implementation.direct is not None and not keywords and len(arguments) == original.nin:
+        result = _call_on_permuted(implementation.direct, arguments)
+        if result is not None:
+            return result
     fitted, keywords, out = implementation.fit(arguments, keywords)
     if implementation.view and not fitted:
         fitted = [keywords.pop(implementation.first)]
@@ -83,6 +87,29 @@ def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
     if implementation.mutable and not result.shape and result is not (fitted or [None])[0]:
         result._linked()
     return result if out is None else _store(original, out, result)
+
+
+def _call_on_permuted(direct: Callable[..., Node], operands: Sequence[Any]) -> Any:
+    """The short route of a ufunc for tensors of one floating dtype, not all in C's order.
+
+    A Python number may be among them. For anything else it gives None.
+    """
+    nodes: list[Any] = []
+    forms, dtype, permuted = [], None, False
+    for x in operands:
+        if isinstance(x, Contents) and not x.weak:
+            node, link = x.node, x._link
+            if node.dtype.kind != "f" or (forms and node.dtype is not dtype):
+                return None
+            forms.append((node.shape, () if link is None else link.layout.strides))
+            x, dtype, permuted = node, node.dtype, permuted or (link is not None and link.permuted)
+        elif type(x) is not float and type(x) is not int:
+            return None
+        nodes.append(x)
+    if not permuted or dtype is None:
+        return None
+    node = direct(*[x if type(x) is Node else constant(dtype.type(x)) for x in nodes])
+    return lay_out(wrap(node), elementwise_spacing(*forms))
 
 
 def _run(implementation: Implementation, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:

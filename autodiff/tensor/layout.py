@@ -34,14 +34,21 @@ def spacing_of(shape: Shape, strides: Shape, width: int = 1) -> Spacing:
     return None if 0 in shape or spacing == [(axis, False) for axis in axes] else tuple(spacing)
 
 
+@functools.lru_cache(maxsize=1024)
+def _strides(shape: Shape, spacing: Spacing, width: int) -> tuple[Shape, int]:
+    """The strides in bytes, and how many entries they span."""
+    gaps, strides, span = dict(spacing or ()), [0] * len(shape), 1
+    for axis in [*gaps, *(axis for axis in reversed(range(len(shape))) if axis not in gaps)]:
+        span += gaps.get(axis, False)
+        strides[axis], span = span * width, span * shape[axis]
+    return tuple(strides), span
+
+
 def make_layout(shape: Shape, spacing: Spacing, dtype: Any = np.bool_) -> np.ndarray:
     """An array with that spacing, positive strides, and entries that are not set."""
     if spacing is None or 0 in shape:
         return np.empty(shape, dtype)
-    gaps, strides, span = dict(spacing), [0] * len(shape), 1
-    for axis in [*gaps, *(axis for axis in reversed(range(len(shape))) if axis not in gaps)]:
-        span += gaps.get(axis, False)
-        strides[axis], span = span * np.dtype(dtype).itemsize, span * shape[axis]
+    strides, span = _strides(shape, spacing, np.dtype(dtype).itemsize)
     return np.ndarray(shape, dtype, np.empty(span, dtype), 0, strides)
 
 

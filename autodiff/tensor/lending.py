@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core.errors import TraceError, user_line
+from autodiff.core.handle import wrap
 from autodiff.core.node import Node, next_serial
+from autodiff.numpy_api.convert import as_node
 from autodiff.tensor.calls import lay_out
 from autodiff.tensor.contents import Contents
 from autodiff.tensor.journal import journal
-from autodiff.tensor.layout import Spacing, is_permuted, spacing_of
-from autodiff.tensor.storage import Storage
+from autodiff.tensor.layout import Spacing, is_permuted, offset_in, spacing_of
+from autodiff.tensor.storage import Storage, View
 
 _REMEDY = "Pass a .copy() for one of them, or pass one array and take the views inside."
 
@@ -164,6 +166,24 @@ def claim(tensors: Iterable[Any]) -> None:
     for tensor in tensors:
         if tensor.shape:
             tensor._linked().storage.birth = next_serial()
+
+
+def as_view_of(tensor: Any, copy: np.ndarray, result: Any) -> Any:
+    """What plain code gave for a C-ordered `copy` of the tensor: a view of it, if it gave one."""
+    if not (isinstance(result, np.ndarray) and np.shares_memory(result, copy)):
+        return result
+    link, width = tensor._linked(), copy.itemsize
+    if result.dtype != copy.dtype or not link.layout.flags.c_contiguous:
+        # Read-only, since a write could not reach the tensor.
+        held: Any = wrap(as_node(result)) if result.dtype == copy.dtype else result
+        return np.broadcast_to(held, result.shape)
+    strides = [stride // width for stride in result.strides]
+    start = offset_in(copy, result) // width
+    layout = np.ndarray(result.shape, np.bool_, link.layout, start, strides)
+    layout.flags.writeable &= result.flags.writeable
+    view: Any = wrap(link.storage.node)
+    view._node, view._link = None, View(link, layout, None)
+    return view
 
 
 def is_written(tensor: Any) -> bool:

@@ -106,6 +106,15 @@ def spacings(
     return _ask(function, _described(arguments), _described(keywords), ranks)
 
 
+@functools.lru_cache(maxsize=1024)
+def elementwise_spacing(*operands: tuple[Shape, Shape]) -> Spacing:
+    """The same for any ufunc, from the shape of each operand and the strides of its layout."""
+    models = [_Model(shape, strides, 1, "f") for shape, strides in operands]
+    rank = max(len(model.shape) for model in models)
+    function = np.add if len(models) == 2 else np.positive
+    return _ask(function, (tuple, *models), (dict,), (rank,))[0]
+
+
 def leaves_c_order(arguments: Iterable[Any]) -> bool:
     """Whether any is an array in another order than C's, or asks for Fortran's."""
     for each in arguments:
