@@ -7,25 +7,25 @@ moved on. Whatever has changed is put back for the length of the rule.
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
 import os
 import threading
 import types
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from autodiff.core.packages import is_users, package_of
+from autodiff.eager.context import Context
+from autodiff.eager.names import Names, names_in
 from autodiff.eager.places import Attribute, Container, Entries, Item, Place, TensorNode
 from autodiff.tensor import Tensor
 
 _ATOMS = {bool, int, float, complex, str, bytes, type(None), np.ufunc, np.float64}
-_CALLED_UNNAMED = frozenset({"__call__", "__getitem__", "__matmul__", "__rmatmul__", "__iter__"})
+_CALLED_UNNAMED = {".__call__", ".__getitem__", ".__matmul__", ".__rmatmul__", ".__iter__"}
 _WRAPPED = ("__wrapped__", "function", "py_func", "rule")
 """Where our transforms, Numba's dispatchers and other decorators keep the user's functions."""
-_GROWING = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop"}
 
 _restoring = threading.RLock()
 
@@ -37,50 +37,13 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit it from a thread
     )
 
 
-class _Names(NamedTuple):
-    globals: frozenset[str]
-    attributes: frozenset[str]
-    written: frozenset[str]
-    """Those that the code assigns to or adds to: its counters, logs and caches."""
-
-
-@functools.lru_cache(maxsize=1024)
-def _names(code: types.CodeType) -> _Names:
-    """The names in some code, and in the functions that it defines."""
-    read, attributes, written = set(), set(), set()
-    heads: dict[Any, str] = {}  # by where an expression starts, its latest name: b in a.b[i]
-    for step in dis.get_instructions(code):
-        operation, name = step.opname, step.argval
-        start = step.positions and (step.positions.lineno, step.positions.col_offset)
-        if operation in ("STORE_GLOBAL", "STORE_ATTR", "STORE_DEREF"):
-            written.add(name)
-            attributes.update([name] if operation == "STORE_ATTR" else [])
-        elif operation in ("STORE_SUBSCR", "STORE_SLICE"):
-            written.add(heads.get(start, ""))
-        elif operation in ("LOAD_ATTR", "LOAD_METHOD"):
-            if name in _GROWING:
-                written.add(heads.get(start, ""))
-            attributes.add(name)
-            heads[start] = name
-        elif operation in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"):
-            heads[start] = name
-            read.update([] if operation == "LOAD_DEREF" else [name])
-        elif isinstance(name, str) and operation == "LOAD_CONST":  # for getattr
-            attributes.add(name)
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            for names, more in zip((read, attributes, written), _names(inner), strict=True):
-                names |= more
-    return _Names(*map(frozenset, (read, attributes, written - {"", *code.co_cellvars})))
-
-
 class _Search:
     """The places that some functions can read, going by the names in their code."""
 
     def __init__(self, roots: tuple[Any, ...], skips_written: bool) -> None:
-        self._skips_written = skips_written
-        self.attributes, self.written = set(_CALLED_UNNAMED), set[str]()
-        self.places: dict[Any, tuple[str, Place]] = {}
+        self._skips_written, self._names = skips_written, Names.none()
+        self._names.attributes.update(_CALLED_UNNAMED)
+        self._places: dict[Any, tuple[str, Place]] = {}
         """Each with the name that leads to it."""
         self._seen: dict[int, Any] = {}
         self._objects: list[tuple[Any, set[str]]] = []
@@ -90,15 +53,32 @@ class _Search:
                 self._visit(*self._pending.pop())
             # A method that was just found may name more attributes.
             for thing, unread in self._objects:
-                for name in unread & self.attributes:
+                for name in unread & self._names.attributes:
                     unread.remove(name)
                     self._note_attribute(thing, name)
 
+    @property
+    def places(self) -> dict[Any, Place]:
+        """A function that was found late may write to what was found early."""
+        return {key: x for key, (name, x) in self._places.items() if not self._writes(name, x)}
+
+    def _writes(self, name: str, place: Place) -> bool:
+        if isinstance(place, Item | Attribute):
+            return self._owns(name, place.read())
+        return self._owns(name, place.holder) or (
+            self._skips_written and name in self._names.edited
+        )
+
+    def _owns(self, name: str, thing: Any) -> bool:
+        """Whether it is a counter or a log of the functions' own."""
+        is_log = name in self._names.grown and isinstance(thing, list | dict | set)
+        return self._skips_written and (is_log or name in self._names.assigned)
+
     def _note(self, name: str, place: Place) -> None:
-        self.places.setdefault(place.key, (name, place))
+        self._places.setdefault(place.key, (name, place))
 
     def _visit(self, name: str, thing: Any) -> None:
-        if type(thing) in _ATOMS or id(thing) in self._seen or name in self.written:
+        if type(thing) in _ATOMS or id(thing) in self._seen or self._owns(name, thing):
             return
         self._seen[id(thing)] = thing
         parts: Any = ()
@@ -131,10 +111,8 @@ class _Search:
             inner = [Attribute(cell, "cell_contents").read() for cell in function.__closure__ or ()]
             self._pending += [("", each) for each in inner if callable(each)]
             return
-        names = _names(function.__code__)
-        self.attributes |= names.attributes
-        if self._skips_written:
-            self.written |= names.written
+        names = names_in(function.__code__)
+        self._names.include(names)
         # A traceable function's globals lie over those of the original.
         for space in (function.__globals__, getattr(function.__globals__, "original", {})):
             for name in names.globals:
@@ -157,32 +135,35 @@ class _Search:
         kind, own = type(thing), getattr(thing, "__dict__", {})
         if isinstance(thing, types.ModuleType):
             if _is_users_module(thing.__name__):
-                self._objects.append((thing, own.keys() & self.attributes))
+                self._objects.append((thing, {x for x in self._names.attributes if x[1:] in own}))
             return []
         if isinstance(thing, type):
             if not is_users(thing):
                 return []
-            self._objects.append((thing, set(own)))
+            self._objects.append((thing, {f".{name}" for name in own}))
             return list(thing.__bases__)
         if package_of(kind) in ("autodiff", "numba") and callable(thing):
             return [own.get(name) for name in _WRAPPED]
-        if is_users(kind) or package_of(kind) in ("argparse", "autodiff", "scipy", "types"):
+        if kind is Context:
+            self._objects.append((thing, {f".{name}" for name in own}))
+            return []
+        if is_users(kind) or package_of(kind) in ("argparse", "scipy", "types"):
             slots = [name for base in kind.__mro__ for name in vars(base).get("__slots__", ())]
-            self._objects.append((thing, {*own, *slots}))
+            self._objects.append((thing, {f".{name}" for name in (*own, *slots)}))
             if package_of(kind) == "scipy":  # its own code reads a matrix's or a spline's arrays
                 return [x for x in own.values() if isinstance(x, np.ndarray)]
         return [kind]
 
-    def _note_attribute(self, thing: Any, name: str) -> None:
-        own = getattr(thing, "__dict__", {})
+    def _note_attribute(self, thing: Any, dotted: str) -> None:
+        own, name = getattr(thing, "__dict__", {}), dotted[1:]
         if type(own) is dict and name in own:
             place: Place = Item(own, name)
         elif name in own or hasattr(thing, name):
             place = Attribute(thing, name)
         else:
             return
-        self._note(name, place)
-        self._pending.append((name, place.read()))
+        self._note(dotted, place)
+        self._pending.append((dotted, place.read()))
 
 
 @functools.cache
@@ -197,8 +178,7 @@ class Captures:
     """
 
     def __init__(self, *roots: Any, shared_with: tuple[Any, ...] = ()) -> None:
-        search = _Search(roots, skips_written=True)
-        found = {key: x for key, (name, x) in search.places.items() if name not in search.written}
+        found = _Search(roots, skips_written=True).places if roots else {}
         if found and shared_with:
             shared = _Search(shared_with, skips_written=False).places.keys()
             found = {key: found[key] for key in found.keys() & shared}

@@ -34,7 +34,7 @@ def _entries(given: Any, what: str) -> list[Any]:
         if not (hasattr(entry, "__array__") or isinstance(entry, int | float)):
             raise TypeError(
                 f"{what} must be a tensor, an array or a number, or a list or tuple of those, "
-                f"but a {type(entry).__name__} was found. Convert it with to_tensor."
+                f"but a {type(entry).__name__} was found. Pass the numbers that it holds."
             )
     if not entries:
         raise ValueError(f"{what} is empty; it needs at least one tensor.")

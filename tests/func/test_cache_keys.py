@@ -199,3 +199,12 @@ def test_a_dispatcher_takes_only_static_values_with_its_result(function, example
             dispatcher(1.0, other)
     else:
         assert dispatcher(1.0, other) == function(1.0, other)
+
+
+def test_a_lazy_result_keeps_the_static_object_as_it_was():
+    array = pytest.importorskip("dask.array")
+    function, thing = WAYS["vmap"](lambda x, thing: x * thing.value), Holder(2.0)
+    first = function(array.from_array(X, 1), thing)
+    assign(thing)
+    second = function(array.from_array(X, 1), thing)
+    np.testing.assert_array_equal([first.compute(), second.compute()], [2 * X, 3 * X])

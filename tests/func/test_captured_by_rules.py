@@ -220,3 +220,25 @@ def test_a_layer_keeps_arrays_on_its_context_and_can_be_switched_between_passes(
     y = Scale.apply(x, gains)
     gains[0], sign = 5, -1
     assert ad.grad(y, x)[0].tolist() == [-2]
+
+
+def test_a_cache_for_each_rule_and_a_method_named_like_a_sets():
+    class Model(Spring):
+        def update(self, x):
+            return self.own * x
+
+    def function(x):
+        model, total = Model(), 0.0
+        for model.own in (2.0, 3.0):
+            cache = {"gain": model.own}
+
+            def rule(primals, tangents):
+                cache["used"] = True  # noqa: B023
+                return None, cache["gain"] * model.update(tangents[0])  # noqa: B023
+
+            scaled = custom_jvp(lambda x: model.own**2 * x)
+            scaled.defjvp(rule)
+            total = total + scaled(x)
+        return total
+
+    assert grad(function)(1.0) == 13

@@ -1,10 +1,13 @@
 """Each mistake raises an error that says what to write instead, and leaves no state behind."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
+from autodiff.core import node
 from autodiff.core.errors import TraceError, UnsupportedError
-from autodiff.func import grad, hessian, hvp, jacfwd, jit, jvp, vjp, vmap
+from autodiff.func import grad, hessian, hvp, implicit_root, jacfwd, jit, jvp, scan, vjp, vmap
 
 X = np.array([1.0, 2.0, 3.0])
 
@@ -94,3 +97,41 @@ def test_a_tensor_that_escaped_from_grad_keeps_its_value_and_is_a_new_argument()
     escaped = []
     grad(lambda x: escaped.append(x * x) or x)(3.0)
     assert grad(lambda y: y * escaped[0])(escaped[0]).numpy() == 9
+
+
+SPRING = dataclasses.make_dataclass("Spring", ["length"])(3.0)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        grad(lambda s: s.length),
+        jit(lambda s: s.length),
+        vmap(lambda s: s.length),
+        lambda s: grad(lambda p: p["s"].length)({"s": s}),
+        lambda s: jvp(np.sin, (1.0,), (s,)),
+        lambda s: scan(lambda carry, _: (carry, None), s, length=1),
+        lambda s: scan(lambda carry, _: (s, None), 0.0, length=1),
+        lambda s: jacfwd(lambda x: s)(1.0),
+    ],
+)
+def test_an_unsupported_container_is_named(use):
+    with pytest.raises(TypeError, match="a Spring") as caught:
+        use(SPRING)
+    assert "np.stack" not in str(caught.value)
+
+
+def test_nested_derivatives_are_not_taken_for_a_loop(monkeypatch):
+    monkeypatch.setattr(node, "MOST_COMPILED_NODES", 1000)
+    function = lambda x: np.tanh(np.sin(x)) / (1 + x * x)  # noqa: E731
+    for _ in range(9):
+        function = grad(function)
+    with pytest.raises(TraceError, match="nests derivatives to order") as caught:
+        jit(function)(0.3)
+    assert "scan" not in str(caught.value)
+
+
+def test_the_residual_is_named():
+    root = implicit_root(lambda x, p: branching(x) - p, lambda x, p: p)
+    with pytest.raises(TraceError, match="inside the residual of implicit_root"):
+        vmap(root)(X, X)

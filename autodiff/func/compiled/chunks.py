@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import operator
 import sys
@@ -16,6 +17,7 @@ from autodiff.core.node import Spec
 from autodiff.core.state import state
 from autodiff.func.boundary import Function
 from autodiff.func.mapping import Mapped, outermost_map
+from autodiff.func.snapshots import Snapshot
 from autodiff.tensor import Tensor
 from kernels_numba import pool
 
@@ -38,6 +40,7 @@ class _Task:
     def call(self, function: Function, chunks: Iterable[Any]) -> Any:
         given = dict(zip(self.lazy, chunks, strict=True))
         leaves = [given.get(at, leaf) for at, leaf in enumerate(self.leaves)]
+        leaves = [leaf.get() if isinstance(leaf, _Static) else leaf for leaf in leaves]
         args, kwargs = trees.unflatten(self.structure, leaves)
         return function(*args, **kwargs)
 
@@ -49,7 +52,33 @@ class _Task:
 
 def _kept(leaf: Any) -> Any:
     """Safe from edits between now and the computation."""
-    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+    if isinstance(leaf, np.ndarray):
+        return leaf.copy()
+    return leaf if np.isscalar(leaf) or hasattr(leaf, "__array__") else _Static(leaf)
+
+
+class _Static:
+    """A static object: itself while it is unchanged, and else a copy from when it was passed."""
+
+    def __init__(self, thing: Any) -> None:
+        self._snapshot = Snapshot(thing)
+        try:
+            self._copy = copy.deepcopy(thing)
+        except TypeError:  # it holds a lock or a file
+            self._copy = None
+
+    def get(self) -> Any:
+        if self._snapshot.is_current:
+            return self._snapshot.value
+        if self._copy is None:
+            raise RuntimeError(
+                f"A static {type(self._snapshot.value).__name__} has changed since it was passed "
+                "with a Dask array, and cannot be copied. Call .compute() before changing it."
+            )
+        return self._copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Static, (self.get(),)
 
 
 def map_chunks(
