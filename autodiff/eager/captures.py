@@ -26,6 +26,7 @@ _ATOMS = {bool, int, float, complex, str, bytes, type(None), np.ufunc, np.float6
 _CALLED_UNNAMED = {".__call__", ".__getitem__", ".__matmul__", ".__rmatmul__", ".__iter__"}
 _WRAPPED = ("__wrapped__", "function", "py_func", "rule")
 """Where our transforms, Numba's dispatchers and other decorators keep the user's functions."""
+_CONTEXTS_OWN = len(vars(Context()))
 
 _restoring = threading.RLock()
 
@@ -171,6 +172,21 @@ def _is_users_module(name: str | None) -> bool:
     return is_users(types.SimpleNamespace(__module__=name))
 
 
+def _may_capture(root: Any) -> bool:
+    """False for most layers and contexts, which spares them the search."""
+    if type(root) is Context:
+        return len(vars(root)) > _CONTEXTS_OWN
+    if type(root) is not types.FunctionType or type(root.__globals__) is not dict:
+        return type(root) not in _ATOMS
+    if root.__closure__ or root.__defaults__ or root.__kwdefaults__:
+        return True
+    for name in names_in(root.__code__).globals:
+        found = root.__globals__.get(name, np)  # a builtin is a library's too
+        if type(found) is not types.ModuleType or _is_users_module(found.__name__):
+            return True
+    return False
+
+
 class Captures:
     """The variables, attributes, containers and arrays that `roots` can read, as they are now.
 
@@ -178,7 +194,7 @@ class Captures:
     """
 
     def __init__(self, *roots: Any, shared_with: tuple[Any, ...] = ()) -> None:
-        found = _Search(roots, skips_written=True).places if roots else {}
+        found = _Search(roots, skips_written=True).places if any(map(_may_capture, roots)) else {}
         if found and shared_with:
             shared = _Search(shared_with, skips_written=False).places.keys()
             found = {key: found[key] for key in found.keys() & shared}

@@ -130,7 +130,8 @@ class Entries(Place):
             return first is second
         if first.dtype.kind != "f" or first.itemsize > 8 or first.size < 4096:
             return first.tobytes() == second.tobytes()
-        return np.array_equal(*(x.view(f"i{x.itemsize}") for x in (first, second)))
+        bits = f"i{first.itemsize}"
+        return np.array_equal(first.view(bits), second.view(bits))
 
     def has_changed(self) -> bool:
         can_restore = self.holder.flags.writeable and self.holder.shape == self.before.shape

@@ -101,7 +101,7 @@ def _marks(value: Any) -> tuple[Any, ...]:
     seen: dict[int, int] = {}
     pending = [value]
     for thing in pending:
-        kind = type(thing)
+        kind: Any = type(thing)
         if kind in _EXACT:
             marks += (kind, thing)
         elif kind is float:
@@ -163,7 +163,7 @@ def _split(thing: Any) -> tuple[Any, Iterable[Any]]:
 
 def _identity(thing: Any) -> Any:
     """The object, to be compared in its own way where that is safe."""
-    kind = type(thing)
+    kind: Any = type(thing)
     if kind.__eq__ is object.__eq__:
         return _Same(thing)
     if _is_record(kind) and kind.__new__ is object.__new__:

@@ -51,11 +51,14 @@ class Statics:
         }
         self.numbers, self.names = sorted({*numbers, *both}), sorted({*names, *both.values()})
 
+    def places(self, count: int) -> list[int]:
+        """The static positions among `count` arguments, ascending."""
+        return sorted({number % count for number in self.numbers if -count <= number < count})
+
     def split(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Call]:
         """The traced leaves, and the call without specs. Its nesting has None for each static."""
-        count = len(args)
-        numbers = {number % count for number in self.numbers if -count <= number < count}
-        statics: list[Any] = [(number, args[number]) for number in sorted(numbers)]
+        numbers = self.places(len(args)) if self.numbers else []
+        statics: list[Any] = [(number, args[number]) for number in numbers]
         statics += [(name, kwargs[name]) for name in self.names if name in kwargs]
         for place, value in statics:
             try:

@@ -125,6 +125,11 @@ class Compiled(Portable):
             return self._call_in_full(args, kwargs, None)
         key = tuple(key)
         executable = self._shortcuts.get(key)
+        if executable is None and self._statics.numbers:
+            for place in reversed(self._statics.places(len(args))):
+                key += (Snapshot(args[place]),)
+                del values[place]
+            executable = self._shortcuts.get(key)
         if executable is None:
             return self._call_in_full(args, kwargs, key)
         dependence = executable.trace.dependence
@@ -155,7 +160,7 @@ class Compiled(Portable):
         pairs = zip(leaves, values, strict=True)
         if (
             shortcut
-            and not (key.statics or executable.trace.meets_live)
+            and not executable.trace.meets_live
             and all(getattr(x, "dtype", v.dtype) == v.dtype for x, v in pairs)
         ):
             _remember(self._shortcuts, shortcut, executable)
@@ -310,7 +315,9 @@ class Compiled(Portable):
         assert isinstance(mapped, Mapped)
         if key not in self._executables:
             trace = self._freeze(sample, mapped.function)
-            if not trace.is_closed:
+            # A slice along a later axis has gaps, which the trace of one sample cannot know.
+            has_gaps = any(axes) and trace.dependence and trace.dependence.on_spacings
+            if has_gaps or not trace.is_closed:
                 return None
             out_axes = mapped.output_axes(trace.nesting, trace.graph.outputs)
             found = None if None in out_axes else _compile(compile_mapped, trace, axes, out_axes)
