@@ -31,10 +31,10 @@ class Watching:
             state.entrance = None
         if not noted or not isinstance(error, Exception | Noted | None):
             return
-        swallowed = next((x for x in noted if x is not error and _was_swallowed(x)), None)
+        swallowed = next((x for x, at in noted if x is not error and _was_swallowed(x, at)), None)
         leaving = swallowed or error
         if self._outer is not None and isinstance(leaving, Noted):
-            self._outer.append(leaving)
+            self._outer.append((leaving, sys._getframe()))
         if swallowed is not None:
             raise swallowed from None
 
@@ -72,16 +72,16 @@ def _with_real_flags(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[
     return map(real, names, args), {name: real(name, x) for name, x in kwargs.items()}
 
 
-def _was_swallowed(error: BaseException) -> bool:
+def _was_swallowed(error: BaseException, maker: Any) -> bool:
     """If so, the error gets a note that says where."""
     last = error.__traceback__  # it starts at the last frame that the error reached
-    if last is None:
-        return False
+    if last is None:  # compiled code dropped it, as NumPy harmlessly does when it tries an index
+        while maker.f_back and is_ours(maker.f_back):
+            maker = maker.f_back
+        return maker.f_code.co_name != "__index__" and _is_converting(maker)
     frame, code = last.tb_frame, last.tb_frame.f_code
     if is_ours(frame):
-        return (
-            code.co_name in _CONVERSIONS and bool(frame.f_back) and not _is_harmless(frame.f_back)
-        )
+        return _is_converting(frame)
     if _is_harmless(frame) or _is_named(error, code.co_names):
         return False
     error.add_note(
@@ -90,6 +90,11 @@ def _was_swallowed(error: BaseException) -> bool:
         "compute something else."
     )
     return True
+
+
+def _is_converting(frame: Any) -> bool:
+    caller = frame.f_back
+    return frame.f_code.co_name in _CONVERSIONS and caller and not _is_harmless(caller)
 
 
 def _is_harmless(frame: Any) -> bool:

@@ -18,7 +18,7 @@ class Noted(BaseException):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         if state.refusals is not None:
-            state.refusals.append(self)
+            state.refusals.append((self, sys._getframe(1)))
 
 
 class TraceError(Noted, TypeError):

@@ -16,8 +16,10 @@ from typing import Any
 from autodiff.core.errors import is_ours
 
 _SKIPPED = {"COPY", "EXTENDED_ARG", "KW_NAMES", "NOP", "PRECALL"}
-_LOOK_UP_METHODS = {"get", "pop", "discard", "remove", "setdefault"}
-_COLLECTING_CALLS = {"Counter", "add", "fromkeys", "frozenset", "set", "update"}
+_LOOK_UPS = {"get", "pop", "discard", "remove", "setdefault", "contains", "getitem"}
+_LOOK_UPS |= {"__contains__", "__getitem__"}
+_SETS = {"Counter", "frozenset", "set"}
+_STORES = {"add", "dict", "fromkeys", "update"}
 _cached = functools.lru_cache(maxsize=4096)
 
 
@@ -61,17 +63,22 @@ def identity_tests(code: CodeType) -> dict[int, str | None]:
     }
 
 
+@_cached
+def _is_tested(code: CodeType, offset: int) -> bool | None:
+    """None if the instruction's result is returned, and so depends on the caller."""
+    at, tests = _position(code, offset), identity_tests(code)
+    following = _listing(code)[at + 1]
+    if following.opname == "RETURN_VALUE":
+        return None
+    return at in tests or (_name(following, "STORE") or "") in tests.values()
+
+
 def meets_identity_test(frame: FrameType | None) -> bool:
     """Whether what the user's code is computing goes to an `is True` or an `is False`."""
     while frame is not None:
         if not is_ours(frame):
-            code = frame.f_code
-            at, tests = _position(code, frame.f_lasti), identity_tests(code)
-            following = _listing(code)[at + 1]
-            if at in tests or (_name(following, "STORE") or "") in tests.values():
-                return True
-            if following.opname != "RETURN_VALUE":
-                break
+            if (verdict := _is_tested(frame.f_code, frame.f_lasti)) is not None:
+                return verdict
         elif frame.f_code.co_name == "run_watched":  # what a transform returns is another value
             break
         frame = frame.f_back
@@ -79,35 +86,39 @@ def meets_identity_test(frame: FrameType | None) -> bool:
 
 
 def _calls(code: CodeType, at: int, names: set[str]) -> bool:
-    """Whether the instruction calls a function or a method with one of these names."""
+    """Whether the instruction calls, or maps, a function or a method with one of these names."""
     listing = _listing(code)
     if listing[at].opname != "CALL":
         return False
     start = _span(listing[at])[0]
     loads = ("LOAD_ATTR", "LOAD_GLOBAL", "LOAD_METHOD")
-    callees = [x.argval for x in listing[:at] if x.opname in loads and _span(x)[0] == start]
-    return bool(callees) and callees[-1] in names
+    inside = [x for x in listing[:at] if x.opname in loads and _span(x)[0] >= start]
+    callees = [x.argval for x in inside if _span(x)[0] == start]
+    mentioned = {x.argval for x in inside}
+    return not names.isdisjoint(mentioned if "map" in mentioned else callees[-1:])
 
 
 def _looks_up(code: CodeType, at: int) -> bool:
     each = _listing(code)[at]
     is_item = each.opname in ("BINARY_SUBSCR", "CONTAINS_OP") or each.argrepr == "[]"
-    return is_item or _calls(code, at, _LOOK_UP_METHODS)
+    return is_item or _calls(code, at, _LOOK_UPS)
 
 
 @_cached
 def use_of_key(code: CodeType, offset: int) -> str:
     """Why the instruction hashes: "look-up", "store", or "other", as for a call that is cached."""
     at = _position(code, offset)
-    if _looks_up(code, at):
+    before, name = (each.opname for each in _listing(code)[at - 1 : at + 1])
+    # A set looks for each member among the others, and `d[key] += 1` stores where it has looked.
+    is_set = name in ("BUILD_SET", "SET_ADD", "SET_UPDATE") or _calls(code, at, _SETS)
+    if is_set or _looks_up(code, at) or (before, name) == ("SWAP", "STORE_SUBSCR"):
         return "look-up"
-    is_call = _listing(code)[at].opname.startswith("CALL")
-    return "other" if is_call and not _calls(code, at, _COLLECTING_CALLS) else "store"
+    return "other" if name.startswith("CALL") and not _calls(code, at, _STORES) else "store"
 
 
 @_cached
 def makes_key(code: CodeType, offset: int) -> bool:
-    """Whether the text that the instruction makes is part of a key, at once or by a variable."""
+    """Whether the text that the instruction makes is looked up or compared, now or by name."""
     listing, at = _listing(code), _position(code, offset)
 
     def enclosing(inner: int) -> list[int]:
@@ -120,7 +131,8 @@ def makes_key(code: CodeType, offset: int) -> bool:
         last = outer if listing[outer].opname.startswith(("BUILD", "BINARY", "FORMAT")) else last
     name = _name(listing[last + 1], "STORE")
     uses = [at, *(i for i, each in enumerate(listing) if name and _name(each, "LOAD") == name)]
-    return any(_looks_up(code, outer) for use in uses for outer in enclosing(use))
+    outers = [outer for use in uses for outer in enclosing(use)]
+    return any(_looks_up(code, each) or listing[each].opname == "COMPARE_OP" for each in outers)
 
 
 def last_argument(frame: FrameType) -> Any:

@@ -16,8 +16,8 @@ class _State(threading.local):
     compiling = False
     """Whether what is being traced is bound for the compiler."""
     watcher: Any = None
-    refusals: list[BaseException] | None = None
-    """Our errors that were made during the innermost call of a user's function."""
+    refusals: list[tuple[BaseException, FrameType]] | None = None
+    """Our errors from the innermost call of a user's function, and the frames that made them."""
     entrance: FrameType | None = None
     """The frame that made the outermost such call."""
 

@@ -213,6 +213,8 @@ class Contents(Handle):
     __trunc__ = __int__
 
     def __index__(self) -> int:
+        if self.weak and self.dtype.kind == "b":  # as in (low, high)[x > 0]
+            return int(bool(self))
         if self.shape or self.dtype.kind != "i":
             raise TypeError(
                 f"Only a 0-d integer tensor is an index, not {self.dtype} of shape {self.shape}."

@@ -56,6 +56,13 @@ def _asks_for_user(frame: FrameType | None) -> bool:
     return frame is not None and not is_library(frame)
 
 
+def _outside_collections(frame: FrameType | None) -> FrameType | None:
+    """A `Counter` or a `UserDict` hashes on behalf of its caller."""
+    while frame is not None and module_of(frame).partition(".")[0] == "collections":
+        frame = frame.f_back
+    return frame
+
+
 def model(tensor: Any) -> Any:
     """An array or a number of the class that the tensor stands for."""
     if tensor._is_mutable():
@@ -109,7 +116,7 @@ class Likeness(Differentiable):
     def __hash__(self) -> int:
         """By identity, except for a number whose value is what a dict or a set is asked for."""
         if self._link is None and not self._node.shape and not hasattr(self, "_is_key"):
-            frame = sys._getframe().f_back
+            frame = _outside_collections(sys._getframe().f_back)
             if frame is not None and self._is_keyed_by_value(frame):
                 return hash(
                     self._node.require_value("A key of a dict or a set", _INSTEAD_OF_KEY)[()]
@@ -130,11 +137,11 @@ class Likeness(Differentiable):
             _look_up.place = id(self), id(frame), frame.f_lasti
         return use == "look-up" or (use == "store" and node.dtype.kind != "f")
 
-    def _check_found(self) -> None:
+    def _check_found(self, other: Any) -> None:
         """Called by ==, which a dict uses on the key that it has found."""
-        if _look_up.place is None or _look_up.place[0] != id(self):
+        if _look_up.place is None or _look_up.place[0] not in (id(self), id(other)):
             return
-        frame = sys._getframe(2)
+        frame: Any = _outside_collections(sys._getframe(2))
         if _look_up.place[1:] == (id(frame), frame.f_lasti):
             raise TraceError(
                 f"{user_line()}: a value that is being differentiated was found among the keys of "

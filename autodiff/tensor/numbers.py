@@ -55,7 +55,7 @@ def number(node: Node) -> Any:
 
 def as_python(result: Any) -> Any:
     """A result, or several, as Python numbers. A real bool is made only for `is` to compare."""
-    if isinstance(result, tuple):
+    if type(result) is tuple:
         return tuple(map(as_python, result))
     result.weak = True
     return (
@@ -110,7 +110,7 @@ def binary(ufunc: np.ufunc, x: Any, y: Any) -> Any:
             y = float(y)
         elif ufunc is not np.divide:
             return as_python(_on_integers(ufunc, _as_integer(x), _as_integer(y)))
-    if ufunc in _FALLIBLE:
+    if ufunc in _FALLIBLE and is_handled(DIVISION_ERRORS):
         ours = functools.partial(call, ufunc)
         return as_python(with_exceptions(_FALLIBLE[ufunc], ours, (x, y), DIVISION_ERRORS))
     return as_python(call(ufunc, x, y))

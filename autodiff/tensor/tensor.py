@@ -130,7 +130,7 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any],
     return method
 
 
-_equal = _binary(np.equal)
+_equal, _unequal = _binary(np.equal), _binary(np.not_equal)
 
 
 def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
@@ -229,11 +229,13 @@ class Tensor(Likeness):
     __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, reflected=True)
     __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
     __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
-    __ne__: Any = _binary(np.not_equal)
 
     def __eq__(self, other: Any) -> Any:
-        self._check_found()
-        return _equal(self, other)
+        self._check_found(other)
+        return False if isinstance(other, str) and not self.shape else _equal(self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return True if isinstance(other, str) and not self.shape else _unequal(self, other)
 
     all, any = _method(np.all), _method(np.any)
     argmax, argmin, argsort = _method(np.argmax), _method(np.argmin), _method(np.argsort)

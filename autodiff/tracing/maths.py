@@ -11,6 +11,7 @@ import numpy as np
 
 from autodiff import special
 from autodiff.core import trees
+from autodiff.core.catching import is_handled
 from autodiff.numpy_api.convert import as_floating, as_node, holds_tensors, is_weak
 from autodiff.tensor import Tensor, numbers, wrap
 from autodiff.tracing.constants import all_constant, is_constant, plain
@@ -180,6 +181,8 @@ def _on_tensors(original: Function, ours: Function) -> Function:
     def function(*args: Any, **kwargs: Any) -> Any:
         if takes_iterables:
             args = tuple(x if isinstance(x, Tensor | np.ndarray) else list(x) for x in args)
+        elif any(getattr(x, "shape", ()) for x in args) and is_handled((TypeError,)):
+            raise TypeError(f"math.{original.__name__} takes numbers, and not arrays.")
         if all_constant(args):
             given = trees.map_leaves(plain, args) if holds_tensors(args) else args
             return original(*given, **kwargs)

@@ -159,7 +159,10 @@ class _NumberType(type):
 
 
 def _number_type(original: type) -> type:
-    return _NumberType(original.__name__, (), {"original": original, "dtype": np.dtype(original)})
+    bases = (original,) if original in (float, int) else ()  # so that `case float(x)` binds x
+    return _NumberType(
+        original.__name__, bases, {"original": original, "dtype": np.dtype(original)}
+    )
 
 
 def original_class(kind: Any) -> Any:

@@ -158,6 +158,7 @@ def test_pythons_own_errors_reach_an_except(step, bad):
 OPERATORS = [
     (lambda a, b: [(a > 0) + (b > 0), (a > 0) - (b < 0), -(a > 0), ~(a > 0)], (1.0, 2.0)),
     (lambda a, b: [sum(x > 0 for x in (a, b)), (a > 0) * 3, (a > 0) & (b > 9)], (1.0, 2.0)),
+    (lambda a, b: [a == "auto", b != "auto", a in ("auto", None)], (1.0, 2.0)),
     (lambda a, b: [a + b, a << b, abs(a), a / b, a > b], (True, True)),
     (lambda n, m: [n**-2, n // m, n % m, *divmod(n, m), n * m, n**3, n / m], (7, -2)),
     (lambda x, y: [*divmod(x, y), x.is_integer(), y.is_integer(), round(x)], (-2.5, 2.0)),
@@ -169,6 +170,22 @@ OPERATORS = [
 @pytest.mark.parametrize(("f", "args"), OPERATORS)
 def test_operators_on_python_numbers(f, args):
     same(jit(f)(*args), f(*args))
+
+
+def test_a_comparison_is_an_index():
+    f = traceable(lambda x: x * (2.0, 3.0)[x > 0])
+    same([jit(f)(-1.0), grad(f)(1.0)], [-2, 3])
+
+
+def test_an_error_that_compiled_code_replaces_does_not_vanish():
+    def f(x):
+        try:
+            return x * len("%d" % x)  # noqa: UP031
+        except TypeError:
+            return x
+
+    with pytest.raises(TraceError):
+        jit(f)(10.0)
 
 
 def test_a_carried_flag_is_negated():
@@ -222,8 +239,8 @@ dispatched.register(np.ndarray, lambda x: 2)
 
 def matched(x):
     match x:
-        case float():
-            return 1
+        case float(value):
+            return value
         case np.ndarray():
             return 2
     return 0
@@ -272,6 +289,10 @@ def by_named_key(x):
         lambda x: {(1, 1): 1.0}.get((x, 1), 0.0),
         lambda x: TABLE.get(str(x), 0.0),
         by_named_key,
+        lambda x: len({x, 1}),
+        lambda x: len(collections.Counter([x, x + 0])),
+        lambda x: sum(map(TABLE.get, [x], [0.0])),
+        lambda x: str(x) == "1",
     ],
 )
 @pytest.mark.parametrize("x", [1, 1.0])
