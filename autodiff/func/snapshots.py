@@ -9,7 +9,7 @@ import functools
 import random
 import struct
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, MutableSequence
 from typing import Any
 
 import numpy as np
@@ -158,6 +158,11 @@ def _split(thing: Any) -> tuple[Any, Iterable[Any]]:
         return None, [thing.getstate()]
     if package_of(type(thing)) == "pandas" and hasattr(thing, "to_numpy"):
         return None, [thing.to_numpy(), *(axis.to_numpy() for axis in getattr(thing, "axes", ()))]
+    if package_of(type(thing)) == "numba" and isinstance(thing, Mapping | MutableSequence):
+        return None, thing.items() if isinstance(thing, Mapping) else thing
+    if package_of(type(thing)) == "numba" and hasattr(thing, "_numba_type_"):  # a jitclass
+        fields = getattr(thing._numba_type_, "struct", ())
+        return _identity(thing), [getattr(thing, name, None) for name in fields]
     return _identity(thing), ()
 
 
@@ -179,7 +184,8 @@ def _identity(thing: Any) -> Any:
 def _is_record(kind: type) -> bool:
     if issubclass(kind, types.ModuleType):
         return False
-    return is_users(kind) or package_of(kind) in _RECORDS or issubclass(kind, np.poly1d)
+    is_polynomial = kind is np.poly1d or kind.__module__.startswith("numpy.polynomial")
+    return is_users(kind) or package_of(kind) in _RECORDS or is_polynomial
 
 
 def _attributes(thing: Any) -> Iterator[Any]:

@@ -9,6 +9,7 @@ from collections import namedtuple
 from decimal import Decimal
 from fractions import Fraction
 
+import numba.experimental
 import numpy as np
 import pytest
 import scipy.sparse
@@ -34,6 +35,14 @@ class Holder:
 
     def read(self):
         return self.value
+
+
+@numba.experimental.jitclass
+class Native:
+    value: float
+
+    def __init__(self, value):
+        self.value = value
 
 
 class Slotted:
@@ -127,6 +136,10 @@ CHANGES = {
     "method": (lambda: Holder(2.0).read, lambda s: s(), lambda s: assign(s.__self__)),
     "partial": (lambda: functools.partial(sum, [2.0]), lambda s: s(),
                 lambda s: s.args[0].append(1.0)),
+    "polynomial": (lambda: Holder(np.polynomial.Polynomial([2.0])), lambda s: s.value(0),
+                   lambda s: s.value.coef.fill(3)),
+    "typed list": (lambda: Holder(numba.typed.List([2.0])), lambda s: s.value[0], fill),
+    "jitclass": (lambda: Native(2.0), lambda s: s.value, assign),
     "matrix": (lambda: Holder(scipy.sparse.csr_array(np.eye(2))), lambda s: s.value.data[0],
                lambda s: s.value.data.fill(3)),
 }
