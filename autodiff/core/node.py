@@ -11,6 +11,7 @@ import numpy as np
 
 from autodiff.core.errors import TraceError, user_line
 from autodiff.core.limits import MOST_COMPILED_NODES
+from autodiff.core.orders import why_so_large
 from autodiff.core.state import state
 
 if TYPE_CHECKING:
@@ -57,8 +58,7 @@ class Scope:
         if self._count > MOST_COMPILED_NODES and state.compiling:
             raise TraceError(
                 f"{user_line()}: this function unrolls to more than {MOST_COMPILED_NODES:,} "
-                "operations, too many to compile. Write its long loop with autodiff.func.scan, "
-                "vmap or whole-array operations, or call it without jit."
+                f"operations, too many to compile. {why_so_large()}"
             )
 
     def join(self, older: Scope) -> None:

@@ -194,7 +194,7 @@ class Tensor(Likeness):
             node = self.node
             return wrap(unshared(select(node, read_key(key)), node.serial + 1))
         link, index = self._link or self._linked(), entries.as_index(key, shape)
-        found = None if index is None else entries.read(link, index, shape[len(index) :])
+        found: Any = None if index is None else entries.read(link, index, shape[len(index) :])
         if found is None:
             found = access.subscript(link, key)
         return wrap(found) if isinstance(found, Node) else _wrap_link(found)

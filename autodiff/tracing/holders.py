@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import collections
 import inspect
+import pickle
 import random
 import types
 import warnings
@@ -84,7 +85,7 @@ def restore(holder: Any, before: Any) -> None:
     elif isinstance(holder, collections.deque):
         holder.clear()
         holder.extend(before)
-    elif isinstance(holder, SEQUENCES):
+    elif isinstance(holder, list | bytearray | array.array):
         holder[:] = before
     elif isinstance(holder, type):
         now = read(holder)
@@ -107,8 +108,10 @@ def is_stream(thing: Any) -> bool:
 
 def progress(stream: Any) -> Any:
     """A value that changes as the stream is drawn from, or None if there is no telling."""
-    if isinstance(stream, np.random.Generator | np.random.BitGenerator):
-        return repr(getattr(stream, "bit_generator", stream).state)
+    if isinstance(stream, np.random.Generator):
+        stream = stream.bit_generator
+    if isinstance(stream, np.random.BitGenerator):
+        return pickle.dumps(stream.state)
     if isinstance(stream, np.random.RandomState):
         return [np.asarray(part).tobytes() for part in stream.get_state()]
     if inspect.isgenerator(stream):

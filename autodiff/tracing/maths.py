@@ -123,6 +123,10 @@ def _distil(parts: Any) -> Any:
     return np.concatenate([parts, *reversed(lost)])
 
 
+def _next_after(x: Any, y: Any) -> Any:
+    return np.nextafter(wrap(as_node(x)).astype(np.float64), y)
+
+
 def _ulp(x: Any) -> Any:
     size = abs(x.detach().astype(np.float64))
     # The largest float has no neighbour above, and the same gap as the one below it.
@@ -148,7 +152,7 @@ _OF_FLOATS: dict[str, Function] = {
     "pow": np.power,
     "hypot": _length,
     "remainder": _remainder,
-    "nextafter": lambda x, y: np.nextafter(*(wrap(as_node(z)).astype(float) for z in (x, y))),
+    "nextafter": _next_after,
     "ulp": _ulp,
     "isclose": _is_close,
     "erf": special.erf,

@@ -18,6 +18,7 @@ from autodiff.numpy_api.convert import holds_tensors, promote
 from autodiff.numpy_api.registry import IMPLEMENTATIONS
 from autodiff.tensor import Tensor, numbers, wrap
 from autodiff.tensor.calls import call
+from autodiff.tensor.lending import as_view_of
 from autodiff.tensor.likeness import model
 from autodiff.tracing import maths, scipy_linalg
 from autodiff.tracing.constants import all_constant, as_tensor, is_constant, plain, stacked
@@ -75,7 +76,7 @@ class ArrayFunction:
             if isinstance(leaf, Tensor) and leaf.shape:
                 if not np.array_equal(leaf.numpy(), array, equal_nan=True):
                     leaf[...] = array
-                result = leaf if result is array else result
+                result = leaf if result is array else as_view_of(leaf, array, result)
         return result
 
 
