@@ -94,7 +94,8 @@ def array(
     check_order(order)
     if not copy and isinstance(object, Handle) and not object.weak and has_order(object, order):
         tensor: Any = object
-        if dtype is None or clean_dtype(dtype) == tensor.dtype:
+        is_array = tensor._is_mutable() or copy is False  # a scalar becomes a new 0-d array
+        if is_array and (dtype is None or clean_dtype(dtype) == tensor.dtype):
             return tensor[(None,) * (ndmin - tensor.ndim)] if ndmin > tensor.ndim else tensor
     if copy is False:
         raise ValueError("Making this tensor needs a copy. Leave out copy=False.")

@@ -74,6 +74,8 @@ def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
     fitted, keywords, out = implementation.fit(arguments, keywords)
     if implementation.view and not fitted:
         fitted = [keywords.pop(implementation.first)]
+    if out is not None and original in (np.concatenate, np.stack):
+        _require_apart(original, out, fitted[0] if fitted else keywords[implementation.first])
     position = _viewed(implementation, fitted) if implementation.view and out is None else None
     if position is not None:
         result = _call_for_views(implementation, fitted, keywords, position)
@@ -201,6 +203,15 @@ def check_target(action: str, target: Any) -> None:
         raise TypeError(
             "A 0-d result is an immutable scalar, as in NumPy. Bind a new name to the new value, "
             "or make a 0-d array with to_tensor."
+        )
+
+
+def _require_apart(original: Any, out: Any, parts: Sequence[Any]) -> None:
+    """NumPy copies part after part, and so may overwrite one before it reads it."""
+    if any(isinstance(part, Contents) and np.shares_memory(part, out) for part in parts[1:]):
+        raise UnsupportedError(
+            f"{user_line()}: out= of {name_of(original)} shares memory with a part that is still "
+            "to be read. Leave out= out, and assign the result with out[...] = instead."
         )
 
 
