@@ -12,7 +12,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-_MATMUL = next(x.arg for x in dis.get_instructions("a @ b") if x.opname == "BINARY_OP") or 0
+_MATMUL = next(x.arg or 0 for x in dis.get_instructions(lambda a: a @ a) if x.argrepr == "@")
 _PAIRS = {"STORE_FAST_STORE_FAST": "STORE_FAST", "STORE_FAST_LOAD_FAST": "LOAD_FAST"}
 
 

@@ -130,6 +130,7 @@ CASES = {
     "small integers": (lambda x, p: x * (p[0] + p[1]) * (p[0] * p[1]), 1.0, PIXELS),
     "array expression": (lambda x: (x * ((PIXELS + PIXELS) / 2) + np.sqrt(PIXELS * PIXELS))[0], X),
     "wrap": (lambda x, s: x * ((s * 6364136223846793005 + 1442695040888963407) >> 40), 1.0, 12345),
+    "unary": (lambda x: x * (-PIXELS[0] + ~PIXELS[1] + np.power(2, -1) + np.bool_(x)), 1.0),
     "stored wraps": (stored_wraps, 1.0),
     "negative power": (lambda x, n: x * (2**-n + (-1) ** -n + n**-1 + 2**-1), 1.0, 3),
     "floor": (lambda x, n: x * (n // -2 + n % -2 + (n << 2) + divmod(x, n)[1]), 7.5, 5),
@@ -228,6 +229,16 @@ def test_a_changed_global_is_todays_and_warns_once_numba_has_frozen_it():
         assert vmap(f)(np.ones(1)) == 4
     with pytest.warns(RuntimeWarning):
         assert not grad_check(functools.partial(f), 1.0, raise_exception=False)
+
+
+def test_a_redefined_helper_warns_if_it_differs():
+    helper = njit(lambda x: 2 * x)
+    f = njit(lambda x: helper(x))
+    helper = (f(1.0), njit(lambda x: 2 * x))[1]
+    assert jit(f)(1.0) == 2
+    helper = njit(lambda x: 3 * x)
+    with pytest.warns(RuntimeWarning, match="`helper`"):
+        assert jit(f)(1.0) == 3
 
 
 def test_an_edited_array_or_module_warns():

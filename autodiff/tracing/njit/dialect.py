@@ -17,6 +17,7 @@ from autodiff.core import trees
 from autodiff.core.arrays import FLOAT32
 from autodiff.core.errors import is_ours
 from autodiff.core.packages import is_users, package_of
+from autodiff.core.state import state
 from autodiff.tensor import Tensor
 from autodiff.tracing.elementwise import like_numba
 from autodiff.tracing.namespaces import Globals, Meaning, Module, own_globals
@@ -120,11 +121,11 @@ class Dialect:
 
     def _is_traced(self) -> bool:
         leaves = trees.flatten(self._arguments)[0]
-        return any(isinstance(x, Tensor) and x.node.scope is not None for x in leaves)
+        return state.compiling or any(isinstance(x, Tensor) and x.node.scope for x in leaves)
 
     def _overloaded(self, original: Any, overloads: Sequence[Function], default: Any) -> Function:
         """Runs what the user's `@overload` picks for the arguments' types, or else `default`."""
-        chosen: dict[Any, Function] = {}
+        chosen: dict[Any, Function | None] = {}
 
         def function(*args: Any, **kwargs: Any) -> Any:
             given = tuple(map(internals.type_of, args)) if overloads else ()

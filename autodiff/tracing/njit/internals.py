@@ -49,6 +49,7 @@ def _context() -> Any:
     return cpu_target.typing_context
 
 
+@functools.lru_cache(maxsize=256)
 def dtype_of(numba_type: Any) -> np.dtype | None:
     """None unless it is the type of a real number."""
     import numba
@@ -167,13 +168,21 @@ def is_compiled_for(dispatcher: Any, arguments: Sequence[Any]) -> bool:
     )
 
 
-def frozen_values(compiled: Any) -> dict[str, Any]:
-    """The globals and closure values in one of a dispatcher's `overloads`, unless it was cached."""
+def frozen_values(dispatcher: Any) -> Iterator[tuple[str, Any]]:
+    """The globals and closure values in its compiled code, unless that came from Numba's cache."""
+    for compiled in dispatcher.overloads.values():
+        yield from _frozen_values(compiled.type_annotation, dispatcher.py_func.__code__.co_filename)
+
+
+@functools.lru_cache(maxsize=128)
+def _frozen_values(annotation: Any, filename: str) -> list[tuple[str, Any]]:
+    """What was inlined from another file has other globals."""
     from numba.core import ir
 
-    blocks = getattr(compiled.type_annotation, "blocks", {})
+    blocks = getattr(annotation, "blocks", {})
     values = [each.value for block in blocks.values() for each in block.find_insts(ir.Assign)]
-    return {each.name: each.value for each in values if isinstance(each, ir.Global | ir.FreeVar)}
+    named = [each for each in values if isinstance(each, ir.Global | ir.FreeVar)]
+    return list({x.name: x.value for x in named if x.loc.filename == filename}.items())
 
 
 def _users_overloads(templates: Any) -> Iterator[Any]:

@@ -14,14 +14,16 @@ import numpy as np
 from autodiff.core.arrays import FLOAT32, FLOAT64, INT64
 from autodiff.core.errors import TraceError, UnsupportedError, user_line
 from autodiff.core.node import Spec
+from autodiff.core.packages import package_of
 from autodiff.core.primitive import stop
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.njit.internals import natively, resolve, unify
-from autodiff.tracing.njit.numbers import cast, kind_of, unboxed
+from autodiff.tracing.njit.numbers import UINT64, cast, kind_of, unboxed
 from autodiff.tracing.njit.operators import (
     ARITHMETIC,
     COMPARISONS,
     Operator,
+    integer_power,
     unrounded,
     update,
 )
@@ -67,6 +69,8 @@ class _Ufunc:
             found = resolve(original, *kinds)
             if found:
                 args = tuple(map(cast, map(unrounded, args), found[0]))
+                if original is np.power and found[0][0].kind != "f":
+                    return integer_power(*args)
         with np.errstate(all="ignore"):
             return self._ours(*args, **kwargs)
 
@@ -153,6 +157,11 @@ def _strong(original: Function) -> Function:
     return function
 
 
+def _linspace(start: Any, stop: Any, num: int = 50, **others: Any) -> Any:
+    ends = [cast(x, FLOAT64) if kind_of(x) else x for x in (start, stop)]
+    return substitute(np.linspace)(*ends, num, **others)
+
+
 def argsort(a: Any, kind: str = "quicksort") -> Any:
     """Only Numba's own sort can tell in which order it leaves ties."""
     if kind != "quicksort" or np.ndim(a) != 1 or len(a) <= _MOST_SORTED_STABLY:
@@ -188,6 +197,11 @@ def _number_type(original: Any) -> type:
                 return ours(*args)
             if original in (float, int) and kind.dtype.kind in {float: "f", int: "iu"}[original]:
                 return args[0]
+            if dtype == UINT64 and isinstance(args[0], Tensor) and args[0].node.scope:
+                raise UnsupportedError(
+                    f"{user_line()}: a value that is unknown cannot become a uint64. Use int64, or "
+                    "compute it outside and pass it in."
+                )
             result = cast(args[0], dtype)
             is_known = isinstance(result, Tensor) and is_constant(result)
             return unboxed(result.numpy()[()] if is_known else result)
@@ -218,14 +232,15 @@ class Draws:
 
     @staticmethod
     def serves(thing: Any) -> bool:
-        owner = getattr(thing, "__self__", None)
-        is_numpys = thing is np.random.seed or owner is np.random.random.__self__
-        is_numpys = is_numpys or thing is np.random.ranf or thing is np.random.sample
-        return is_numpys or owner is random.random.__self__
+        name = getattr(thing, "__name__", None)
+        if not isinstance(name, str) or isinstance(thing, type):
+            return False
+        return any(thing is vars(module).get(name) for module in (np.random, random))
 
     def __call__(self, original: Any, *args: Any, **kwargs: Any) -> Any:
         self.count += 1
-        name, is_pythons = original.__name__, hasattr(getattr(original, "__self__", 0), "gauss")
+        name = original.__name__
+        is_pythons = original is vars(random).get(name)
         if not all(map(is_constant, (*args, *kwargs.values()))):
             raise UnsupportedError(
                 f"{user_line()}: Numba's random `{name}` takes only constants here. Draw outside "
@@ -241,14 +256,16 @@ class Draws:
         return _native(original, *args, **kwargs)
 
 
+_FLOATS = np.float64, np.float32
 _INTEGERS = [np.dtype(f"{sign}int{bits}").type for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _OPERATORS = [*ARITHMETIC.values(), *COMPARISONS.values(), operator.neg, operator.invert]
 _OWN: dict[Any, Any] = {
-    **{each: _number_type(each) for each in (float, int, np.float64, np.float32, *_INTEGERS)},
+    **{each: _number_type(each) for each in (float, int, *_FLOATS, np.bool_, *_INTEGERS)},
     **{each: Operator(each) for each in _OPERATORS},
     **{each: _math(each) for name, each in vars(math).items() if name[0] != "_" and callable(each)},
     **{each: _native_on_constants(each) for each in (np.argpartition, np.partition)},
     np.where: _strong(np.where),
+    np.linspace: _linspace,
     np.argsort: argsort,
     min: _extreme(min, np.minimum),
     max: _extreme(max, np.maximum),
@@ -263,7 +280,9 @@ _BY_ID = {id(original): ours for original, ours in _OWN.items()}
 def numbas_own(thing: Any) -> Any:
     """What stands for a library's object in `@njit` code, or None if it means the same there."""
     if isinstance(thing, np.ufunc) and thing.nout == 1 and thing.signature is None:
-        return _Ufunc(thing) if getattr(np, thing.__name__, None) is thing else None
+        return (
+            _Ufunc(thing) if thing.__name__ in vars(np) and package_of(thing) == "numpy" else None
+        )
     if type(thing).__module__ == "numba.core.types.scalars" and hasattr(thing, "bitwidth"):
         thing = np.dtype(thing.name).type
     return _BY_ID.get(id(thing))

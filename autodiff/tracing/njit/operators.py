@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.arrays import BOOL, FLOAT32, FLOAT64
+from autodiff.core.arrays import BOOL, FLOAT32, FLOAT64, INT64
 from autodiff.tensor import Tensor
-from autodiff.tracing.njit.internals import Kind, resolve
+from autodiff.tracing.njit.internals import Kind, dtype_of, resolve
 from autodiff.tracing.njit.numbers import cast, converted, kind_of, unboxed
 from autodiff.tracing.njit.running import running
 
@@ -64,6 +64,9 @@ class Operator:
                 other = type(y)
                 if other is float or other is int or (other is Tensor and not y.shape):
                     return self._function(a, b)
+            elif self._is_numpys and _is_single(x) and _is_single(y):
+                if not self._merges or all(dtype_of(each) == FLOAT32 for each in self._inferred()):
+                    return self._function(a, b)
         elif first is int and second is int:
             if self._is_exact or (self._function in _DIVISIONS and b and abs(a) < 2**53):
                 result = self._function(a, b)
@@ -83,7 +86,7 @@ class Operator:
                 return update(Operator(self._function), operands, operands[0])
             return self._on_arrays(operands, found[1])
         if self._depends_on_unification(operands, kinds, found[1]):
-            operands = self._unified(operands)
+            operands = tuple(map(converted, operands, self._inferred())) or operands
             found = resolve(self._function, *map(kind_of, operands)) or found
         if self._function in _DIVISIONS:
             self._check_divisor(operands[1])
@@ -112,11 +115,12 @@ class Operator:
         limits = np.iinfo(result)
         return not limits.min <= self._function(*map(int, operands)) <= limits.max
 
-    def _unified(self, operands: Any) -> Any:
+    def _inferred(self) -> list[Any]:
+        """The types of the operands by Numba's inference, if it finds them."""
         line, position, count = self._place
         call = running.call
         uses = call.inferred().operands.get((line, self._written), []) if call else []
-        return list(map(converted, operands, uses[position])) if len(uses) == count else operands
+        return uses[position] if uses and len(uses) == count else []
 
     def _on_arrays(self, operands: Sequence[Any], dtype: np.dtype) -> Any:
         """Numba makes one loop of an array expression, and narrows only what the whole gives."""
@@ -134,24 +138,30 @@ class Operator:
         return result
 
 
+def _is_single(x: Any) -> bool:
+    return type(x) is np.float32 or (type(x) is Tensor and x.dtype is FLOAT32 and not x.shape)
+
+
 def unrounded(x: Any) -> Any:
     parts = running.call and running.call.unrounded
     return parts.pop(id(x), (x, x))[1] if parts else x
 
 
 def _compute(function: Function, operands: Sequence[Any], dtypes: list[Any], result: Any) -> Any:
+    if len(dtypes) == 1 and dtypes[0].kind in "iu" and dtypes[0] != result:
+        return cast(_compute(function, operands, dtypes, dtypes[0]), result)  # -x widens afterwards
     dtype = np.result_type(*dtypes) if function in COMPARISONS.values() else result
     values = [cast(x, dtype) for x in operands]
     if any(isinstance(x, Tensor) for x in values):
         # A tensor has the bits of a uint64, which differ in meaning only beyond the range of int64.
-        values = [cast(x, np.dtype(np.int64)) if dtype.kind == "u" else x for x in values]
+        values = [cast(x, INT64) if dtype.kind == "u" else x for x in values]
     if function is operator.pow and dtype.kind != "f":
-        function = _integer_power
+        function = integer_power
     with np.errstate(all="ignore"):
         return function(*values)
 
 
-def _integer_power(base: Any, exponent: Any) -> Any:
+def integer_power(base: Any, exponent: Any) -> Any:
     """A negative power is truncated, and so is 0 unless the base is 1 or -1."""
     is_negative = exponent < 0
     if not isinstance(is_negative, Tensor) and not is_negative.any():

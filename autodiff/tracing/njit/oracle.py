@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import operator
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,7 +24,7 @@ _MOST_COMPARISONS = 2
 def _snapshot(tree: Any) -> Any:
     """A copy of plain arrays and numbers, or None if it holds anything else."""
     leaves, nesting = trees.flatten(tree)
-    copies = []
+    copies: list[Any] = []
     for leaf in leaves:
         if isinstance(leaf, Tensor) and leaf.node.scope is None:
             copies.append(leaf.numpy()[()])
@@ -47,6 +49,9 @@ def _entries(tree: Any) -> np.ndarray:
 
 
 def _is_same(then: Any, now: Any) -> bool:
+    if then is not now and hasattr(then, "py_func") and hasattr(now, "py_func"):
+        steps = operator.attrgetter("co_code", "co_consts", "co_names")
+        return bool(steps(then.py_func.__code__) == steps(now.py_func.__code__))
     if then is now or not isinstance(then, (*_NUMBERS, tuple)):
         return True
     a, b = _entries(then), _entries(now)
@@ -68,9 +73,12 @@ class Oracle:
         if not self._left:
             return call()
         self._left -= not self._changed
-        given, before = None if _overlap(args) else _snapshot(tuple(args)), effects()
+        given: Any = None if _overlap(args) else _snapshot(tuple(args))
+        before = effects()
         result = call()
         can_ask = given is not None and effects() == before
+        # Parallel code that is called from two threads at once can abort the process.
+        can_ask = can_ask and threading.current_thread() is threading.main_thread()
         can_ask = can_ask and internals.is_compiled_for(self._dispatcher, given)
         found = _snapshot((result, tuple(args))) if can_ask else None
         if found is not None:
@@ -132,18 +140,10 @@ class Oracle:
 
 
 def _changed_names(dispatcher: Any) -> list[str]:
-    function = dispatcher.py_func
+    function, changed = dispatcher.py_func, set()
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    return sorted(
-        {
-            name
-            for compiled in dispatcher.overloads.values()
-            for name, then in internals.frozen_values(compiled).items()
-            if not _is_same(
-                then,
-                cells[name].cell_contents
-                if name in cells
-                else function.__globals__.get(name, then),
-            )
-        }
-    )
+    for name, then in internals.frozen_values(dispatcher):
+        now = cells[name].cell_contents if name in cells else function.__globals__.get(name, then)
+        if not _is_same(then, now):
+            changed.add(name)
+    return sorted(changed)

@@ -20,7 +20,7 @@ from autodiff.tracing.njit.operators import ARITHMETIC, COMPARISONS, IN_PLACE, O
 Function = Callable[..., Any]
 Instructions = Sequence[dis.Instruction]
 
-_UNARY = {"UNARY_NEGATIVE": operator.neg, "UNARY_INVERT": operator.invert}
+_UNARY: dict[str, Function] = {"UNARY_NEGATIVE": operator.neg, "UNARY_INVERT": operator.invert}
 _STORES = ("STORE_FAST", "STORE_DEREF")
 
 
@@ -37,7 +37,7 @@ def rewritten(
     Those `attributes` are read from `owner(name, x)` in place of `x`. The file name is part of the
     cache's key, since equal code objects can come from different files.
     """
-    declared, hooks = dict(variables), {}
+    declared, hooks = dict(variables), dict[int, Hook]()
 
     def choose(part: types.CodeType, instructions: Instructions, position: int) -> Hook | None:
         each = instructions[position]
