@@ -130,3 +130,7 @@ def test_mistakes(mistake, error, message):
 def test_importing_autodiff_makes_the_public_modules_reachable():
     program = "import autodiff as a; a.func.jit, a.primitives.add_p, a.static.data, a.testing"
     subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[1], check=True)
+
+
+def test_a_seed_of_one_entry_fits_a_scalar_output():
+    assert double_grad_check(lambda x: (x**3).sum(), [np.ones(2)], y_grads=[np.ones(1)])

@@ -154,6 +154,9 @@ def _differentiate(
     """The gradients of a problem, as a function of its inputs and of the seeds."""
     shapes, count = problem.output_shapes, len(problem.point)
     seeds = [random.random(shape) for shape in shapes] if given is None else _arrays(given)
+    if len(seeds) == len(shapes):  # Paddle's scripts seed a 0-d output with shape (1,)
+        pairs = zip(seeds, shapes, strict=True)
+        seeds = [x.reshape(()) if (x.shape, shape) == ((1,), ()) else x for x, shape in pairs]
     if [seed.shape for seed in seeds] != shapes:
         raise ValueError(
             f"{name} has shapes {[seed.shape for seed in seeds]}, but must have shapes {shapes}."

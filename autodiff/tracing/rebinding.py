@@ -136,7 +136,7 @@ class Converter:
             twin = object.__new__(type(thing))
             vars(twin).update(vars(thing), function=self(thing.function))
             return twin
-        return substitute(thing)
+        return substitute(self.ledger.watch_object(thing))
 
     def _numpy_vectorize(self, pyfunc: Any = None, *args: Any, **options: Any) -> Any:
         if pyfunc is None:
@@ -255,6 +255,15 @@ class Converter:
                     setattr(twin, name, self(member))
             elif not (name.startswith("__") or name == "_abc_impl" or hasattr(member, "__get__")):
                 setattr(twin, name, staticmethod(self(member)))  # it must not bind, as before
+        before = dict(vars(twin))
+
+        def write_back() -> None:
+            for name, value in vars(twin).items():
+                if not name.startswith("__") and before.get(name, before) is not value:
+                    self.ledger.watch(original)
+                    setattr(original, name, self.original(value))
+
+        self._write_backs.append(write_back)
         return twin
 
     def _attribute(self, original: Any, twin: Any, name: str) -> Any:
@@ -269,7 +278,8 @@ class Converter:
         try:
             twin = object.__new__(self(type(thing)))
         except TypeError:  # it extends a class that is written in C
-            return thing
+            return self.ledger.watch_object(thing)
+        self.ledger.watch(thing)
         if hasattr(thing, "__dict__"):
             self.ledger.watch(vars(thing))
             object.__setattr__(twin, "__dict__", vars(thing))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.catching import run_watched
 from autodiff.core.errors import TraceError
 from autodiff.core.methods import Bindable
 from autodiff.core.node import Node
@@ -37,10 +38,9 @@ class Traceable(Bindable):
         leaves = trees.flatten((args, kwargs))[0]
         if not (state.depth or any(isinstance(leaf, Tensor) for leaf in leaves)):
             try:
-                return self.source(*args, **kwargs)
-            except (TraceError, ValueError) as error:  # it has captured a tensor
-                if not isinstance(error.__cause__ or error, TraceError):
-                    raise
+                return run_watched(self.source, *args, **kwargs)
+            except TraceError:  # it has captured a tensor
+                pass
         explorer = Explorer(self.max_paths)
         while True:
             try:
