@@ -1,4 +1,7 @@
-"""Cases of one kind: a workload written for Numba, with loops, against its array form."""
+"""Cases of one kind: a workload written for Numba, with loops, against its array form.
+
+In Numba a Python float widens float32, so constants are given the type of the data.
+"""
 
 import math
 from collections.abc import Callable
@@ -15,7 +18,7 @@ from .workloads import WORKLOADS
 
 @numba.njit
 def determinant(a: Any) -> Any:
-    total = 0.0
+    total = a.dtype.type(0)
     for j in range(3):
         k, m = (j + 1) % 3, (j + 2) % 3
         total += a[0, j] * (a[1, k] * a[2, m] - a[1, m] * a[2, k])
@@ -24,44 +27,47 @@ def determinant(a: Any) -> Any:
 
 @numba.njit
 def neo_hookean(x: Any) -> Any:
+    real = x.dtype.type
     f = np.empty((3, 3), x.dtype)
-    invariant = 0.0
+    invariant = real(0)
     for i in range(3):
         for j in range(3):
             f[i, j] = x[3 * i + j]
-        f[i, i] += 1.0
+        f[i, i] += real(1)
         for j in range(3):
             invariant += f[i, j] ** 2
     log_j = math.log(determinant(f))
-    return 0.4 * (invariant - 3.0) - 0.8 * log_j + 0.6 * log_j**2
+    return real(0.4) * (invariant - real(3)) - real(0.8) * log_j + real(0.6) * log_j**2
 
 
 @numba.njit
 def cartpole_rate(s: Any, force: Any, out: Any) -> None:
+    real = s.dtype.type
     sin, cos = math.sin(s[1]), math.cos(s[1])
-    push = (force + 0.05 * s[3] ** 2 * sin) / 1.1
-    swing = (9.81 * sin - cos * push) / (0.5 * (4.0 / 3.0 - 0.1 * cos**2 / 1.1))
+    push = (force + real(0.05) * s[3] ** 2 * sin) / real(1.1)
+    inertia = real(0.5) * (real(4 / 3) - real(0.1) * cos**2 / real(1.1))
+    swing = (real(9.81) * sin - cos * push) / inertia
     out[0] = s[2]
     out[1] = s[3]
-    out[2] = push - 0.05 * swing * cos / 1.1
+    out[2] = push - real(0.05) * swing * cos / real(1.1)
     out[3] = swing
 
 
 @numba.njit
 def cartpole_step(x: Any) -> Any:
-    h = 0.02
+    real, h = x.dtype.type, 0.02
     reaches, weights = (0.0, 0.5, 0.5, 1.0), (1.0, 2.0, 2.0, 1.0)
     s, k, total = x[:4].copy(), np.empty(4, x.dtype), np.zeros(4, x.dtype)
     for stage in range(4):
         if stage > 0:
             for i in range(4):
-                s[i] = x[i] + reaches[stage] * h * k[i]
+                s[i] = x[i] + real(reaches[stage] * h) * k[i]
         cartpole_rate(s, x[4], k)
         for i in range(4):
-            total[i] += weights[stage] * k[i]
+            total[i] += real(weights[stage]) * k[i]
     out = np.empty(4, x.dtype)
     for i in range(4):
-        out[i] = x[i] + h / 6.0 * total[i]
+        out[i] = x[i] + real(h / 6) * total[i]
     return out
 
 
