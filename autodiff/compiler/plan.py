@@ -20,6 +20,7 @@ from autodiff.core.graph import PASSING, Graph, bytes_of, peak_bytes
 from autodiff.core.limits import require_memory
 from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
+from autodiff.core.orders import why_so_large
 from autodiff.primitives.structure import reshape_p
 from autodiff.transforms.scan import scan_p
 
@@ -65,7 +66,7 @@ class Plan:
         if len(self.steps) > _MANY_STEPS:
             warnings.warn(
                 f"This function unrolls to {len(graph.nodes):,} operations, too many for a "
-                "kernel, so they run one by one. Write its long loop with autodiff.func.scan.",
+                f"kernel, so they run one by one. {why_so_large()}",
                 RuntimeWarning,
                 stacklevel=user_stacklevel(),
             )
