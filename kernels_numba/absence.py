@@ -56,6 +56,13 @@ def scale_both(a: Any, b: Any) -> Any:
     return _mark_absent(a * b, (a, b))
 
 
+def narrow(tangent: Any, dtype: np.dtype) -> Any:
+    """The tangent in a shorter float, where what underflows is a numeric zero."""
+    if isinstance(tangent, Lanes):
+        return is_absent(tangent).select(ABSENT, tangent.astype(dtype) + 0.0)
+    return _mark_absent(tangent.astype(dtype), (tangent,))
+
+
 def _mark_absent(product: Any, tangents: tuple[Any, ...]) -> Any:
     if not isinstance(product, np.ndarray):
         if product and product == product:  # an absent factor gives zero or NaN

@@ -157,6 +157,7 @@ CASES = [
     Case("where", np.where, flags(5), flags(5), flags(5)),
     Case("cast", np.float64, real(3), dtype=F64),
     Case("cast", np.float64, flags(5), dtype=F64),
+    Case("narrow", np.float64, real(3), dtype=F64),
     Case("truncate", np.int64, real(5), dtype=I64),
     Case("check", lambda _, x: x, fixed([True] * 3), real(3), error=ValueError, message=""),
 

@@ -168,9 +168,17 @@ class Algebra(Values):
         return self.intern(where_p, (condition, x, y), (), dtype)
 
     def cast(self, x: int, dtype: np.dtype) -> int | None:
-        if x not in self.present:
-            return None
-        return self.fill(self._plain(cast_p, (self._bare(x),), dtype, (("dtype", dtype),)))
+        source = self.table[x].dtype
+        if x not in self.present or (source.kind == "f" and source.itemsize > dtype.itemsize):
+            return None  # a negative number may underflow to -0.0
+        return self.narrow(x, dtype)
+
+    def narrow(self, tangent: int, dtype: np.dtype) -> int:
+        if tangent in self.absent:
+            return self.constant(ABSENT, dtype)
+        mask, value = self._masked(tangent)
+        converted = self._plain(cast_p, (value,), dtype, (("dtype", dtype),))
+        return self._guard(mask, self.fill(converted))
 
     def invert(self, x: int) -> int:
         value = self.table[x]
@@ -187,6 +195,7 @@ _RULES: dict[str, Callable[..., int | None]] = {
     "cast": Algebra.cast,
     "fill_absent": Algebra.fill,
     "mul": Algebra.multiply,
+    "narrow": Algebra.narrow,
     "neg": Algebra._negate,
     "not": Algebra.invert,
     "scale": Algebra.scale,

@@ -61,8 +61,9 @@ class Nest:
         return sorted(np.ndindex(self.block), key=lambda corner: corner[longest])
 
 
-def _presence(name: str, flags: Sequence[Any]) -> Any:
-    if name in ("scale", "cast"):
+def _presence(part: Expression, flags: Sequence[Any]) -> Any:
+    name = part.primitive.name
+    if name in ("scale", "narrow") or (name == "cast" and part.dtype == np.float64):
         return flags[0]
     if name in ("scale_both", "where"):
         return flags[-2] & flags[-1]
@@ -87,7 +88,7 @@ def run_in_loops(
         if isinstance(part, Expression):
             operands, flags = zip(*map(build, part.operands), strict=True)
             number = values.apply(part.primitive, operands, part.dtype, part.params)
-            return number, _presence(part.primitive.name, flags)
+            return number, _presence(part, flags)
         padded = part.numbers.reshape((1,) * (rank - len(part.shape)) + part.shape)
         numbers = compact(padded)
         present = memory.present(numbers).transpose(order)

@@ -15,6 +15,7 @@ from autodiff.primitives import (  # noqa: F401
     logic,
     polar,
     powers,
+    quotients,
     reductions,
     representation,
     roots,

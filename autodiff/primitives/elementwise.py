@@ -164,7 +164,7 @@ def elementwise(
     }
     if "kernel" not in rules:
         defaults["small_kernel"] = kernel
-    if all(products) and "tangent" not in rules:
+    if all(products):
         defaults["bare_products"] = [product.bare() for product in products if product]
     return Primitive(name=name, lanes=lanes, decompose=formula, **{**defaults, **rules})
 
@@ -211,6 +211,12 @@ scale_both: Primitive = elementwise(
     exact=True,
 )
 """A product that is absent wherever either factor is."""
+
+
+def negated(tangent: Node) -> Node:
+    """Plain negation would swap absent entries with zeros."""
+    return scale(tangent, constant(tangent.dtype.type(-1)))
+
 
 fill_absent = elementwise(
     "fill_absent", lambda x: x + 0.0, lambda x: x + 0.0, partials=[unchanged], linear=always

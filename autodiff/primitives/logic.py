@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, constant
-from autodiff.core.primitive import reads_nothing
+from autodiff.core.primitive import Primitive, reads_nothing
 from autodiff.primitives.elementwise import always, elementwise, unchanged
-from kernels_numba.absence import ABSENT
+from kernels_numba.absence import ABSENT, narrow
 
 less = elementwise("less", np.less, operator.lt, dtype=bool, prebuilt=False)
 less_equal = elementwise("less_equal", np.less_equal, operator.le, dtype=bool, prebuilt=False)
@@ -46,17 +46,22 @@ def _convert(x: Any, dtype: np.dtype) -> Any:
     return x.astype(dtype)
 
 
-cast_p = elementwise(
-    "cast",
-    _convert,
-    _convert,
-    partials=[unchanged],
-    tangent=lambda node, tangents: cast(tangents[0], node.dtype),
-    cotangent=lambda node, cotangent, wanted: [cast(cotangent, node.operands[0].dtype)],
-    reads=reads_nothing,
-    linear=always,
-    prebuilt=False,
-)
+def _conversion(name: str, convert: Any) -> Primitive:
+    return elementwise(
+        name,
+        convert,
+        convert,
+        partials=[unchanged],
+        tangent=lambda node, tangents: cast_tangent(tangents[0], node.dtype),
+        cotangent=lambda node, cotangent, wanted: [cast_tangent(cotangent, node.operands[0].dtype)],
+        bare_products=None,
+        reads=reads_nothing,
+        linear=always,
+        prebuilt=False,
+    )
+
+
+cast_p, narrow_p = _conversion("cast", _convert), _conversion("narrow", narrow)
 truncate_p = elementwise("truncate", _convert, _convert, prebuilt=False)
 
 
@@ -65,6 +70,13 @@ def cast(x: Node, dtype: Any) -> Node:
     if x.dtype == dtype:
         return x
     return (cast_p if dtype.kind == "f" else truncate_p)(x, dtype=dtype)
+
+
+def cast_tangent(tangent: Node, dtype: np.dtype) -> Node:
+    """As `cast`, but an entry that underflows does not become absent."""
+    if dtype.itemsize < tangent.dtype.itemsize:
+        return narrow_p(tangent, dtype=dtype)
+    return cast(tangent, dtype)
 
 
 def isnan(x: Node) -> Node:

@@ -11,18 +11,30 @@ import operator
 import numpy as np
 
 from autodiff.core.node import Node, constant
-from autodiff.core.primitive import Primitive
+from autodiff.core.primitive import Primitive, stop
 from autodiff.primitives.arithmetic import sign
-from autodiff.primitives.elementwise import elementwise
+from autodiff.primitives.elementwise import elementwise, scale
 from autodiff.primitives.logic import isinf, where
+from autodiff.primitives.quotients import is_outside, nowhere
 from kernels_numba import vector_math
 
 Terms = tuple[int, ...]
+
+_LONG = 2.0**20
 
 
 def _cosine(x: Node, length: Node) -> Node:
     """x / length, which is 0 at the origin and has its limit where x alone is infinite."""
     return where(abs(x).equals(length), sign(x), x / length)
+
+
+def _is_left_out(length: Node, position: int) -> Node:
+    """Where that one of the factors 1 / length, from 1, goes to the tangent and not the slope.
+
+    A short length's factors stay for as long as they are in range, to balance a tiny sine.
+    """
+    shortest = float(np.finfo(length.dtype).max) ** (-0.97 / max(position, 2))
+    return is_outside(length, shortest, _LONG)
 
 
 def _evaluate(x: Node, y: Node, terms: Terms, decay: int) -> Node:
@@ -37,10 +49,13 @@ def _evaluate(x: Node, y: Node, terms: Terms, decay: int) -> Node:
         sine_power = sine_power * (sine * sine)
         total = total * (cosine * cosine) + sine_power * coefficient
     cosines, sines = [cosine] * (len(terms) - 1 - last), [sine] * first
-    # Small and large factors alternate, so that no partial product leaves the range.
-    factors = [*cosines[:1], *sines[:1], *[reciprocal] * (decay - decay // 2)]
-    factors += [*cosines[1:], *sines[1:], *[reciprocal] * (decay // 2)]
-    return functools.reduce(operator.mul, factors, total)
+    left_out = [_is_left_out(length, position + 1) for position in range(decay)]
+    reciprocals = [reciprocal if nowhere(each) else where(each, 1, reciprocal) for each in left_out]
+    # Each half has small and large factors, so that no partial product leaves the range.
+    first_half = [total, *cosines[:1], *sines[:1], *reciprocals[::2]]
+    second_half = [*reciprocals[1::2], *cosines[1:], *sines[1:]]
+    halves = [functools.reduce(operator.mul, half) for half in (first_half, second_half) if half]
+    return functools.reduce(operator.mul, halves)
 
 
 def _differentiate(terms: Terms, decay: int) -> Terms:
@@ -53,21 +68,32 @@ def _differentiate(terms: Terms, decay: int) -> Terms:
     return tuple(found)
 
 
-def polar(x: Node, y: Node, terms: Terms, decay: int) -> Node:
-    """sum(terms[k] * cos**(n - k) * sin**k) / h**decay, where (x, y) = h * (cos, sin).
+def polar(tangent: Node, x: Node, y: Node, terms: Terms, decay: int) -> Node:
+    """tangent * sum(terms[k] * cos**(n - k) * sin**k) / h**decay, where (x, y) = h * (cos, sin).
 
     The terms that are not zero all have even k, or all odd. At the origin, the slopes of
     hypot are 0 and all else is NaN, or the Hessian of hypot(x, y)**2 there would be a wrong zero.
+
+    Where h is extreme, each order's new factor 1 / h comes after the tangent, as a constant.
     """
-    return polar_p(x, y, terms=terms, decay=decay)
+    product = scale(tangent, polar_p(x, y, terms=terms, decay=decay))
+    if not decay:
+        return product
+    length = hypot(stop(x), stop(y))
+    left_out = _is_left_out(length, decay)
+    return product if nowhere(left_out) else scale(product, where(left_out, 1 / length, 1))
 
 
 polar_p: Primitive = elementwise(
     "polar",
     formula=_evaluate,
     partials=[
-        lambda x, y, terms, decay: polar(x, y, _differentiate(terms, decay), decay + 1),
-        lambda x, y, terms, decay: polar(x, y, _differentiate(terms[::-1], decay)[::-1], decay + 1),
+        lambda tangent, x, y, terms, decay: polar(
+            tangent, x, y, _differentiate(terms, decay), decay + 1
+        ),
+        lambda tangent, x, y, terms, decay: polar(
+            tangent, x, y, _differentiate(terms[::-1], decay)[::-1], decay + 1
+        ),
     ],
 )
 hypot: Primitive = elementwise(
@@ -75,13 +101,16 @@ hypot: Primitive = elementwise(
     np.hypot,
     vector_math.hypot,
     partials=[
-        lambda x, y: polar(x, y, (1, 0), 0),
-        lambda x, y: polar(x, y, (0, 1), 0),
+        lambda tangent, x, y: polar(tangent, x, y, (1, 0), 0),
+        lambda tangent, x, y: polar(tangent, x, y, (0, 1), 0),
     ],
 )
 arctan2 = elementwise(
     "arctan2",
     np.arctan2,
     vector_math.arctan2,
-    partials=[lambda x, y: polar(x, y, (0, 1), 1), lambda x, y: polar(x, y, (-1, 0), 1)],
+    partials=[
+        lambda tangent, x, y: polar(tangent, x, y, (0, 1), 1),
+        lambda tangent, x, y: polar(tangent, x, y, (-1, 0), 1),
+    ],
 )

@@ -9,8 +9,9 @@ import numpy as np
 from autodiff.core.node import Node, constant, full
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import sqrt, square
-from autodiff.primitives.elementwise import elementwise
+from autodiff.primitives.elementwise import elementwise, scale
 from autodiff.primitives.logic import where
+from autodiff.primitives.quotients import nowhere, over, scale_steeply
 from autodiff.primitives.transcendental import log
 from kernels_numba import vector_math
 from kernels_numba.small_powers import small_power
@@ -43,12 +44,36 @@ def _power_slope(x: Node, y: Node, in_base: int, in_exponent: int) -> Node:
     return where(lowered.equals(0) & (x >= 0), 0, factor * lowered)
 
 
+def _through_base(
+    tangent: Node, x: Node, y: Node, result: Node, in_base: int, in_exponent: int
+) -> Node:
+    """A negative power of x may be in range where the next lower one is not."""
+
+    def times_base() -> Node:
+        found = (y - in_base) * result
+        if in_exponent:
+            lower = power_slope(x, y, in_base=in_base, in_exponent=in_exponent - 1)
+            found = found + in_exponent * lower
+        return found
+
+    slope = power_slope(x, y, in_base=in_base + 1, in_exponent=in_exponent)
+    negative = y < in_base
+    steep = negative if nowhere(negative) else negative & x.differs(0)
+    return scale_steeply(tangent, slope, steep, x, times_base)
+
+
+def _through_small_power(tangent: Node, x: Node, result: Node, exponent: float) -> Node:
+    if exponent < 0:
+        return over(scale(tangent, result), x, exponent)
+    return scale(tangent, exponent * raise_to(x, exponent - 1, precise=False))
+
+
 power: Primitive = elementwise(
     "pow",
     np.power,
     vector_math.power,
     partials=[
-        lambda x, y: power_slope(x, y, in_base=1, in_exponent=0),
+        lambda tangent, x, y, result: _through_base(tangent, x, y, result, 0, 0),
         lambda x, y: power_slope(x, y, in_base=0, in_exponent=1),
     ],
 )
@@ -56,9 +81,7 @@ power_slope: Primitive = elementwise(
     "power_slope",
     formula=_power_slope,
     partials=[
-        lambda x, y, in_base, in_exponent: power_slope(
-            x, y, in_base=in_base + 1, in_exponent=in_exponent
-        ),
+        _through_base,
         lambda x, y, in_base, in_exponent: power_slope(
             x, y, in_base=in_base, in_exponent=in_exponent + 1
         ),
@@ -73,7 +96,7 @@ small_power_p = elementwise(
     "small_power",
     lambda x, exponent, precise: np.power(x, exponent),
     small_power,
-    partials=[lambda x, exponent: exponent * raise_to(x, exponent - 1, precise=False)],
+    partials=[_through_small_power],
     prebuilt=False,
 )
 

@@ -7,7 +7,7 @@ import numpy as np
 from autodiff.core.node import Node, constant, full
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import sign
-from autodiff.primitives.elementwise import elementwise, unchanged
+from autodiff.primitives.elementwise import elementwise, scale, unchanged
 from kernels_numba.absence import ABSENT
 from kernels_numba.vector_math import representation
 
@@ -39,15 +39,17 @@ exponent = elementwise(
 )
 
 
-def _power_of_two(x: Node, y: Node) -> Node:
-    return times_power_of_two(x, constant(y.dtype.type(1)))
+def _through_power_of_two(tangent: Node, x: Node) -> Node:
+    """In two halves, as 2**x may be out of range where the product is not."""
+    one, half = constant(tangent.dtype.type(1)), right_shift(x, constant(x.dtype.type(1)))
+    return scale(scale(tangent, times_power_of_two(half, one)), times_power_of_two(x - half, one))
 
 
 times_power_of_two: Primitive = elementwise(
     "times_power_of_two",
     lambda count, x: np.ldexp(x, count),
     representation.times_power_of_two,
-    partials=[None, _power_of_two],
+    partials=[None, _through_power_of_two],
     prebuilt=False,
 )
 left_shift = elementwise("left_shift", np.left_shift, representation.left_shift, prebuilt=False)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import sqrt
-from autodiff.primitives.elementwise import elementwise
+from autodiff.primitives.elementwise import elementwise, scale
 from autodiff.primitives.logic import where
+from autodiff.primitives.quotients import over
 
 root = elementwise("root", formula=lambda x: sqrt(x), partials=[lambda x: root_slope(x)])
 root_slope: Primitive = elementwise(
     "root_slope",
     formula=lambda x: where(x.equals(0), 0, 0.5 * (1 / sqrt(x))),
     # NaN at zero, or the Hessian of norm(x)**2 there would be a wrong zero.
-    partials=[lambda x, result: -2 * result * result * (0.5 * (1 / sqrt(x)))],
+    partials=[lambda tangent, x, result: over(scale(tangent, result), x, -0.5)],
 )

@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import FLOAT64
 from autodiff.core.machine import Machine
 from autodiff.core.node import PRIMITIVES, Node, Shape, full
 from autodiff.core.primitive import Axes, Primitive, reads_nothing
 from kernels_numba.absence import ABSENT
 from kernels_numba.reductions import total
+
+_LONGEST_IN_FLOAT32 = 64
+"""A kernel adds term after term, so a longer sum needs float64 to match NumPy's pairwise one."""
 
 
 def absent_like(node: Node) -> Node:
@@ -210,7 +214,12 @@ def _sum_tangent(node: Node, tangents: Sequence[Any]) -> Node:
 
 def _lower_sum(machine: Machine, node: Node, x: Any) -> Any:
     start = ABSENT if node.operands[0].size else 0.0
-    return machine.reduce(PRIMITIVES["add"], x, node.params["axes"], start)
+    add, axes, dtype = PRIMITIVES["add"], node.params["axes"], node.dtype
+    if dtype != np.float32 or node.operands[0].size <= _LONGEST_IN_FLOAT32 * node.size:
+        return machine.reduce(add, x, axes, start)
+    terms = machine.elementwise(PRIMITIVES["cast"], [x], FLOAT64, {"dtype": FLOAT64})
+    sums = machine.reduce(add, terms, axes, start)
+    return machine.elementwise(PRIMITIVES["narrow"], [sums], dtype, {"dtype": dtype})
 
 
 sum_p: Primitive = linear(

@@ -12,11 +12,12 @@ from autodiff.core.primitive import Primitive, fast_path
 from autodiff.primitives.arithmetic import square
 from autodiff.primitives.elementwise import elementwise
 from autodiff.primitives.logic import isinf, where
+from autodiff.primitives.quotients import over
 from autodiff.primitives.reverse_steps import fused_rule
 from kernels_numba import logistic, vector_math
 
 exp = elementwise("exp", np.exp, vector_math.exp, partials=[lambda result: result])
-log = elementwise("log", np.log, vector_math.log, partials=[lambda x: 1 / x])
+log = elementwise("log", np.log, vector_math.log, partials=[lambda tangent, x: over(tangent, x)])
 sin = elementwise("sin", np.sin, vector_math.sin, partials=[lambda x: cos(x)])
 cos: Primitive = elementwise("cos", np.cos, vector_math.cos, partials=[lambda x: -sin(x)])
 # 1 - tanh**2 would cancel to nothing in the tails.
@@ -50,7 +51,9 @@ sigmoid_slope: Primitive = elementwise(
 )
 # result + 1 would cancel to nothing in the lower tail.
 expm1 = elementwise("expm1", np.expm1, vector_math.expm1, partials=[lambda x: exp(x)])
-log1p = elementwise("log1p", np.log1p, vector_math.log1p, partials=[lambda x: 1 / (1 + x)])
+log1p = elementwise(
+    "log1p", np.log1p, vector_math.log1p, partials=[lambda tangent, x: over(tangent, 1 + x)]
+)
 
 
 def _lead(x: Node, y: Node) -> Node:
@@ -76,9 +79,17 @@ logaddexp2 = elementwise(
 exp2 = elementwise(
     "exp2", np.exp2, vector_math.exp2, partials=[lambda result: math.log(2) * result]
 )
-log2 = elementwise("log2", np.log2, vector_math.log2, partials=[lambda x: math.log2(math.e) / x])
+log2 = elementwise(
+    "log2",
+    np.log2,
+    vector_math.log2,
+    partials=[lambda tangent, x: over(tangent, x, math.log2(math.e))],
+)
 log10 = elementwise(
-    "log10", np.log10, vector_math.log10, partials=[lambda x: math.log10(math.e) / x]
+    "log10",
+    np.log10,
+    vector_math.log10,
+    partials=[lambda tangent, x: over(tangent, x, math.log10(math.e))],
 )
 tan = elementwise("tan", np.tan, vector_math.tan, partials=[lambda result: 1 + square(result)])
 sinh = elementwise("sinh", np.sinh, vector_math.sinh, partials=[lambda x: cosh(x)])

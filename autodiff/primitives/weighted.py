@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from autodiff.core.node import Node
 from autodiff.core.primitive import Primitive
-from autodiff.primitives.elementwise import elementwise
+from autodiff.primitives.elementwise import elementwise, scale
 from autodiff.primitives.logic import where
-from autodiff.primitives.powers import raise_to
+from autodiff.primitives.quotients import over
 from autodiff.primitives.transcendental import exp, log, log1p
 
 
@@ -16,30 +16,23 @@ def _ignored(x: Node, y: Node) -> Node:
     return x.equals(0) & y.equals(y)
 
 
-def _divide(x: Node, y: Node, times: int) -> Node:
-    """One division at a time, as y**times may be out of range where the result is not."""
-    quotient = x
-    for _ in range(times):
-        quotient = quotient / y
-    return where(_ignored(x, y), 0, quotient)
+def _through_divisor(tangent: Node, x: Node, y: Node, result: Node) -> Node:
+    return over(scale(tangent, result), where(x.equals(0) & y.equals(0), 1, y), -1.0)
 
 
-weighted_inverse: Primitive = elementwise(
+weighted_inverse = elementwise(
     "weighted_inverse",
-    formula=_divide,
-    partials=[
-        lambda y, times: raise_to(1 / y, times, precise=False),
-        lambda x, y, times: weighted_inverse(x, y, times=times + 1) * -times,
-    ],
+    formula=lambda x, y: where(_ignored(x, y), 0, x / y),
+    partials=[lambda tangent, y: over(tangent, y), _through_divisor],
 )
-"""x / y**times"""
+"""x / y"""
 
 
 def _weighted_log(name: str, logarithm: Primitive, shift: Callable[[Node], Node]) -> Primitive:
     return elementwise(
         name,
         formula=lambda x, y: where(_ignored(x, y), 0, x * logarithm(y)),
-        partials=[lambda y: logarithm(y), lambda x, y: weighted_inverse(x, shift(y), times=1)],
+        partials=[lambda y: logarithm(y), lambda x, y: weighted_inverse(x, shift(y))],
     )
 
 

@@ -30,10 +30,10 @@ CASES = [
     Case("times_power_of_two", lambda n, x: x * (1 << n).astype(x.dtype), integers(2, below=3),
          real(2)),
     Case("arcsin_slope", lambda x: (1 - x * x) ** -0.5, INSIDE),
-    Case("arctan_slope", lambda x: 1 / (1 + x * x), real(2)),
     Case("polar", lambda x, y: (x * x - 2 * y * y) / np.hypot(x, y) ** 3, real(), positive(),
          terms=(1, 0, -2), decay=1),
-    Case("quotient_slope", lambda x, y: 2 * x / y**3, real(2), real(low=1.0), order=2),
+    Case("over", lambda x, y: 2 * x / y, real(2), real(low=1.0), factor=2.0),
+    Case("through_divisor", lambda x, y, z: -x * y / z**2, real(2), real(), real(low=1.0)),
     Case("power_slope", lambda x, y: x ** (y - 1) * (1 + y * np.log(x)), real(low=1.0), real(),
          in_base=1, in_exponent=1),
 ]

@@ -21,7 +21,7 @@ CASES = [
     Case("i0", scipy.special.i1, real(), order=1),
     Case("xlogy", scipy.special.xlogy, real(2, 1), positive(2)),
     Case("xlog1py", scipy.special.xlog1py, real(2), positive()),
-    Case("weighted_inverse", lambda x, y: x / y**2, real(2), real(2, low=1), times=2),
+    Case("weighted_inverse", np.divide, real(2), real(2, low=1)),
     Case("weighted_exp", lambda x, y: x * np.exp(y), real(2), real(2)),
 ]
 # fmt: on

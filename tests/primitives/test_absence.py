@@ -46,3 +46,20 @@ def test_a_numeric_zero_does_not_become_absent(case):
         return [is_absent(derivative.value).tolist() for derivative in tangents + cotangents]
 
     assert absent_entries(0.0) == absent_entries(1.0)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.differentiable], ids=str)
+def test_a_tangent_that_underflows_does_not_become_absent(case):
+    inputs = [constant(x, live=x.dtype.kind == "f") for x in case.arguments()]
+    path = Path([case(*inputs)], [x for x in inputs if x.live])
+
+    def absent_entries(sign, is_tiny):
+        def seed(x):
+            size = np.finfo(x.dtype).smallest_subnormal if is_tiny else 1
+            return full(x.shape, sign * size, x.dtype)
+
+        tangents = push_forward(path, list(map(seed, path.inputs)))
+        cotangents = pull_back(path, list(map(seed, path.outputs)))
+        return [is_absent(derivative.value).tolist() for derivative in tangents + cotangents]
+
+    assert absent_entries(1, True) == absent_entries(-1, True) == absent_entries(1, False)

@@ -15,9 +15,8 @@ import numpy as np
 
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import RESULT, Primitive
-from autodiff.primitives.arithmetic import negated
 from autodiff.primitives.contraction import contract
-from autodiff.primitives.elementwise import add
+from autodiff.primitives.elementwise import add, negated
 from autodiff.primitives.linalg import elimination
 from autodiff.primitives.linalg.stacks import (
     apart_from,

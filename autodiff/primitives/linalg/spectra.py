@@ -13,8 +13,7 @@ import numpy as np
 
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import RESULT
-from autodiff.primitives.arithmetic import negated
-from autodiff.primitives.elementwise import scale
+from autodiff.primitives.elementwise import negated, scale
 from autodiff.primitives.linalg.stacks import (
     LEFT,
     RIGHT,
