@@ -18,6 +18,7 @@ from autodiff.core.errors import is_ours
 _SKIPPED = {"COPY", "EXTENDED_ARG", "KW_NAMES", "NOP", "PRECALL"}
 _LOOK_UPS = {"get", "pop", "discard", "remove", "setdefault", "contains", "getitem"}
 _LOOK_UPS |= {"__contains__", "__getitem__"}
+_TEXT_CALLS = {"format", "join", "lower", "replace", "strip", "tuple", "upper"}
 _SETS = {"Counter", "frozenset", "set"}
 _STORES = {"add", "dict", "fromkeys", "update"}
 _cached = functools.lru_cache(maxsize=4096)
@@ -131,8 +132,15 @@ def makes_key(code: CodeType, offset: int) -> bool:
         last = outer if listing[outer].opname.startswith(("BUILD", "BINARY", "FORMAT")) else last
     name = _name(listing[last + 1], "STORE")
     uses = [at, *(i for i, each in enumerate(listing) if name and _name(each, "LOAD") == name)]
-    outers = [outer for use in uses for outer in enclosing(use)]
-    return any(_looks_up(code, each) or listing[each].opname == "COMPARE_OP" for each in outers)
+    for use in uses:
+        for outer in enclosing(use):
+            name = listing[outer].opname
+            is_sliced = name != "CONTAINS_OP" and _span(listing[outer])[0] == _span(listing[use])[0]
+            if name == "COMPARE_OP" or (_looks_up(code, outer) and not is_sliced):
+                return True
+            if name == "CALL" and not _calls(code, outer, _TEXT_CALLS):
+                break
+    return False
 
 
 def last_argument(frame: FrameType) -> Any:

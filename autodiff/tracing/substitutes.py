@@ -17,7 +17,7 @@ from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.numpy_api.convert import holds_tensors, promote
 from autodiff.numpy_api.registry import IMPLEMENTATIONS
 from autodiff.tensor import Tensor, numbers, wrap
-from autodiff.tensor.calls import call
+from autodiff.tensor.calls import call, follow_order
 from autodiff.tensor.lending import as_view_of
 from autodiff.tensor.likeness import model
 from autodiff.tracing import maths, scipy_linalg
@@ -62,9 +62,9 @@ class ArrayFunction:
             return call(original, *args, **{k: v for k, v in kwargs.items() if k != "like"})
         if not isinstance(original, np.ufunc) and all_constant((args, kwargs)):
             return self._on_constants(args, kwargs)
-        return (
-            self._ours(*args, **kwargs) if self._ours else original(*map(stacked, args), **kwargs)
-        )
+        if self._ours:
+            return follow_order(self._ours(*args, **kwargs), original, args, kwargs)
+        return original(*map(stacked, args), **kwargs)
 
     def _on_constants(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The library's own code, on tensors that would be plain arrays outside."""
@@ -107,7 +107,8 @@ class _Joiner:
         ]
         order = self._original[(*directive, *places)]
         is_in_order = np.array_equal(order.ravel(), np.arange(order.size))
-        return entries.reshape(order.shape) if is_in_order else entries[order]
+        result = entries.reshape(order.shape) if is_in_order else entries[order]
+        return follow_order(result, self._original.__getitem__, ((*directive, *parts),), {})
 
 
 def _spaced(part: Any) -> Any:
@@ -131,7 +132,7 @@ class _NumberType(type):
         if is_constant(x) or (cls.dtype.kind != "f" and x.node.scope is None):
             return as_tensor(cls.original(plain(x)))
         if issubclass(cls.original, np.generic):
-            return x.astype(cls.dtype)
+            return x.astype(cls.dtype, copy=not x.shape)
         if cls.original is int:
             return numbers.whole(x.reshape(()))
         return wrap(x.reshape(()).astype(cls.dtype).node, weak=True)
@@ -230,11 +231,6 @@ def _along_axis(func1d: Function, axis: int, arr: Any, *args: Any, **kwargs: Any
     return np.moveaxis(results, tuple(new), tuple(range(first, first + len(new))))
 
 
-def _decorator(function: Any = None, *args: Any, **options: Any) -> Any:
-    """`@njit`, with or without arguments, on a function that is defined inside."""
-    return function if hasattr(function, "__code__") else _decorator
-
-
 NUMBER_TYPES = {
     kind: _number_type(kind) for kind in (float, int, np.float64, np.float32, np.int64, np.int32)
 }
@@ -275,8 +271,6 @@ class _TypedDict(dict[Any, Any]):
 
 
 _NUMBA: dict[str, Any] = {
-    "njit": _decorator,
-    "jit": _decorator,
     "prange": range,
     "List": _TypedList,
     "Dict": _TypedDict,

@@ -301,6 +301,11 @@ def test_an_unknown_key_is_refused(f, prepare, x):
         jit(prepare(f))(x)
 
 
+def test_an_unknown_value_can_be_printed(capsys):
+    assert jit(lambda x: (print(f"{x:.2f}", str(x)[:6]), x)[1])(1.0) == 1
+    assert capsys.readouterr().out.endswith(" Tensor\n")
+
+
 def test_known_keys_are_looked_up():
     same(grad(lambda x: x[0] * TABLE.get(np.argmax(x), 0.0))(np.array([1.0, 2.0])), [10, 0])
     same(grad(lambda x: x * by_named_key(x))(1.0), 40)
@@ -372,6 +377,8 @@ def test_slopes_of_exact_functions():
         lambda x: np.c_[x[None], x[None]],
         lambda x: np.r_[x[0], 0, 1:3, [x[1, 1], 5]],
         lambda x: np.r_["-1", x, x],
+        lambda x: np.shares_memory(joined := np.r_[x.T, x.T], joined.ravel()),
+        lambda x: np.r_["0,2", x.T, 1:3, x[0]],
         lambda x: np.r_["0,2", x[0], x[1]],
         lambda x: np.r_["1,2,0", x[0], x[1]],
         lambda x: np.r_[x[0, 0] : x[1, 1] : 4j],
