@@ -107,7 +107,7 @@ class _Joiner:
         ]
         order = self._original[(*directive, *places)]
         is_in_order = np.array_equal(order.ravel(), np.arange(order.size))
-        result = entries.reshape(order.shape) if is_in_order else entries[order]
+        result = wrap((entries.reshape(order.shape) if is_in_order else entries[order]).node)
         return follow_order(result, self._original.__getitem__, ((*directive, *parts),), {})
 
 
