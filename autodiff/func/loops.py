@@ -13,6 +13,7 @@ from autodiff.core.node import Node, Scope
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor, result_nodes
+from autodiff.func.plain_state import PlainState
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.logic import cast
 from autodiff.tensor import is_weak, wrap
@@ -51,6 +52,7 @@ def scan(
     arrangement = arrangement_of(starts + entries, [None] * len(starts) + [0] * len(entries))
     # Captured tensors that the body writes to are carried too. Its first run finds them.
     captured: list[Storage] = []
+    plain = PlainState(function, "scan")
     for run in itertools.count():
         held = [storage.read() for storage in captured]
         with undoing_captured_writes() as written, Scope("scan") as scope:
@@ -78,7 +80,7 @@ def scan(
             if weak[position] and carries[position].dtype != new.dtype:
                 carries[position] = cast(carries[position], new.dtype)
                 weak[position], again = False, True
-        if not again:
+        if not (again or plain.needs_another_run(graph)):
             break
     for old, new in zip(carries, following, strict=True):
         if old.spec != new.spec:

@@ -18,6 +18,7 @@ from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, deliver, named_after, result_nodes
 from autodiff.func.copies import Portable
 from autodiff.func.loops import scan
+from autodiff.func.plain_state import PlainState
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import move_axis, with_batch_axis, without
 from autodiff.tensor import Tensor, wrap
@@ -101,7 +102,8 @@ class Mapped(Portable):
 
         # What one run writes to may be a copy that it made. What two write to is captured.
         runs: list[Any] = []
-        while len(runs) < 2 and all(runs):
+        plain, again = PlainState(self.function, "vmap"), True
+        while again:
             with undoing_captured_writes() as written, Scope("vmap") as scope:
                 samples = [
                     scope.input(without(node.shape, [along[at]]), node.dtype, node.live)
@@ -110,6 +112,7 @@ class Mapped(Portable):
                 outputs, nesting = result_nodes(apply(samples), "vmap")
                 graph = Graph(samples, outputs)
             runs.append(written.keys())
+            again = plain.needs_another_run(graph) or (len(runs) == 1 and bool(written))
         if not state.compiling:  # a kernel may sum over the batch and never hold the result
             require_memory(size * sum(map(bytes_of, outputs)), "This batch's result")
         stacks = [move_axis(node, at, 0) for node, at in zip(batches.values(), axes, strict=True)]

@@ -10,7 +10,7 @@ import numpy as np
 from autodiff.core.arrays import FLOAT32, FLOAT64
 from autodiff.core.errors import TraceError, UnsupportedError, user_line
 from autodiff.core.handle import wrap
-from autodiff.core.node import Node, constant, next_serial
+from autodiff.core.node import Node, Shape, constant, next_serial
 from autodiff.core.trees import make_sequence
 from autodiff.numpy_api.convert import as_node, astype, promote
 from autodiff.numpy_api.einsum import viewed_operand
@@ -97,7 +97,8 @@ def _call_on_permuted(direct: Callable[..., Node], operands: Sequence[Any]) -> A
     A Python number may be among them. For anything else it gives None.
     """
     nodes: list[Any] = []
-    forms, dtype, permuted = [], None, False
+    forms: list[tuple[Shape, Shape]] = []
+    dtype, permuted = None, False
     for x in operands:
         if isinstance(x, Contents) and not x.weak:
             node, link = x.node, x._link

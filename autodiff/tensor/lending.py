@@ -212,8 +212,9 @@ def lending(tensors: Sequence[Any], arrangement: Arrangement) -> Iterator[Depend
     """Arrange the inputs of a trace. What the trace depends on is known when the block ends."""
     arrange(tensors, arrangement)
     before, outer, dependence = journal.reshaped, journal.lent, Dependence()
-    journal.reshaped = reshaped = []
-    journal.lent = lent = []
+    reshaped: list[tuple[Storage, int]] = []
+    lent: list[Any] = []
+    journal.reshaped, journal.lent = reshaped, lent
     try:
         yield dependence
     finally:

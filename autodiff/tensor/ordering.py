@@ -44,7 +44,7 @@ class _Model(NamedTuple):
         array = make_layout(held, spacing, dtype)
         array[...] = self.kind in "fb"
         if self.kind == "f" and array.ndim > 1:
-            array += np.eye(*held[-2:])
+            array += np.eye(held[-2], held[-1])
         return array if held == shape else np.broadcast_to(array, shape)
 
 

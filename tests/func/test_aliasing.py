@@ -211,3 +211,24 @@ def test_each_sample_has_its_own_copy_of_a_shared_argument(convert):
     work = convert([10.0])
     assert vmap(sample, (0, None))(np.array([1.0, 2.0]), work).tolist() == [11, 12]
     assert (work.tolist(), len(runs)) == ([10], 1)
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [lambda f, xs: scan(f, 0.0, xs)[1], lambda f, xs: vmap(f, (None, 0))(0.0, xs)[1]],
+    ids=["scan", "vmap"],
+)
+def test_state_in_a_captured_plain_array_is_refused_and_scratch_is_not(loop):
+    state, xs = np.ones(1), np.array([1.0, 2.0])
+
+    def doubling(carry, x):
+        state[0] *= 2
+        return carry, x * state[0]
+
+    def scratch(carry, x):
+        state[0] = 3
+        return carry, x * state[0]
+
+    with pytest.raises(TraceError, match=r"test_aliasing\.py:\d+: .* plain array"):
+        loop(doubling, xs)
+    assert loop(scratch, xs).tolist() == [3, 6]
