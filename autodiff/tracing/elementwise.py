@@ -18,6 +18,7 @@ from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import wrap
 from autodiff.tracing.njit.numbers import cast
+from autodiff.tracing.njit.running import running
 from autodiff.tracing.paths import Explorer
 from autodiff.transforms.batching import map_graph
 
@@ -42,7 +43,11 @@ def _map(function: Callable[..., Any], args: Sequence[Any], explorer: Explorer) 
 def _loop(compiled: Any, args: Sequence[Any]) -> tuple[np.dtype, ...]:
     def kind(x: Any) -> Any:
         dtype = x.dtype if hasattr(x, "dtype") else as_node(x).dtype
-        return {"f": float, "i": int}.get(dtype.kind, dtype) if is_weak(x) else dtype
+        return (
+            {"f": float, "i": int}.get(dtype.kind, dtype)
+            if is_weak(x) and not running.call
+            else dtype
+        )
 
     try:
         return compiled.resolve_dtypes((*map(kind, args), None)) if compiled else ()

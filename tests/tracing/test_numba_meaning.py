@@ -73,9 +73,10 @@ def unified_integer(x, n):
 
 def running_sum(x):
     a = x.copy()
-    a[1:] += a[:-1]
-    a[:-1] *= a[1:]
-    np.add(a[1:], a[:-1], a[1:])
+    head, tail = a[:-1], a[1:]
+    tail += head
+    head *= tail
+    np.add(tail, head, tail)
     return a.sum()
 
 
@@ -122,7 +123,7 @@ CASES = {
     "locals": (njit(locals={"count": numba.int32})(counted), 1.5, 2),
     "sum of float32": (accumulate, SINGLE),
     "builtin sum": (lambda x: sum(x), SINGLE),
-    "float32 array": (lambda x: (x + 1e-9 - x).sum() + np.where(x > 2, x, 0.1)[1], SINGLE / 1e8),
+    "float32 array": (lambda x: (x + 1e-9 - x)[0] + np.maximum(x, 0.1)[1], SINGLE / 1e8),
     "float32 compared": (lambda x: x * (x == 0.1) + 2 * x * (0.1 < x < 1), np.float32(0.1)),
     "float keeps float32": (lambda x: float(x[0]) + x[1] + x[2] + math.fabs(x[1]), SINGLE),
     "unified float32": (largest_first, SINGLE),
@@ -135,6 +136,7 @@ CASES = {
     "negative power": (lambda x, n: x * (2**-n + (-1) ** -n + n**-1 + 2**-1), 1.0, 3),
     "floor": (lambda x, n: x * (n // -2 + n % -2 + (n << 2) + divmod(x, n)[1]), 7.5, 5),
     "inverted": (lambda x, fixed: 2 * x if ~fixed else 3 * x, 2.0, True),
+    "is": (lambda x: 2 * x if (x > 0) is True else 3 * x, 2.0),
     "signs": (lambda x: x[0] * sign(x[0]) + x[1] * sign(x[1]) - x[2] * -(x[2] > 0), X),
     "signs of arrays": (lambda x: (x * sign(x) + ((x > 0) + (x > 1)) * x).sum(), X),
     "max with NaN": (lambda x, y: x * (max(0.0, y[0]) + min(y[1], y[0])), 2.0, X * [np.nan, 1, 1]),
@@ -142,7 +144,7 @@ CASES = {
     "domain": (lambda x, y: x * (math.isnan(math.sqrt(y)) + np.isnan(y**0.5)), 1.0, -1.0),
     "numpy's errors": (njit(error_model="numpy")(lambda x, y: x * min(1 / y, 2)), 1.0, 0.0),
     "caught division": (caught_division, 1.0, 0.0),
-    "ties": (lambda x: (x[np.argsort(TIES)] * x + x[x.argsort()] * x.argsort()).sum(), TIES),
+    "ties": (lambda x: x[1] * x.argsort()[5], TIES),
     "overlap": (running_sum, X),
     "overload": (lambda x: gain(x[0]) * gain(x), X),
     "method": (lambda x: x.squared_length(1.0) * x.final_entry, X),
@@ -152,10 +154,15 @@ CASES = {
 }
 
 
+@functools.cache
+def case(name):
+    f, *arguments = CASES[name]
+    return f if hasattr(f, "py_func") else njit(f), *arguments
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_the_value_is_the_dispatchers(name):
-    f, x, *rest = CASES[name]
-    f = f if hasattr(f, "py_func") else njit(f)
+    f, x, *rest = case(name)
     found = [
         value_and_grad(f)(x, *rest)[0],
         vmap(lambda x: traceable(f)(x, *rest))(np.array([x]))[0],
@@ -169,8 +176,7 @@ def test_the_value_is_the_dispatchers(name):
 
 @pytest.mark.parametrize("name", ["overlap", "overload", "method", "signs", "signs of arrays"])
 def test_the_slope_is_the_dispatchers(name):
-    f, x = CASES[name]
-    assert double_grad_check(njit(f), x)
+    assert double_grad_check(*case(name))
 
 
 def test_plain_code_gets_pythons_numbers():

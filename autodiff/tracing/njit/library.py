@@ -17,6 +17,8 @@ from autodiff.core.node import Spec
 from autodiff.core.packages import package_of
 from autodiff.core.primitive import stop
 from autodiff.tensor import Tensor, wrap
+from autodiff.tracing.constants import as_tensor, is_constant
+from autodiff.tracing.maths import MATH
 from autodiff.tracing.njit.internals import natively, resolve, unify
 from autodiff.tracing.njit.numbers import UINT64, cast, kind_of, unboxed
 from autodiff.tracing.njit.operators import (
@@ -27,7 +29,7 @@ from autodiff.tracing.njit.operators import (
     unrounded,
     update,
 )
-from autodiff.tracing.substitutes import as_tensor, is_constant, substitute
+from autodiff.tracing.substitutes import substitute
 from autodiff.transforms.custom import callback
 
 Function = Callable[..., Any]
@@ -75,30 +77,29 @@ class _Ufunc:
             return self._ours(*args, **kwargs)
 
 
-def _math(original: Function) -> Function:
+def _math(original: Function, ours: Function) -> Function:
     """It keeps float32, and gives NaN or an infinity where Python raises."""
-    ours = substitute(original)
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        try:
-            result = ours(*args, **kwargs)
-        except (ValueError, OverflowError):
-            if not all(map(is_constant, args)):
-                raise
-            return _native(original, *args)
-        kinds = _kinds(args)
-        if kinds and any(kind.dtype == FLOAT32 for kind in kinds) and kind_of(result):
-            found = resolve(original, *kinds)
-            if found and found[1] is not None:
-                return unboxed(cast(result, found[1]))
+        kinds = None if kwargs else _kinds(args)
+        if not kinds or any(kind.is_array for kind in kinds):
+            return substitute(original)(*args, **kwargs)
+        found = any(kind.dtype == FLOAT32 for kind in kinds) and resolve(original, *kinds)
+        if found:
+            args = tuple(map(cast, args, found[0]))
+        if all(map(is_constant, args)):
+            try:
+                result = substitute(original)(*args)
+            except (ValueError, OverflowError):
+                return _native(original, *args)
+        else:
+            with np.errstate(all="ignore"):
+                result = ours(*args)
+        if found and found[1] is not None and kind_of(result):
+            return unboxed(cast(result, found[1]))
         return wrap(result.node) if isinstance(result, Tensor) else result
 
-    def typed(*args: Any, **kwargs: Any) -> Any:
-        kinds = _kinds(args) if len(args) > 1 else None
-        found = kinds and any(x.dtype == FLOAT32 for x in kinds) and resolve(original, *kinds)
-        return function(*(map(unboxed, map(cast, args, found[0])) if found else args), **kwargs)
-
-    return typed
+    return function
 
 
 def _extreme(original: Function, pairwise: np.ufunc) -> Function:
@@ -262,7 +263,7 @@ _OPERATORS = [*ARITHMETIC.values(), *COMPARISONS.values(), operator.neg, operato
 _OWN: dict[Any, Any] = {
     **{each: _number_type(each) for each in (float, int, *_FLOATS, np.bool_, *_INTEGERS)},
     **{each: Operator(each) for each in _OPERATORS},
-    **{each: _math(each) for name, each in vars(math).items() if name[0] != "_" and callable(each)},
+    **{vars(math)[name]: _math(vars(math)[name], ours) for name, ours in MATH.items()},
     **{each: _native_on_constants(each) for each in (np.argpartition, np.partition)},
     np.where: _strong(np.where),
     np.linspace: _linspace,

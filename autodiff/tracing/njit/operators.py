@@ -64,9 +64,8 @@ class Operator:
                 other = type(y)
                 if other is float or other is int or (other is Tensor and not y.shape):
                     return self._function(a, b)
-            elif self._is_numpys and _is_single(x) and _is_single(y):
-                if not self._merges or all(dtype_of(each) == FLOAT32 for each in self._inferred()):
-                    return self._function(a, b)
+            elif self._is_numpys and _is_single(x) and _is_single(y) and self._stays_single():
+                return self._function(a, b)
         elif first is int and second is int:
             if self._is_exact or (self._function in _DIVISIONS and b and abs(a) < 2**53):
                 result = self._function(a, b)
@@ -115,6 +114,9 @@ class Operator:
         limits = np.iinfo(result)
         return not limits.min <= self._function(*map(int, operands)) <= limits.max
 
+    def _stays_single(self) -> bool:
+        return not self._merges or all(dtype_of(each) == FLOAT32 for each in self._inferred())
+
     def _inferred(self) -> list[Any]:
         """The types of the operands by Numba's inference, if it finds them."""
         line, position, count = self._place
@@ -140,6 +142,12 @@ class Operator:
 
 def _is_single(x: Any) -> bool:
     return type(x) is np.float32 or (type(x) is Tensor and x.dtype is FLOAT32 and not x.shape)
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Numbers have no identity, so `is` compares those of one type by value."""
+    kind = kind_of(a)
+    return a is b if kind is None or kind.is_array or kind != kind_of(b) else bool(a == b)
 
 
 def unrounded(x: Any) -> Any:

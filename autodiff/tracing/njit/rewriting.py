@@ -15,7 +15,14 @@ import numpy as np
 
 from autodiff.tracing.bytecode import Hook, hooked
 from autodiff.tracing.njit.numbers import converted
-from autodiff.tracing.njit.operators import ARITHMETIC, COMPARISONS, IN_PLACE, Operator, store
+from autodiff.tracing.njit.operators import (
+    ARITHMETIC,
+    COMPARISONS,
+    IN_PLACE,
+    Operator,
+    is_same,
+    store,
+)
 
 Function = Callable[..., Any]
 Instructions = Sequence[dis.Instruction]
@@ -46,6 +53,8 @@ def rewritten(
             hooks.update(_operator_hooks(part, instructions))
         if each.opname == "STORE_SUBSCR":
             return Hook(store, 3, result=False)
+        if each.opname == "IS_OP":
+            return Hook(lambda a, b: is_same(a, b) != bool(each.arg), 2)
         if each.opname in _STORES and each.argval in declared and part is code:
             return Hook(lambda x: converted(x, declared[each.argval]), 1, keep=True)
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and each.argval in attributes:
