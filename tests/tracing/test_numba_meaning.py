@@ -269,3 +269,15 @@ def test_rounding_is_no_reason_to_warn():
     for f in (chaotic, cancelling):
         f(0.3)
         assert np.isfinite(grad(f)(0.3))
+
+
+def test_an_except_outside_waits_for_no_error_that_numba_does_not_raise():
+    root = njit(lambda x: math.sqrt(x))
+
+    def f(x):
+        try:
+            return root(x)
+        except ValueError:
+            return 7 * x
+
+    assert np.isnan([f(-1.0), jit(traceable(f))(-1.0)]).all()
