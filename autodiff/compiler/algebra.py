@@ -20,6 +20,7 @@ import numpy as np
 from autodiff.compiler.values import Values
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import mul, neg
+from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.logic import both, cast_p, invert, where_p
 from kernels_numba.absence import ABSENT
 
@@ -75,6 +76,20 @@ class Algebra(Values):
         return (
             x if mask == self._true else self.intern("guard", (mask, x), None, self.table[x].dtype)
         )
+
+    def _unfused(self, x: int) -> int:
+        """x, for a sum or a choice whose presence will be read from its bits.
+
+        A `fill` that fuses with a negative product rounds to -0.0 if that underflows.
+        """
+        value = self.table[x]
+        if value.kind == "guard":
+            return self._guard(value.operands[0], self._unfused(value.operands[1]))
+        if value.kind != "fill":
+            return x
+        result = self._plain(fill_absent, value.operands, value.dtype)
+        self.present.add(result)
+        return result
 
     def _negate(self, x: int) -> int:
         value = self.table[x]
@@ -134,7 +149,7 @@ class Algebra(Values):
                 self.fill(term) if self.table[term].kind == "guard" else term for term in (x, y)
             )
             return self.fill(self._bare_sum(self._bare(x), self._bare(y)))
-        return self._sum(x, y)
+        return self._sum(self._unfused(x), self._unfused(y))
 
     def multiply(self, x: int, y: int, rounded: bool = True) -> int:
         return self._product(x, y, mul if rounded else "product")
@@ -165,7 +180,7 @@ class Algebra(Values):
             if (x, y) == (self._bare(x), self._bare(y)):
                 self.present.add(result)
             return self.fill(result)
-        return self.intern(where_p, (condition, x, y), (), dtype)
+        return self.intern(where_p, (condition, self._unfused(x), self._unfused(y)), (), dtype)
 
     def cast(self, x: int, dtype: np.dtype) -> int | None:
         source = self.table[x].dtype

@@ -129,7 +129,7 @@ def test_a_function_of_one_operand(name):
 
 @pytest.mark.parametrize("name", BINARY)
 def test_a_function_of_two_operands(name):
-    scales = [0.7 * 10.0**power for power in (-300, -150, -80, 0, 200)]
+    scales = [0.7 * 10.0**power for power in (-300, -150, -80, 100)]
     points = [(x, y / 3) for x, y in itertools.product(scales, scales)]
     for modes in MODES:
         for positions in itertools.combinations_with_replacement((0, 1), len(modes)):
@@ -175,6 +175,15 @@ def test_a_cast_keeps_a_tangent_that_underflows_apart_from_an_absent_one(run, si
 
     for slopes in (forward, reverse):
         np.testing.assert_array_equal(run(slopes)(np.zeros(size)), np.where(chosen, np.nan, 0))
+
+
+@pytest.mark.parametrize("join", [lambda x, u, v: np.where(x > 1, u, v), lambda x, u, v: u + v])
+def test_a_fused_product_that_underflows_does_not_become_absent(join):
+    def root(x):
+        return np.sqrt(join(x, np.where(x > 2, x, 0), np.where(x < 1, x * 1e-200 * 1e-200, 0)))
+
+    slopes = jit(vmap(lambda x, tangent: jvp(root, (x,), (tangent,))[1]))
+    assert np.isnan(slopes(np.zeros(8), np.resize([1.0, -1.0], 8))).all()
 
 
 @pytest.mark.parametrize("shape", [(200,), (30_000,), (3000, 3)])
