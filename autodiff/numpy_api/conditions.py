@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.handle import Handle
 from autodiff.core.node import Node, full
 from autodiff.core.primitive import stop
 from autodiff.numpy_api.convert import as_node, promote
@@ -57,7 +58,9 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 
 
 @implements(np.nan_to_num)
-def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Node:
+def nan_to_num(
+    x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Any:
     result = node = as_node(x)
     if node.dtype.kind == "f":
         limits = np.finfo(node.dtype)
@@ -67,7 +70,11 @@ def nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
             (isneginf(node), limits.min if neginf is None else neginf),
         ):
             result = where(condition, cast(as_node(replacement), node.dtype), result)
-    return result
+    if copy or not (isinstance(x, Handle) and node.shape):
+        return result
+    target: Any = x
+    target[...] = result
+    return target
 
 
 @implements(np.isposinf)

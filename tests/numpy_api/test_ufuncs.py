@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from autodiff import UnsupportedError, to_tensor
+from autodiff import to_tensor
 from autodiff.func import jit, vmap
 
 UFUNCS = sorted(
@@ -143,7 +143,6 @@ def test_other_forms(function):
         (lambda x: np.select([x], [x]), TypeError, "needs boolean conditions"),
         (lambda x: np.select([x > 0], [x, x]), ValueError, "1 conditions and 2 choices"),
         (lambda x: x.clip(0, 1, min=0), ValueError, "a bound twice"),
-        (lambda x: np.nan_to_num(x, copy=False), UnsupportedError, "does not support copy="),
         (lambda x: np.round(x, 1.5), TypeError, "integer"),
     ],
 )
