@@ -159,3 +159,76 @@ def may_catch(code: CodeType, offset: int, kinds: tuple[type, ...]) -> bool:
     steps = [each.opname for each in _listing(code)]
     is_bare = ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(steps)
     return is_bare or any(base.__name__ in code.co_names for kind in kinds for base in kind.__mro__)
+
+
+def _encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:
+    return _span(outer)[0] <= _span(inner)[0] and _span(inner)[1] <= _span(outer)[1]
+
+
+@_cached
+def variables_to_come(code: CodeType, offset: int) -> dict[str, bool]:
+    """The variables that may be read after the instruction, and whether only by a loop's repeat."""
+    listing, at = _listing(code), _position(code, offset)
+    now, earlier, later = listing[at], listing[:at], listing[at + 1 :]
+    start = min([x.argval for x in later if "BACKWARD" in x.opname], default=offset)
+    # In `b @ edit(a)`, b is loaded before the call and read after it.
+    around = [x for x in later if x.opname.startswith(("BINARY", "CALL")) and _encloses(x, now)]
+    waiting = [x for x in earlier if around and _encloses(around[-1], x) and not _encloses(now, x)]
+    repeated = {_name(x, "LOAD") for x in earlier if x.offset >= start}
+    certain = {_name(x, "LOAD") for x in later + waiting} | set(code.co_cellvars)
+    return {name: name not in certain for name in repeated | certain if name}
+
+
+@_cached
+def calls_to_come(code: CodeType, offset: int) -> list[tuple[str, ...]]:
+    """The dotted names that are called after the instruction, unless on constants alone."""
+    later, paths = _listing(code)[_position(code, offset) + 1 :], []
+    for at, each in enumerate(later):
+        if each.opname == "CALL":
+            inside = [x for x in later[:at] if x.opname[:4] == "LOAD" and _encloses(each, x)]
+            names = [x for x in inside if x.opname != "LOAD_CONST"]
+            path = tuple(str(x.argval) for x in names if _span(x)[0] == _span(each)[0])
+            if path and (len(names) > len(path) or not each.arg):
+                paths.append(path)
+        elif each.opname == "LOAD_CONST" and isinstance(each.argval, CodeType):
+            paths += calls_to_come(each.argval, 0)
+    return paths
+
+
+@_cached
+def is_straight(code: CodeType) -> bool:
+    """Whether it has no branch and returns what a call gives, as a predicate for a class does."""
+    steps = [each.opname for each in _listing(code)]
+    return not any("POP_JUMP" in step or step.startswith(("STORE", "BINARY_SUB")) for step in steps)
+
+
+@_cached
+def orders_and_branches(code: CodeType, offset: int) -> bool:
+    """Whether a branch on <, <=, > or >= follows the instruction."""
+    later = _listing(code)[_position(code, offset) + 1 :]
+    return any(
+        x.opname == "COMPARE_OP" and x.argval[0] in "<>" and "JUMP" in following.opname
+        for x, following in itertools.pairwise(later)
+    )
+
+
+@_cached
+def goes_into_and(code: CodeType, offset: int) -> bool:
+    """Whether the instruction's result is an operand of &."""
+    listing, at = _listing(code), _position(code, offset)
+    user = next((x for x in listing[at + 1 :] if _encloses(x, listing[at])), listing[at])
+    return user.argrepr in ("&", "&=")
+
+
+@_cached
+def attributes_read(code: CodeType) -> frozenset[str]:
+    """Those that it may read, other than as in `self.count += 1` and `self.log.append(entry)`."""
+    steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
+    names = {each for each in code.co_consts if type(each) is str}
+    for before, each, following in zip(steps, steps[1:], steps[2:], strict=False):
+        if each.opname in ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR"):
+            if before.opname != "COPY" and following.argval != "append":
+                names.add(each.argval)
+        elif each.opname == "MATCH_CLASS":
+            names.update(before.argval)
+    return frozenset(names)

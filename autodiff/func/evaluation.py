@@ -44,7 +44,8 @@ class Evaluation:
         self.inputs = [stand_in(node) for node in originals]
         handles = list(map(wrap, self.inputs, map(is_weak, leaves)))
         others = [arg for at, arg in enumerate(args) if at not in chosen] + [*kwargs.values()]
-        arrange(handles, arrangement_of(leaves + trees.flatten(others)[0] if others else leaves))
+        leaves += trees.flatten(others)[0] if others else []
+        arrange(handles, arrangement_of(leaves), leaves)
         replaced = dict(zip(chosen, trees.unflatten(self.input_structure, handles), strict=True))
         beside, orders.highest = orders.highest, 0
         result = call(function, *(replaced.get(at, arg) for at, arg in enumerate(args)), **kwargs)

@@ -9,7 +9,7 @@ from typing import Any
 
 from autodiff.core import trees
 from autodiff.core.graph import Graph
-from autodiff.core.node import Node, Scope
+from autodiff.core.node import Node, Scope, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor, result_nodes
@@ -17,9 +17,11 @@ from autodiff.func.plain_state import PlainState
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.logic import cast
 from autodiff.tensor import is_weak, wrap
-from autodiff.tensor.journal import undoing_captured_writes
-from autodiff.tensor.lending import arrange, arrangement_of, is_written, overlaps_among
+from autodiff.tensor.journal import keeping_copies, undoing_captured_writes
+from autodiff.tensor.lending import arrange, arrangement_of, is_written
+from autodiff.tensor.overlaps import overlaps_among
 from autodiff.tensor.storage import Storage
+from autodiff.tracing.traceable import Traceable
 from autodiff.transforms.scan import Steps, apply_scan
 
 
@@ -53,6 +55,7 @@ def scan(
     # Captured tensors that the body writes to are carried too. Its first run finds them.
     captured: list[Storage] = []
     plain = PlainState(function, "scan")
+    copies: Any = (next_serial(), {}) if isinstance(function, Traceable) else None
     for run in itertools.count():
         held = [storage.read() for storage in captured]
         with undoing_captured_writes() as written, Scope("scan") as scope:
@@ -64,7 +67,9 @@ def scan(
             carry = list(map(wrap, inputs, weak))
             x = list(map(wrap, inputs[len(carries) + len(held) :]))
             arrange(carry + x, arrangement)
-            result = call(function, trees.unflatten(nesting, carry), trees.unflatten(x_nesting, x))
+            arguments = trees.unflatten(nesting, carry), trees.unflatten(x_nesting, x)
+            with keeping_copies(copies):
+                result = call(function, *arguments)
             with setting(recording=True):
                 leaves, following = _next_carry(result, nesting, carries)
                 stacked, y_nesting = result_nodes(result[1], "scan")
@@ -72,7 +77,7 @@ def scan(
         again = bool(written) and not run
         captured = list(written) if again else captured
         if any(map(is_written, carry)):
-            overlaps = tuple(dict.fromkeys(arrangement.overlaps + overlaps_among(leaves)))
+            overlaps = tuple(dict.fromkeys(arrangement.overlaps + overlaps_among(leaves, False)))
             again |= overlaps != arrangement.overlaps
             arrangement = arrangement._replace(overlaps=overlaps)
         # A Python number takes the dtype that the first step gives it.

@@ -94,7 +94,7 @@ class Mapped(Portable):
             """Each sample has a copy of its own of every array."""
             nodes = shared | dict(zip(batches, samples, strict=True))
             lent = [wrap(nodes[at]) if at in nodes else None for at in range(len(leaves))]
-            arrange(lent, arrangement)
+            arrange(lent, arrangement, leaves)
             claim(lent[at] for at in shared)
             own = [leaf if x is None else x for leaf, x in zip(leaves, lent, strict=True)]
             args, kwargs = trees.unflatten(structure, own)

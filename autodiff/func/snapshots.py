@@ -27,13 +27,16 @@ _bits = struct.Struct("d").pack
 
 
 class Snapshot:
-    """`value` as it is now, with all that it holds: types, signs of zero, orders and attributes."""
+    """`value` as it is now, with all that it holds: types, signs of zero, orders and attributes.
 
-    __slots__ = ("_hash", "_marks", "value")
+    If `read` is given, only attributes with those names count in the user's objects.
+    """
 
-    def __init__(self, value: Any) -> None:
-        self.value, kind = value, type(value)
-        self._marks = (kind, value) if kind in _EXACT else _marks(value)
+    __slots__ = ("_hash", "_marks", "_read", "value")
+
+    def __init__(self, value: Any, read: frozenset[str] | None = None) -> None:
+        self.value, self._read, kind = value, read, type(value)
+        self._marks = (kind, value) if kind in _EXACT else _marks(value, read)
         self._hash = hash(self._marks)
 
     def __hash__(self) -> int:
@@ -43,14 +46,14 @@ class Snapshot:
         return isinstance(other, Snapshot) and self._marks == other._marks
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Snapshot, (self.value,)
+        return Snapshot, (self.value, self._read)
 
     def __str__(self) -> str:
         return str(self.value)
 
     @property
     def is_current(self) -> bool:
-        return self == Snapshot(self.value)
+        return self == Snapshot(self.value, self._read)
 
 
 def dict_keys(structure: trees.Structure) -> tuple[Snapshot, ...]:
@@ -95,7 +98,7 @@ class _Entries:
         return isinstance(other, _Entries) and self.data == other.data
 
 
-def _marks(value: Any) -> tuple[Any, ...]:
+def _marks(value: Any, read: frozenset[str] | None) -> tuple[Any, ...]:
     """A flat description, breadth first, so that neither depth nor a cycle can stop it."""
     marks: list[Any] = []
     seen: dict[int, int] = {}
@@ -118,7 +121,10 @@ def _marks(value: Any) -> tuple[Any, ...]:
             count = len(pending)
             pending += parts
             if not isinstance(thing, type | enum.Enum) and _is_record(kind):
-                pending += _attributes(thing)
+                names = read if read is not None and is_users(kind) else None
+                pending += [x for x in _attributes(thing) if names is None or x[0] in names]
+                pending.append(kind)
+                marks.append(names)
             marks += (kind, mark, len(pending) - count)
     return tuple(marks)
 
@@ -188,14 +194,13 @@ def _is_record(kind: type) -> bool:
     return is_users(kind) or package_of(kind) in _RECORDS or is_polynomial
 
 
-def _attributes(thing: Any) -> Iterator[Any]:
+def _attributes(thing: Any) -> Iterator[tuple[str, Any]]:
     yield from getattr(thing, "__dict__", {}).items()
     for base in type(thing).__mro__[:-1]:
         if "__slots__" in vars(base):
             for name, slot in vars(base).items():
                 if isinstance(slot, types.MemberDescriptorType) and hasattr(thing, name):
                     yield name, slot.__get__(thing)
-    yield type(thing)
 
 
 def _settings(kind: type) -> list[Any]:

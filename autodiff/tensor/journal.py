@@ -22,6 +22,8 @@ class _Journal(threading.local):
     """Under `jit`, the storages that a layout joined or kept apart, with their versions then."""
     lent: list[Any] | None = None
     """Under `jit`, the tensors that inner transforms gave their functions as arguments."""
+    copies: tuple[int, dict[int, tuple[Any, Any]]] | None = None
+    """In a `scan` of a traceable function, a serial from before it, and its arrays' tensors."""
 
 
 journal = _Journal()
@@ -38,6 +40,22 @@ def undoing_captured_writes() -> Iterator[dict[Storage, Node]]:
         for storage, node in journal.older.items():
             storage.reset(node)
         journal.start, journal.older = before
+
+
+@contextmanager
+def keeping_copies(copies: tuple[int, dict[int, tuple[Any, Any]]] | None) -> Iterator[None]:
+    before, journal.copies = journal.copies, copies
+    try:
+        yield
+    finally:
+        journal.copies = before
+
+
+def copy_for_loop(array: Any, tensor: Any) -> Any:
+    """The tensor for a captured plain `array` that all steps of a scan share: the first given."""
+    assert journal.copies is not None
+    tensor._linked().storage.birth, copies = journal.copies
+    return copies.setdefault(id(array), (array, tensor))[1]
 
 
 def note_reshape(*storages: Storage) -> None:

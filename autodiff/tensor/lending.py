@@ -1,11 +1,7 @@
-"""The tensors that stand for a caller's arrays inside a transform: their layouts and overlaps.
-
-Each is a copy, so a write to one would not reach another that shares its memory outside.
-"""
+"""The tensors that stand for a caller's arrays inside a transform: their layouts and overlaps."""
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,90 +9,32 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.errors import TraceError, user_line
 from autodiff.core.handle import wrap
-from autodiff.core.node import Node, next_serial
+from autodiff.core.node import next_serial
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor.calls import lay_out
 from autodiff.tensor.contents import Contents
 from autodiff.tensor.journal import journal
 from autodiff.tensor.layout import Spacing, is_permuted, offset_in, spacing_of
+from autodiff.tensor.overlaps import Overlap, Overlapping, memory_of, overlaps_among
 from autodiff.tensor.storage import Storage, View
-
-_REMEDY = "Pass a .copy() for one of them, or pass one array and take the views inside."
 
 
 class Arrangement(NamedTuple):
     """How arguments lie in memory. Without entries, they are apart and in C's order."""
 
     spacings: tuple[tuple[int, Spacing], ...] = ()
-    overlaps: tuple[tuple[int, int], ...] = ()
+    overlaps: tuple[Overlap, ...] = ()
 
 
 APART = Arrangement()
-
-
-class _Overlapping(Storage):
-    """An argument that shares memory with others. A write to it leaves them out of date."""
-
-    __slots__ = ("outdated_at", "twins")
-
-    def __init__(self, node: Node, spacing: Spacing) -> None:
-        super().__init__(node, spacing=spacing)
-        self.twins: list[_Overlapping | None] = []
-        """None stands for an argument that the function got as it is, whose reads are unseen."""
-        self.outdated_at = ""
-
-    def read(self) -> Node:
-        if self.outdated_at:
-            raise _refusal(self.outdated_at)
-        return super().read()
-
-    def check_writable(self) -> None:
-        super().check_writable()
-        if self.outdated_at or None in self.twins:
-            raise _refusal(self.outdated_at or user_line())
-
-    def _changed(self) -> None:
-        super()._changed()
-        for twin in self.twins:
-            if twin is not None and not twin.outdated_at:
-                twin.reset(twin.read())
-                twin.outdated_at = user_line()
-
-
-def _refusal(line: str) -> TraceError:
-    return TraceError(
-        f"{line}: this writes to an argument that shares memory with another, which would not see "
-        f"the write, as a transform copies its arguments. {_REMEDY}"
-    )
-
-
-def _memory(leaf: Any) -> np.ndarray | None:
-    if isinstance(leaf, np.ndarray):
-        return leaf
-    return leaf._link.layout if isinstance(leaf, Contents) and leaf._link is not None else None
-
-
-def _owner(leaf: Any) -> Any:
-    """An object that is the same for any two arrays or tensors that may share memory."""
-    if isinstance(leaf, Contents):
-        if leaf._link is None:
-            return leaf if leaf.shape else None
-        storage = leaf._link.storage
-        return _Overlapping if isinstance(storage, _Overlapping) else storage
-    if not isinstance(leaf, np.ndarray):
-        return None
-    while (base := getattr(leaf, "base", None)) is not None:
-        leaf = base
-    return leaf
 
 
 def spacing_in(leaf: Any, axis: int | None = None) -> Spacing:
     """The spacing of an array or a tensor, or of its slices along `axis`."""
     if axis is not None and isinstance(leaf, Contents):
         leaf = leaf._layout()
-    array = _memory(leaf)
+    array = memory_of(leaf)
     if array is None or (not axis and array.flags.c_contiguous):
         return None
     shape, strides = array.shape, array.strides
@@ -105,66 +43,60 @@ def spacing_in(leaf: Any, axis: int | None = None) -> Spacing:
     return spacing_of(shape, strides, array.itemsize)
 
 
+def is_boxed(leaf: Any) -> bool:
+    """Whether it is a 0-d array, which unlike a scalar can be written to."""
+    return type(leaf) is np.ndarray and not leaf.ndim
+
+
 def spacing_of_copy(data: Any) -> Spacing:
     """A copy keeps the order of the axes, and has no gaps."""
-    array = _memory(data)
+    array = memory_of(data)
     if array is None or not is_permuted(array) or 0 in array.strides:
         return None
     return tuple((axis, False) for axis, _ in spacing_in(array) or ())
 
 
-def _overlap(a: Any, b: Any) -> bool:
-    if _owner(a) is _Overlapping and b._link.storage in a._link.storage.twins:
-        return True
-    return bool(np.shares_memory(a, b))
-
-
-def overlaps_among(leaves: Sequence[Any]) -> tuple[tuple[int, int], ...]:
-    """The pairs of positions whose arrays or tensors share memory."""
-    if len(leaves) < 2:
-        return ()
-    groups: dict[int, list[int]] = {}
-    for position, leaf in enumerate(leaves):
-        if (owner := _owner(leaf)) is not None:
-            groups.setdefault(id(owner), []).append(position)
-    pairs = [pair for group in groups.values() for pair in itertools.combinations(group, 2)]
-    return tuple(pair for pair in pairs if _overlap(leaves[pair[0]], leaves[pair[1]]))
-
-
 def arrangement_of(leaves: Sequence[Any], axes: Sequence[int | None] = ()) -> Arrangement:
     """Of the leaves, or of their slices along `axes` where those are given."""
-    spacings = []
+    spacings: list[tuple[int, Spacing]] = []
     for position, leaf in enumerate(leaves):
-        if spacing := spacing_in(leaf, axes[position] if axes else None):
+        if is_boxed(leaf):
+            spacings.append((position, ()))
+        elif spacing := spacing_in(leaf, axes[position] if axes else None):
             spacings.append((position, spacing))
-    return Arrangement(tuple(spacings), overlaps_among(leaves))
+    return Arrangement(tuple(spacings), overlaps_among(leaves, not axes))
 
 
-def arrange(tensors: Sequence[Any], arrangement: Arrangement) -> Sequence[Any]:
-    """New tensors, now arranged so. A position that has None, or lies beyond them, is not lent."""
+def arrange(
+    tensors: Sequence[Any], arrangement: Arrangement, leaves: Sequence[Any] = ()
+) -> Sequence[Any]:
+    """New tensors, now arranged so. Where they have None, or end, `leaves` are passed unlent."""
     if journal.lent is not None:
         journal.lent += [x for x in tensors if x is not None]
     if arrangement == APART:
         return tensors
-    lent = {at: x for at, x in enumerate(tensors) if x is not None and x.shape}
     spacings = dict(arrangement.spacings)
+    lent = {at: x for at, x in enumerate(tensors) if x is not None and (x.shape or at in spacings)}
     for at in lent.keys() & spacings.keys():
         lay_out(lent[at], spacings[at])
-    shared = lent.keys() & set(itertools.chain(*arrangement.overlaps))
-    storages = {at: _Overlapping(lent[at].node, spacings.get(at)) for at in shared}
+    shared = lent.keys() & {at for overlap in arrangement.overlaps for at in overlap[:2]}
+    storages = {at: Overlapping(lent[at].node, spacings.get(at)) for at in shared}
     for at, storage in storages.items():
         lent[at]._node, lent[at]._link = None, storage
-    for pair in arrangement.overlaps:
-        for one, other in (pair, pair[::-1]):
-            if one in storages:
-                storages[one].twins.append(storages.get(other))
+    for a, b, steps in arrangement.overlaps:
+        for one, other, order in (a, b, 1), (b, a, -1):
+            if one in storages and other in storages:
+                is_alike = steps and lent[a].dtype == lent[b].dtype
+                storages[one].twins[storages[other]] = steps[::order] if is_alike else None
+            elif one in storages and other < len(leaves):
+                storages[one].unlent.append(leaves[other])
     return tensors
 
 
 def claim(tensors: Iterable[Any]) -> None:
     """Mark new tensors that hold older nodes as the running body's own, and not captured."""
     for tensor in tensors:
-        if tensor.shape:
+        if tensor._is_mutable():
             tensor._linked().storage.birth = next_serial()
 
 

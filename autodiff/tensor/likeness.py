@@ -22,6 +22,7 @@ from autodiff.core.instructions import last_argument, makes_key, use_of_key
 from autodiff.core.state import state
 from autodiff.tensor.contents import branching
 from autodiff.tensor.gradients import Differentiable
+from autodiff.tensor.plain_uses import goes_on_plainly
 
 _INSTEAD_OF_KEY = "Compare it with ==, index an array with it, or make the argument static."
 
@@ -46,14 +47,21 @@ def _is_inside() -> bool:
     return bool(state.depth) or branching.decide is not None
 
 
-def _asks_for_user(frame: FrameType | None) -> bool:
-    """Libraries are told the truth, as they would go on to read an array's memory."""
+def _passes_for_plain(tensor: Any, frame: FrameType | None) -> bool:
+    """Libraries are told the truth, and so is code that would go on to need a plain value."""
     while frame is not None and frame.f_code.co_name in ("__instancecheck__", "isscalar"):
         frame = frame.f_back
     if frame is not None and module_of(frame) == "functools":  # singledispatch
         frame = frame.f_back
-        return frame is not None and (is_ours(frame) or not is_library(frame))
-    return frame is not None and not is_library(frame)
+        if frame is not None and is_ours(frame):
+            return True
+    return frame is not None and not is_library(frame) and not _would_fail(tensor, frame)
+
+
+def _would_fail(tensor: Any, frame: FrameType) -> bool:
+    """Whether the code is better served by its branch for other values than plain ones."""
+    is_unknown = not tensor.shape and tensor.node.scope is not None
+    return branching.decide is None and goes_on_plainly(frame, is_unknown)
 
 
 def _outside_collections(frame: FrameType | None) -> FrameType | None:
@@ -88,20 +96,28 @@ class Likeness(Differentiable):
         @property
         def __class__(self) -> type:
             """`isinstance` turns to this when the real class is not the one that it asked for."""
-            if (state.depth or branching.decide) and _asks_for_user(sys._getframe().f_back):
+            if (state.depth or branching.decide) and _passes_for_plain(
+                self, sys._getframe().f_back
+            ):
                 return type(model(self))
             return type(self)
 
         @property
         def __len__(self) -> Callable[[], int]:
-            if not self._is_mutable():
+            if not self._is_mutable() and (
+                is_library(frame := sys._getframe(1)) or not _would_fail(self, frame)
+            ):
                 self._length()
             return self._length
 
         @property
         def __iter__(self) -> Callable[[], Iterator[Any]]:
             # Only hasattr() may find none: iter() would go on to index the tensor.
-            if not self._is_mutable() and last_argument(sys._getframe(1)) == "__iter__":
+            if (
+                not self._is_mutable()
+                and last_argument(sys._getframe(1)) == "__iter__"
+                and not _would_fail(self, sys._getframe(1))
+            ):
                 self._length()
             return self._entries
 

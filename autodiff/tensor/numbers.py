@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,9 +13,9 @@ import numpy as np
 
 from autodiff.core.arrays import BOOL, FLOAT64, INT64
 from autodiff.core.catching import is_handled
-from autodiff.core.errors import UnsupportedError, user_line
+from autodiff.core.errors import UnsupportedError, user_frame, user_line, user_stacklevel
 from autodiff.core.handle import Handle, wrap
-from autodiff.core.instructions import meets_identity_test
+from autodiff.core.instructions import goes_into_and, meets_identity_test
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import stop
 from autodiff.numpy_api.convert import as_node, astype
@@ -100,7 +101,20 @@ def unary(ufunc: np.ufunc, x: Any) -> Any:
     is_carried = x.node.scope is not None and x.node.scope.name == "scan"
     if x.dtype is BOOL and not (ufunc is np.invert and is_carried):
         x = wrap(astype(x, INT64))
+        if ufunc is np.invert:
+            _warn_of_inversion()
     return as_python(x.__array_ufunc__(ufunc, "__call__", x))
+
+
+def _warn_of_inversion() -> None:
+    """Under &, the integer's last bit is the negation that was meant."""
+    frame = user_frame()
+    if frame is None or not goes_into_and(frame.f_code, frame.f_lasti):
+        message = (
+            "~ of a Python bool, such as a comparison of Python floats, is -1 or -2, and both "
+            "count as true. Write np.logical_not, or pass np.float64 numbers."
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=user_stacklevel())
 
 
 def binary(ufunc: np.ufunc, x: Any, y: Any) -> Any:

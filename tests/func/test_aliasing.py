@@ -80,11 +80,14 @@ TRANSFORMS = {
 
 @pytest.mark.parametrize("convert", [np.array, to_tensor])
 @pytest.mark.parametrize("name", TRANSFORMS)
-def test_a_write_that_another_argument_would_see_is_refused(name, convert):
+def test_a_write_reaches_another_argument_or_is_refused(name, convert):
     function, x = TRANSFORMS[name], convert([1.0, 2, 3, 4])
     for _ in range(2):  # the overlapping calls then meet a trace of separate arguments
         assert function(x[::2], x[1::2]) == 16
-    for a, b in (x, x), (x[:2], x[:2]), (x[1:3], x[:2]):
+    for a, b, right in (x, x, 33), (x[:2], x[:2], 8), (x[1:3], x[:2], 16), (x, x[::-1], 28):
+        if name in ("jit", "jit of traceable", "grad by both", "jvp"):
+            assert function(a, b) == right
+            continue
         with pytest.raises(TraceError, match=r"test_aliasing\.py:\d+: .* shares memory"):
             function(a, b)
     assert x.tolist() == [1, 2, 3, 4]
@@ -98,6 +101,60 @@ def test_overlapping_arguments_are_fine_where_no_write_could_show():
     x = np.array([1.0, 2.0])
     assert jit(add)(x, x).tolist() == [2, 4]
     assert grad(np.dot)(x, x).tolist() == [1, 2]
+
+
+def test_a_write_is_passed_on_entry_by_entry():
+    def f(a, b, c):
+        a[0] = 7
+        b[1:] *= c[:-1]
+        c[c > 20] = 0.5
+        return a @ b + c.sum()
+
+    def views(x):
+        return x[:3], x[1:4], x[2:]
+
+    x = np.arange(2.0, 7)
+    assert jit(f)(*views(x)) == f(*views(x.copy()))
+    slopes = np.zeros(5)
+    for part, slope in zip(views(slopes), grad(f, (0, 1, 2))(*views(x)), strict=True):
+        part += slope
+    assert slopes.tolist() == grad(lambda x: f(*views(x)))(x).tolist()
+
+
+@pytest.mark.parametrize("prepare", [lambda f: f, traceable], ids=["plain", "traceable"])
+def test_a_plain_argument_may_overlap_if_it_is_read_before_the_write(prepare):
+    def before(a, b):
+        a -= b
+        return a @ a + a.sum()
+
+    def in_turn(a, b):
+        for i in range(2):
+            a[i] -= b[i]
+        return a.sum()
+
+    def waiting(a, b):
+        return b @ np.multiply(a, 2, out=a)
+
+    x = np.array([1.0, 2.0])
+    assert grad(prepare(before))(x, x).tolist() == [1, 1]
+    with pytest.warns(RuntimeWarning, match="shares memory"):
+        assert grad(prepare(in_turn))(x, x).tolist() == [1, 1]
+    for f in waiting, double_first:
+        with pytest.raises(TraceError, match="shares memory"):
+            grad(prepare(f))(x, x)
+
+
+@pytest.mark.parametrize("make", [np.array, np.float64, float])
+def test_an_array_without_axes_is_edited_in_place_and_a_scalar_is_not(make):
+    def f(a):
+        b = a
+        a *= 3
+        return 1 * b
+
+    right = f(make(1.0))
+    compiled = jit(f)
+    compiled(np.array(1.0)), compiled(np.float64(1))
+    assert compiled(make(1.0)) == compiled(a=make(1.0)) == grad(f)(make(1.0)) == right
 
 
 def test_a_carry_that_comes_to_overlap_is_refused():

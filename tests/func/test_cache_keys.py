@@ -221,3 +221,32 @@ def test_a_lazy_result_keeps_the_static_object_as_it_was():
     assign(thing)
     second = function(array.from_array(X, 1), thing)
     np.testing.assert_array_equal([first.compute(), second.compute()], [2 * X, 3 * X])
+
+
+class Fit:
+    def __init__(self):
+        self.traces, self.losses, self.gain, self.other, self.switched = 0, [], 2.0, 5.0, False
+
+    def loss(self, x):
+        self.traces += 1
+        return x * (self.other if self.switched else self.scale())
+
+    def scale(self):
+        return self.gain
+
+
+def test_an_attribute_that_is_not_read_may_keep_changing():
+    fit, loss = Fit(), jit(Fit.loss, static_argnums=0)
+    for _ in range(40):
+        fit.losses.append(loss(fit, 1.0))
+    assert (set(fit.losses), fit.traces) == ({2}, 3)
+    for name, value, right in ("gain", 3.0, 3), ("switched", True, 5), ("other", 7.0, 7):
+        setattr(fit, name, value)
+        assert loss(fit, 1.0) == loss(fit, 1.0) == right
+
+
+def test_an_attribute_with_a_computed_name_counts():
+    fit = Fit()
+    f = jit(lambda fit, name, x: getattr(fit, name) * x, static_argnums=(0, 1))
+    for fit.gain in range(5):
+        assert f(fit, "gain", 1.0) == fit.gain

@@ -156,7 +156,7 @@ def test_pythons_own_errors_reach_an_except(step, bad):
 
 
 OPERATORS = [
-    (lambda a, b: [(a > 0) + (b > 0), (a > 0) - (b < 0), -(a > 0), ~(a > 0)], (1.0, 2.0)),
+    (lambda a, b: [(a > 0) + (b > 0), (a > 0) - (b < 0), -(a > 0), ~(a > 0) & (b > 0)], (1.0, 2.0)),
     (lambda a, b: [sum(x > 0 for x in (a, b)), (a > 0) * 3, (a > 0) & (b > 9)], (1.0, 2.0)),
     (lambda a, b: [a == "auto", b != "auto", a in ("auto", None)], (1.0, 2.0)),
     (lambda a, b: [a + b, a << b, abs(a), a / b, a > b], (True, True)),
@@ -170,6 +170,11 @@ OPERATORS = [
 @pytest.mark.parametrize(("f", "args"), OPERATORS)
 def test_operators_on_python_numbers(f, args):
     same(jit(f)(*args), f(*args))
+
+
+def test_an_inverted_bool_is_an_integer_and_warns():
+    with pytest.warns(RuntimeWarning, match="np.logical_not"):
+        same(jit(lambda x: ~(x > 0))(1.0), -2)
 
 
 def test_a_comparison_is_an_index():
@@ -269,6 +274,40 @@ def test_type_checks(x):
     same(jit(traceable(more_questions))(x), more_questions(x))
     assert jit(lambda x: isinstance(x, autodiff.Tensor))(x)
     assert not isinstance(to_tensor(x), np.ndarray | float)
+
+
+def is_number(x):
+    return isinstance(x, float)
+
+
+def of_number(x):
+    return math.exp(x)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: math.exp(x) if isinstance(x, float) else np.exp(x),
+        lambda x: np.exp(x) if hasattr(x, "__len__") else math.exp(x),
+        lambda x: np.exp(x) if hasattr(x, "__iter__") else math.exp(x),
+        lambda x: of_number(x) if is_number(x) else np.exp(x),
+        lambda x: np.exp(np.array([x]) if np.isscalar(x) else x).sum(),
+        lambda x: np.exp(to_tensor(x) if isinstance(x, float) else x),
+        lambda x: np.exp(x) / math.sqrt(1) if isinstance(x, float) else 0 * x,
+    ],
+)
+def test_a_type_check_avoids_a_branch_that_needs_plain_values(f):
+    for function in grad(f), jit(f), jit(grad(f)):
+        assert function(1.0) == pytest.approx(math.e, rel=1e-15)
+
+
+def test_a_type_check_avoids_a_branch_on_an_unknown_value():
+    def ramp(x):
+        if np.isscalar(x):
+            return x if x > 0 else 0.0
+        return np.where(x > 0, x, 0.0)
+
+    same([jit(ramp)(2.0), grad(ramp)(2.0)], [2, 1])
 
 
 TABLE = {1: 10.0, 2.5: 20.0, "1": 30.0, "k1": 40.0}

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from autodiff.core import trees
 from autodiff.core.node import Spec
 from autodiff.func.boundary import Function
+from autodiff.func.compiled.attributes import Attributes
 from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.tensor import is_weak
-from autodiff.tensor.lending import APART, Arrangement
+from autodiff.tensor.lending import APART, Arrangement, is_boxed
 
 
 class Call(NamedTuple):
@@ -21,13 +22,14 @@ class Call(NamedTuple):
     statics: tuple[tuple[int | str, Snapshot], ...]
     dict_keys: tuple[Snapshot, ...]
     weak: tuple[bool, ...]
+    boxed: tuple[bool, ...]
     specs: tuple[Spec, ...] = ()
     arrangement: Arrangement = APART
     """The arguments' layouts and overlaps, if a first trace has shown that they matter."""
 
     def on(self, arrays: Iterable[Any]) -> Call:
         """With the shapes and dtypes of these arrays or nodes, one for each traced leaf."""
-        return Call(*self[:4], tuple([Spec(each.shape, each.dtype) for each in arrays]))
+        return Call(*self[:5], tuple([Spec(each.shape, each.dtype) for each in arrays]))
 
     @property
     def is_current(self) -> bool:
@@ -50,6 +52,7 @@ class Statics:
             and (at in numbers or parameter.name in names)
         }
         self.numbers, self.names = sorted({*numbers, *both}), sorted({*names, *both.values()})
+        self.attributes = Attributes()
 
     def places(self, count: int) -> list[int]:
         """The static positions among `count` arguments, ascending."""
@@ -79,5 +82,7 @@ class Statics:
                     "Pass its numbers in a tuple, a list, a dict or a named tuple, or name that "
                     "argument in static_argnums."
                 )
-        snapshots = tuple([(place, Snapshot(value)) for place, value in statics])
-        return leaves, Call(structure, snapshots, dict_keys(structure), tuple(map(is_weak, leaves)))
+        read = self.attributes.read
+        snapshots = tuple([(at, Snapshot(value, read)) for at, value in statics]) if statics else ()
+        weak, boxed = tuple(map(is_weak, leaves)), tuple(map(is_boxed, leaves))
+        return leaves, Call(structure, snapshots, dict_keys(structure), weak, boxed)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
 import os
 import pickle
 import threading
@@ -260,7 +261,11 @@ class Compiled(Portable):
     def _freeze(self, key: Call, function: Function | None = None) -> Trace:
         """The first trace for `key`: of the whole, or else of the `function` of one sample."""
         place = key, function is None
-        trace = self._traces.get(place) or self.trace(key, function=function)
+        trace = self._traces.get(place)
+        if trace is None:
+            latest = [each for each, _ in self._traces.copy()][-1:]
+            with self._statics.attributes.watching(not all(each.is_current for each in latest)):
+                trace = self.trace(key, function=function)
         if trace.is_closed and place not in self._traces:
             if place in self._inherited:
                 require_frozen(trace.graph, self._inherited[place], name_of(self.function))
@@ -276,6 +281,8 @@ class Compiled(Portable):
         with Scope("jit") as scope, setting(compiling=compiling):
             inputs = [scope.input(*spec, flag) for spec, flag in zip(key.specs, flags, strict=True)]
             tensors = list(map(wrap, inputs, key.weak))
+            for tensor in itertools.compress(tensors, key.boxed):
+                tensor._linked()
             traced, kwargs = trees.unflatten(key.structure, tensors)
             statics = {place: static.value for place, static in key.statics}
             args = [statics.pop(at, arg) for at, arg in enumerate(traced)]

@@ -91,7 +91,7 @@ def _changes(calls: Sequence[Call]) -> Iterator[str]:
         for place, value in call.statics:
             advice = (
                 "Make it an ordinary argument, or pass the same few values. An object is a new "
-                "value whenever one of its attributes changes."
+                "value whenever an attribute that is read changes."
             )
             see(f"Static argument {place!r}", value, advice)
         positional, named = trees.unflatten(call.structure, range(len(call.specs)))

@@ -1,0 +1,78 @@
+"""Whether code that asks for a value's class would go on to treat a tensor as a plain value.
+
+`math.exp(x) if isinstance(x, float) else np.exp(x)` works on a tensor only if it is no float.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterator, Mapping
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.errors import is_library
+from autodiff.core.instructions import calls_to_come, is_straight, orders_and_branches
+from autodiff.core.packages import is_users, package_of
+
+_FOR_PLAIN_VALUES = {"cmath", "math", "numba", "scipy"}
+_CONVERSIONS = {"array", "asarray", "complex", "float", "fromiter", "item", "tolist", "vectorize"}
+_CONVERSIONS |= {"Tensor", "to_tensor"}
+_NEED_A_VALUE = {"bool", "int", "max", "min"}
+_MOST_VERDICTS = 4096
+_verdicts: dict[tuple[CodeType, int, bool], bool] = {}
+
+
+def goes_on_plainly(frame: FrameType, is_unknown: bool) -> bool:
+    """Whether the rest of the frame's code, or a function that it names, needs plain values.
+
+    For a value that `is_unknown`, so does an `if` on a comparison.
+    """
+    caller = frame.f_back
+    if is_straight(frame.f_code) and caller is not None and not is_library(caller):
+        return goes_on_plainly(caller, is_unknown)  # this is only a predicate
+    key = frame.f_code, frame.f_lasti, is_unknown
+    if key not in _verdicts:
+        if len(_verdicts) >= _MOST_VERDICTS:
+            _verdicts.clear()
+        _verdicts[key] = _needs_plain_values(*key, frame.f_globals | frame.f_locals, set())
+    return _verdicts.get(key, False)
+
+
+def _needs_plain_values(
+    code: CodeType, offset: int, is_unknown: bool, names: Mapping[str, Any], seen: set[CodeType]
+) -> bool:
+    if is_unknown and orders_and_branches(code, offset):
+        return True
+    for path in calls_to_come(code, offset):
+        if path[-1] in _CONVERSIONS or (is_unknown and len(path) == 1 and path[0] in _NEED_A_VALUE):
+            return True
+        callee = _look_up(path, names)
+        if type(callee) is not np.ufunc and _FOR_PLAIN_VALUES & {
+            package_of(callee), package_of(type(callee))
+        }:  # fmt: skip
+            return True
+        if inspect.isfunction(callee) and is_users(callee) and callee.__code__ not in seen:
+            seen.add(callee.__code__)
+            inner = callee.__globals__ | dict(_closed_over(callee))
+            if _needs_plain_values(callee.__code__, 0, is_unknown, inner, seen):
+                return True
+    return False
+
+
+def _look_up(path: tuple[str, ...], names: Mapping[str, Any]) -> Any:
+    """What a dotted name stands for, or None. It runs no property of the user's."""
+    thing = names.get(path[0])
+    for name in path[1:]:
+        get = getattr if type(thing) is ModuleType else inspect.getattr_static
+        thing = get(thing, name, None)
+    return thing.__func__ if type(thing) in (staticmethod, classmethod) else thing  # type: ignore[union-attr]
+
+
+def _closed_over(function: Any) -> Iterator[tuple[str, Any]]:
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            yield name, cell.cell_contents
+        except ValueError:  # not yet assigned
+            continue
