@@ -84,10 +84,11 @@ def arrange(
     for at, storage in storages.items():
         lent[at]._node, lent[at]._link = None, storage
     for a, b, steps in arrangement.overlaps:
-        for one, other, order in (a, b, 1), (b, a, -1):
+        if a in storages and b in storages and lent[a].dtype != lent[b].dtype:
+            steps = None
+        for one, other, own in (a, b, steps), (b, a, steps and (steps[1], steps[0])):
             if one in storages and other in storages:
-                is_alike = steps and lent[a].dtype == lent[b].dtype
-                storages[one].twins[storages[other]] = steps[::order] if is_alike else None
+                storages[one].twins[storages[other]] = own
             elif one in storages and other < len(leaves):
                 storages[one].unlent.append(leaves[other])
     return tensors

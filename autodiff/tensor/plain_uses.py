@@ -18,7 +18,7 @@ from autodiff.core.packages import is_users, package_of
 
 _FOR_PLAIN_VALUES = {"cmath", "math", "numba", "scipy"}
 _CONVERSIONS = {"array", "asarray", "complex", "float", "fromiter", "item", "tolist", "vectorize"}
-_CONVERSIONS |= {"Tensor", "to_tensor"}
+_CONVERSIONS |= {"Tensor", "detach", "numpy", "to_tensor"}
 _NEED_A_VALUE = {"bool", "int", "max", "min"}
 _MOST_VERDICTS = 4096
 _verdicts: dict[tuple[CodeType, int, bool], bool] = {}

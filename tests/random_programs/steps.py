@@ -226,7 +226,7 @@ REARRANGEMENTS = [
     *each("np.#(a, [1])[1]", "array_split dsplit hsplit split vsplit"),
     *each("np.#(a, b)[1]", "broadcast_arrays meshgrid"),
     *each("np.#(a) + b", "zeros_like ones_like"),
-    *each("np.#(a, like=b) * b", "array asarray asanyarray ascontiguousarray"),
+    *each("np.#(a, like=b) * b", "array asarray asanyarray ascontiguousarray asfortranarray"),
     *each("np.#(len(a), dtype=a.dtype, like=a) * b", "arange eye identity ones tri zeros"),
     *rows("""
 np.broadcast_to(a, b.shape)

@@ -301,6 +301,13 @@ def test_a_type_check_avoids_a_branch_that_needs_plain_values(f):
         assert function(1.0) == pytest.approx(math.e, rel=1e-15)
 
 
+def test_code_that_tells_tensors_from_arrays_still_can():
+    def f(x):
+        return x @ (x if isinstance(x, np.ndarray) else x.numpy())
+
+    same(grad(f)(np.array([1.0, 2.0])), [1, 2])
+
+
 def test_a_type_check_avoids_a_branch_on_an_unknown_value():
     def ramp(x):
         if np.isscalar(x):

@@ -172,7 +172,11 @@ class Compiled(Portable):
 
     def to_numba(self, *example_args: Any) -> Any:
         """This function as a Numba dispatcher, for arguments with the examples' shapes."""
-        return self._dispatcher(self._key(example_args, {}))
+        key = self._key(example_args, {})
+        # Numba's bool is NumPy's, for which ~ is logical.
+        pairs = zip(key.weak, key.specs, strict=True)
+        weak = tuple(flag and spec.dtype.kind != "b" for flag, spec in pairs)
+        return self._dispatcher(key._replace(weak=weak))
 
     def _key(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
         leaves, form = self._statics.split(args, kwargs)
