@@ -17,6 +17,7 @@ from autodiff.numpy_api.convert import as_node, astype, is_weak
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import wrap
+from autodiff.tensor.calls import follow_order
 from autodiff.tracing.njit.numbers import cast
 from autodiff.tracing.njit.running import running
 from autodiff.tracing.paths import Explorer
@@ -37,7 +38,15 @@ def _map(function: Callable[..., Any], args: Sequence[Any], explorer: Explorer) 
         graph = Graph(list(inputs.values()), list(map(as_node, leaves)))
     flat = [reshape(column, (column.size,)) for column in columns.values()]
     results = map_graph(graph, flat, flat[0].size)
-    return trees.unflatten(nesting, [wrap(reshape(each, shape)) for each in results])
+    spaced = [follow_order(wrap(reshape(y, shape)), _any_ufunc, args, {}) for y in results]
+    return trees.unflatten(nesting, spaced)
+
+
+def _any_ufunc(*operands: Any) -> np.ndarray:
+    """A result that is laid out as that of every ufunc."""
+    return np.nditer(
+        [*operands, None], ["zerosize_ok"], op_dtypes=[None] * len(operands) + [float]
+    ).operands[-1]
 
 
 def _loop(compiled: Any, args: Sequence[Any]) -> tuple[np.dtype, ...]:

@@ -24,6 +24,7 @@ from autodiff.tracing.namespaces import Globals, Module, own_globals
 from autodiff.tracing.njit.dialect import Dialect
 from autodiff.tracing.origins import can_extend, is_transform, numba_source
 from autodiff.tracing.paths import Explorer
+from autodiff.tracing.reach import named_by
 from autodiff.tracing.state import Ledger, version
 from autodiff.tracing.substitutes import BUILTINS, as_tensor, is_constant, substitute
 
@@ -135,8 +136,26 @@ class Converter:
         if package_of(type(thing)) == "autodiff" and callable(getattr(thing, "function", None)):
             twin = object.__new__(type(thing))
             vars(twin).update(vars(thing), function=self(thing.function))
+            if getattr(thing, "rule", None):
+                twin.rule = self._rule(thing.rule)
             return twin
         return substitute(self.ledger.watch_object(thing))
+
+    def _rule(self, rule: Callable[..., Any]) -> Callable[..., Any]:
+        """A `custom_jvp` rule runs as it is, and so reads the plain arrays, which never change."""
+        arrays = self._arrays
+
+        def checked(*args: Any) -> Any:
+            written = [array for array, tensor in arrays if version(tensor)]
+            if written and any(x is array for x, _ in named_by(rule) for array in written):
+                raise TraceError(
+                    f"{rule.__code__.co_filename}:{rule.__code__.co_firstlineno}: this custom_jvp "
+                    "rule uses an array that a traceable function wrote to, and would not see the "
+                    "write. Pass the array as an argument."
+                )
+            return rule(*args)
+
+        return checked
 
     def _numpy_vectorize(self, pyfunc: Any = None, *args: Any, **options: Any) -> Any:
         if pyfunc is None:

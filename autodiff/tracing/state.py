@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node
-from autodiff.core.packages import is_users
+from autodiff.core.packages import is_users, package_of
 from autodiff.numpy_api.convert import holds_tensors
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing import holders
@@ -60,6 +60,8 @@ class Ledger:
             parts = [vars(thing)]
         elif isinstance(thing, queue.Queue):
             parts = [thing.queue]
+        elif package_of(type(thing)) == "scipy":  # a sparse matrix's `data`, a spline's `c`
+            parts = [x for x in getattr(thing, "__dict__", {}).values() if type(x) is np.ndarray]
         elif isinstance(thing, type):
             if is_users(thing) and not issubclass(thing, enum.Enum):
                 self.watch(thing)

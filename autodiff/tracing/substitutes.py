@@ -194,6 +194,11 @@ def _has_attribute(thing: Any, name: str) -> bool:
     return hasattr(model(thing) if is_of_arrays else thing, name)
 
 
+def _get_attribute(thing: Any, name: str, *default: Any) -> Any:
+    lacks = default and isinstance(thing, Tensor) and not _has_attribute(thing, name)
+    return default[0] if lacks else getattr(thing, name, *default)
+
+
 class _TypeType(type):
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if cls is not _Type:
@@ -239,6 +244,7 @@ _BY_IDENTITY: dict[Any, Any] = {
     **maths.SUBSTITUTES,
     type: _Type,
     hasattr: _has_attribute,
+    getattr: _get_attribute,
     np.poly1d: ArrayFunction(np.poly1d),
     np.fromiter: _from_iterable,
     np.apply_along_axis: _along_axis,

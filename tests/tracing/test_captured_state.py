@@ -6,9 +6,10 @@ import itertools
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 from autodiff import TraceError
-from autodiff.func import grad, traceable, vmap
+from autodiff.func import custom_jvp, grad, traceable, vmap
 
 X = np.array([1.0, -1.0])
 
@@ -127,3 +128,28 @@ def test_a_helpers_results_keep_sharing_entries():
         return whole.sum()
 
     assert vmap(traceable(f))(np.array([[1.0, 2], [-1, 2]])).tolist() == [42, 57]
+
+
+def test_a_change_to_a_sparse_matrix_is_undone():
+    matrix = scipy.sparse.csr_array(np.eye(1))
+
+    def f(x):
+        if x > 0:
+            matrix.data.fill(5)
+        return x * matrix.sum()
+
+    assert vmap(traceable(f))(X).tolist() == [5, -1]
+
+
+def test_a_rule_that_would_miss_a_write_is_refused():
+    gain, work = np.ones(1), np.ones(1)
+    scaled = custom_jvp(lambda x: gain[0] * x)
+    scaled.defjvp(lambda primals, tangents: (scaled(*primals), gain[0] * tangents[0]))
+
+    def f(x, target):
+        (gain, work)[target][0] = 3.0
+        return scaled(x)
+
+    assert grad(traceable(f))(1.0, 1) == 1
+    with pytest.raises(TraceError, match="would not see the write"):
+        grad(traceable(f))(1.0, 0)

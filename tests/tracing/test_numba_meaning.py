@@ -130,6 +130,8 @@ CASES = {
     "unified integer": (unified_integer, 3.0, 1),
     "small integers": (lambda x, p: x * (p[0] + p[1]) * (p[0] * p[1]), 1.0, PIXELS),
     "array expression": (lambda x: (x * ((PIXELS + PIXELS) / 2) + np.sqrt(PIXELS * PIXELS))[0], X),
+    "astype wraps": (lambda x: (x * (abs(x) * 200).astype(np.int16).astype(np.uint8)).sum(), X),
+    "isinstance": (lambda x: 2.0 * x if isinstance(x, float) else 3.0 * x, np.float32(1)),
     "wrap": (lambda x, s: x * ((s * 6364136223846793005 + 1442695040888963407) >> 40), 1.0, 12345),
     "unary": (lambda x: x * (-PIXELS[0] + ~PIXELS[1] + np.power(2, -1) + np.bool_(x)), 1.0),
     "stored wraps": (stored_wraps, 1.0),
@@ -235,6 +237,39 @@ def test_a_changed_global_is_todays_and_warns_once_numba_has_frozen_it():
         assert vmap(f)(np.ones(1)) == 4
     with pytest.warns(RuntimeWarning):
         assert not grad_check(functools.partial(f), 1.0, raise_exception=False)
+
+
+@pytest.mark.parametrize("edited", ["array", "module", "helper"])
+def test_an_edit_that_numba_missed_warns_where_values_are_unknown(edited):
+    table, settings, offset = np.ones(2), types.ModuleType("settings"), 0.0
+    settings.gain = 1.0
+    helper = register_jitable(lambda x: x + offset)
+    f = njit(lambda x: helper(x) * table[0] * settings.gain)
+    assert f(1.0) == vmap(f)(np.ones(1)) == 1
+    table[0], settings.gain = 1.0 + (edited == "array"), 1.0 + (edited == "module")
+    offset = 1.0 * (edited == "helper")
+    with pytest.warns(RuntimeWarning, match="not the function that Numba compiled"):
+        assert vmap(f)(np.ones(1)) == 2
+
+
+def test_a_changed_global_of_a_ufunc_warns():
+    scale = 2.0
+    f = numba.vectorize(["float64(float64)"])(lambda x: scale * x)
+    assert grad(f)(1.0) == 2
+    scale = 3.0
+    with pytest.warns(RuntimeWarning, match="`scale`"):
+        assert grad(f)(1.0) == 3
+
+
+def test_a_varying_key_is_refused():
+    @njit
+    def f(x):
+        table = {1.5: 2.0}
+        table[x] = 7.0
+        return table[1.5]
+
+    with pytest.raises(UnsupportedError, match="key of a dict"):
+        grad(f)(1.5)
 
 
 def test_a_redefined_helper_warns_if_it_differs():

@@ -360,6 +360,19 @@ def test_known_keys_are_looked_up():
         grad(lambda x: x * TABLE.get(x, 3.0))(2.5)
 
 
+def test_a_default_stands_for_what_a_number_lacks():
+    same(grad(traceable(lambda x: x * getattr(x, "size", 5)))(1.0), 5)
+
+
+def test_vectorize_keeps_the_order_of_its_argument():
+    def f(x):
+        doubled = np.vectorize(lambda entry: 2 * entry)(x.T)
+        doubled.T.reshape(-1)[0] = 9  # a view only if `doubled` is in Fortran's order
+        return doubled
+
+    same(jit(traceable(f))(np.ones((2, 3))), f(np.ones((2, 3))))
+
+
 def test_tensors_are_still_keys_by_identity():
     square = functools.cache(lambda x: x * x)
 

@@ -21,7 +21,7 @@ from autodiff.core.state import state
 from autodiff.tensor import Tensor
 from autodiff.tracing.elementwise import like_numba
 from autodiff.tracing.namespaces import Globals, Meaning, Module, own_globals
-from autodiff.tracing.njit import internals, library
+from autodiff.tracing.njit import internals, library, widths
 from autodiff.tracing.njit.internals import Declared, Kind
 from autodiff.tracing.njit.numbers import boxed, converted, kind_of
 from autodiff.tracing.njit.oracle import Oracle
@@ -79,6 +79,7 @@ class Dialect:
         declared = internals.declared(original)
         if not hasattr(original, "py_func"):
             function = self.function(original.__wrapped__, declared or Declared())
+            Oracle(original._dispatcher).warn_if_changed()
             return like_numba(function, self._plain.explorer, original.ufunc)
         if declared is None:
             return self._plain(original.py_func)
@@ -139,8 +140,8 @@ class Dialect:
         return function
 
     def attribute(self, name: str, owner: Any) -> Any:
-        if isinstance(owner, Tensor | np.ndarray) and name == "argsort":
-            return functools.partial(library.argsort, owner)
+        if isinstance(owner, Tensor | np.ndarray) and name in library.METHODS:
+            return functools.partial(library.METHODS[name], owner)
         for extended, overload, is_method in internals.attribute_overloads().get(name, ()):
             kind = internals.type_of(owner)
             matches = isinstance(kind, extended) if isinstance(extended, type) else kind == extended
@@ -152,7 +153,7 @@ class Dialect:
     def function(self, source: Any, declared: Declared, dispatcher: Any = None) -> Function:
         """A copy of the Python function `source` that computes what Numba makes of it."""
         code, variables = source.__code__, declared.variables
-        attributes = frozenset(["argsort", *internals.attribute_overloads()])
+        attributes = frozenset([*library.METHODS, *internals.attribute_overloads()])
         hooked = rewritten(code, code.co_filename, variables, attributes, _owner)
         oracle = dispatcher and Oracle(dispatcher)
         copy: list[Function] = []
@@ -184,20 +185,25 @@ class Dialect:
                 return converted(result, call.inferred().result)
             return result
 
+        def compared(args: Any, kwargs: dict[str, Any]) -> Any:
+            if not oracle:
+                return run(args, kwargs)
+            if kwargs:
+                arguments = bound(args, kwargs)
+                args, kwargs = arguments.args, arguments.kwargs
+            return oracle.run(lambda given: run(given, kwargs), args, self._effects)
+
         @functools.wraps(source)
         def function(*args: Any, **kwargs: Any) -> Any:
             if not copy:  # made late, since a function can be among its own globals
                 copy.append(self._copy(source, hooked))
-            is_outermost = running.call is None
-            if is_outermost:
-                self._arguments = args, kwargs
-            if oracle:
-                given = bound(args, kwargs).args if kwargs else args
-                result = oracle.run(lambda: run(args, kwargs), given, self._effects)
-            else:
-                result = run(args, kwargs)
+            if running.call is not None:
+                return compared(args, kwargs)
+            self._arguments = args, kwargs
+            with widths.followed(trees.flatten(self._arguments)[0]):
+                result = compared(args, kwargs)
             # A transform keeps the precision of a float32 result, which Python cannot.
-            return boxed(result) if is_outermost and not is_ours(sys._getframe(1)) else result
+            return result if is_ours(sys._getframe(1)) else boxed(result)
 
         vars(function)["is_converted"] = True
         return function

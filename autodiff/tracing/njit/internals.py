@@ -15,6 +15,7 @@ import numpy as np
 from autodiff.core.packages import is_users
 from autodiff.tensor import Tensor
 from autodiff.tracing.namespaces import own_globals
+from autodiff.tracing.njit.widths import dtype_for_numba
 
 Function = Callable[..., Any]
 
@@ -71,7 +72,7 @@ def type_of(value: Any) -> Any:
     import numba
 
     if isinstance(value, Tensor):
-        number = numba.from_dtype(value.dtype)
+        number = numba.from_dtype(dtype_for_numba(value))
         return numba.types.Array(number, value.ndim, "C") if value.shape else number
     if isinstance(value, tuple):
         kind = vars(type(value)).get("__traceable_original__", type(value))

@@ -29,6 +29,7 @@ from autodiff.tracing.njit.operators import (
     unrounded,
     update,
 )
+from autodiff.tracing.njit.widths import dtype_for_numba, is_small
 from autodiff.tracing.substitutes import substitute
 from autodiff.transforms.custom import callback
 
@@ -67,14 +68,15 @@ class _Ufunc:
         if len(args) == original.nin + 1 and not kwargs:
             return update(self, args[:-1], args[-1])
         kinds = None if kwargs or len(args) != original.nin else _kinds(args)
-        if kinds and any(kind.dtype != FLOAT64 for kind in kinds):
-            found = resolve(original, *kinds)
-            if found:
-                args = tuple(map(cast, map(unrounded, args), found[0]))
-                if original is np.power and found[0][0].kind != "f":
-                    return integer_power(*args)
+        found = kinds and any(x.dtype != FLOAT64 for x in kinds) and resolve(original, *kinds)
+        if not found:
+            with np.errstate(all="ignore"):
+                return self._ours(*args, **kwargs)
+        args = tuple(map(cast, map(unrounded, args), found[0]))
+        is_whole_power = original is np.power and found[0][0].kind != "f"
         with np.errstate(all="ignore"):
-            return self._ours(*args, **kwargs)
+            result = (integer_power if is_whole_power else self._ours)(*args)
+        return cast(result, found[1]) if is_small(found[1]) else result
 
 
 def _math(original: Function, ours: Function) -> Function:
@@ -178,6 +180,31 @@ def _sorted_order(values: np.ndarray) -> list[np.ndarray]:
     return [natively(np.argsort, 1)(np.array(values)) if has_ties else np.argsort(values)]
 
 
+def _with_dtype(function: Function, takes_dtype: bool = False) -> Function:
+    """Its result has the dtype of its first argument, unless the second gives another."""
+
+    def typed(a: Any, *args: Any, **kwargs: Any) -> Any:
+        result = function(a, *args, **kwargs)
+        if not (isinstance(a, Tensor) and isinstance(result, Tensor) and result.dtype == INT64):
+            return result
+        asked = args[0] if args and takes_dtype else kwargs.get("dtype")
+        dtype = dtype_for_numba(a) if asked is None else np.dtype(asked)
+        if result is a and dtype == dtype_for_numba(a):
+            return a
+        return cast(result, dtype) if is_small(dtype) else result.copy() if result is a else result
+
+    return typed
+
+
+METHODS: dict[str, Function] = {
+    "argsort": argsort,
+    "astype": _with_dtype(lambda a, *args, **kwargs: a.astype(*args, **kwargs), True),
+    "copy": _with_dtype(lambda a: a.copy()),
+    "flatten": _with_dtype(lambda a: a.flatten()),
+}
+"""Those of an array that Numba computes in its own way."""
+
+
 def _native_on_constants(original: Function) -> Function:
     def function(*args: Any, **kwargs: Any) -> Any:
         if all(map(is_constant, args)):
@@ -215,8 +242,7 @@ def _number_type(original: Any) -> type:
 
         def __instancecheck__(cls, instance: Any) -> bool:
             kind = kind_of(instance)
-            is_sort = kind and original in (float, int) and kind.dtype.kind == dtype.kind
-            return bool(kind and not kind.is_array and (is_sort or kind.dtype == dtype))
+            return bool(kind and not kind.is_array and kind.dtype == dtype)
 
         def __getitem__(cls, key: Any) -> Any:
             return cls
@@ -260,11 +286,14 @@ class Draws:
 _FLOATS = np.float64, np.float32
 _INTEGERS = [np.dtype(f"{sign}int{bits}").type for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _OPERATORS = [*ARITHMETIC.values(), *COMPARISONS.values(), operator.neg, operator.invert]
+_CONVERSIONS = np.asarray, np.empty_like, np.ones_like, np.zeros_like
 _OWN: dict[Any, Any] = {
     **{each: _number_type(each) for each in (float, int, *_FLOATS, np.bool_, *_INTEGERS)},
     **{each: Operator(each) for each in _OPERATORS},
     **{vars(math)[name]: _math(vars(math)[name], ours) for name, ours in MATH.items()},
     **{each: _native_on_constants(each) for each in (np.argpartition, np.partition)},
+    **{each: _with_dtype(substitute(each)) for each in (np.copy, np.diff, np.roll, np.sort)},
+    **{each: _with_dtype(substitute(each), True) for each in _CONVERSIONS},
     np.where: _strong(np.where),
     np.linspace: _linspace,
     np.argsort: argsort,

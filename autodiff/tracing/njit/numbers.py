@@ -13,6 +13,7 @@ from autodiff.core.arrays import BOOL, FLOAT64, INT64
 from autodiff.core.trees import make_sequence
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.njit.internals import Kind, dtype_of
+from autodiff.tracing.njit.widths import dtype_for_numba, is_small, mark
 
 UINT64 = np.dtype(np.uint64)
 _PYTHON = {float: Kind(FLOAT64, False), int: Kind(INT64, False), bool: Kind(BOOL, False)}
@@ -26,7 +27,7 @@ def kind_of(x: Any) -> Kind | None:
     if kind in _PYTHON:
         return _PYTHON[kind]
     if isinstance(x, Tensor):
-        return Kind(x.dtype, bool(x.shape))
+        return Kind(dtype_for_numba(x), True) if x.shape else Kind(x.dtype, False)
     if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fiub" and x.dtype != np.float16:
         return Kind(x.dtype, isinstance(x, np.ndarray))
     return None
@@ -39,7 +40,7 @@ def cast(x: Any, dtype: np.dtype) -> Any:
             if x.dtype != dtype:
                 return x.astype(dtype)
             return wrap(x.node) if x.weak else x
-        if x.node.scope is not None:
+        if x.node.scope is not None or (x.shape and is_small(dtype)):
             return _narrowed(x, dtype)
         x = x.numpy()[()]
     if type(x) is float and dtype == FLOAT64:
@@ -51,9 +52,9 @@ def cast(x: Any, dtype: np.dtype) -> Any:
 def _narrowed(x: Tensor, dtype: np.dtype) -> Tensor:
     """A tensor holds any integer as an int64."""
     whole, limits = x.astype(INT64), np.iinfo(dtype)
-    if x.dtype == BOOL or dtype == UINT64:
-        return whole
-    return ((whole - limits.min) & (limits.max - limits.min)) + limits.min
+    if not (x.dtype == BOOL or dtype in (UINT64, dtype_for_numba(x))):
+        whole = ((whole - limits.min) & (limits.max - limits.min)) + limits.min
+    return mark(whole, dtype)
 
 
 def unboxed(x: Any) -> Any:

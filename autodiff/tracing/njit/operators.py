@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import BOOL, FLOAT32, FLOAT64, INT64
+from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.tensor import Tensor
+from autodiff.tracing.constants import is_constant, plain
 from autodiff.tracing.njit.internals import Kind, dtype_of, resolve
 from autodiff.tracing.njit.numbers import cast, converted, kind_of, unboxed
 from autodiff.tracing.njit.running import running
+from autodiff.tracing.njit.widths import dtype_for_numba, is_small
 
 Function = Callable[..., Any]
 
@@ -195,6 +198,15 @@ def store(value: Any, target: Any, key: Any) -> None:
     if type(target) is np.ndarray and target.dtype.kind in "iu" and kind_of(value):
         is_unknown = isinstance(value, Tensor) and value.node.scope is not None
         value = value if is_unknown else cast(value, target.dtype)
+    elif type(target) is Tensor and is_small(dtype_for_numba(target)) and kind_of(value):
+        value = cast(value, dtype_for_numba(target))
+    elif isinstance(target, dict) and isinstance(key, Tensor):
+        if not is_constant(key):
+            raise UnsupportedError(
+                f"{user_line()}: a key of a dict in @njit code must be a constant. Keep the keys "
+                "and the values in two arrays or lists."
+            )
+        key = plain(key)
     target[key] = value
 
 

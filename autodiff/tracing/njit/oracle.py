@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import itertools
 import operator
 import threading
 import warnings
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,11 +17,17 @@ import numpy as np
 from autodiff.core import trees
 from autodiff.core.errors import user_stacklevel
 from autodiff.tensor import Tensor
+from autodiff.tracing.constants import as_tensor
 from autodiff.tracing.njit import internals
+from autodiff.tracing.njit.widths import dtype_for_numba
+from autodiff.tracing.reach import named_by
 
 _NUMBERS = (np.ndarray, np.generic, int, float)
 _MOST_COMPARISONS = 2
 """In one run, for a function whose globals seem unchanged."""
+
+_agreed: weakref.WeakKeyDictionary[Any, bytes] = weakref.WeakKeyDictionary()
+"""By dispatcher, the digest of the globals with which a trial last found no difference."""
 
 
 def _snapshot(tree: Any) -> Any:
@@ -35,6 +44,24 @@ def _snapshot(tree: Any) -> Any:
         else:
             return None
     return trees.unflatten(nesting, copies)
+
+
+def _example(leaf: Any) -> Any:
+    """Made-up entries for an unknown tensor: inside most domains, or valid indices."""
+    if not isinstance(leaf, Tensor) or leaf.node.scope is None:
+        return leaf
+    entries = np.random.default_rng(leaf.node.size).uniform(0.25, 0.75, leaf.shape)
+    return entries.astype(dtype_for_numba(leaf))[()]
+
+
+def _digest(function: Any) -> bytes | None:
+    """Of the globals whose frozen values Numba does not keep, if the function names any."""
+    values = [
+        np.asarray(value).tobytes()
+        for value, holder in named_by(function)
+        if isinstance(value, np.ndarray) or (isinstance(value, _NUMBERS) and holder is not function)
+    ]
+    return hashlib.sha256(b"".join(values)).digest() if values else None
 
 
 def _overlap(arguments: Any) -> bool:
@@ -65,29 +92,55 @@ class Oracle:
         self._dispatcher, self._changed = dispatcher, _changed_names(dispatcher)
         self._left = _MOST_COMPARISONS if dispatcher.overloads else 0
 
-    def run(self, call: Callable[[], Any], args: Sequence[Any], effects: Callable[[], int]) -> Any:
-        """`call()`, with a warning if the dispatcher gives something else for `args`.
+    def run(
+        self, call: Callable[[Any], Any], args: Sequence[Any], effects: Callable[[], int]
+    ) -> Any:
+        """`call(args)`, with a warning if the dispatcher gives something else for `args`.
 
         If `effects()` changes, the call printed or drew random numbers, and is not to be repeated.
         """
         if not self._left:
-            return call()
+            return call(args)
         self._left -= not self._changed
         given: Any = None if _overlap(args) else _snapshot(tuple(args))
         before = effects()
-        result = call()
-        can_ask = given is not None and effects() == before
-        # Parallel code that is called from two threads at once can abort the process.
-        can_ask = can_ask and threading.current_thread() is threading.main_thread()
-        can_ask = can_ask and internals.is_compiled_for(self._dispatcher, given)
-        found = _snapshot((result, tuple(args))) if can_ask else None
+        result = call(args)
+        is_repeatable = effects() == before
+        found = _snapshot((result, args)) if is_repeatable and self._can_ask(given) else None
         if found is not None:
-            difference = self._difference(given, found)
-            if difference:
+            if difference := self._difference(given, found):
                 self._warn("gives {1!r} here, but {0!r} when Numba runs it".format(*difference))
-        elif self._changed:
-            self._warn("is not the function that Numba compiled")
+        elif not self.warn_if_changed() and is_repeatable and given is None:
+            self._try_example(call, args)
         return result
+
+    def warn_if_changed(self) -> bool:
+        """If a name that the function uses has been given a new value. Returns whether it has."""
+        if self._changed:
+            self._warn("is not the function that Numba compiled")
+        return bool(self._changed)
+
+    def _can_ask(self, given: Any) -> bool:
+        # Parallel code that is called from two threads at once can abort the process.
+        is_alone = threading.current_thread() is threading.main_thread()
+        return is_alone and given is not None and internals.is_compiled_for(self._dispatcher, given)
+
+    def _try_example(self, call: Callable[[Any], Any], args: Sequence[Any]) -> None:
+        """Only a run can show that an array or a module's attribute was edited."""
+        digest = _digest(self._dispatcher.py_func)
+        if digest is None or _agreed.get(self._dispatcher) == digest:
+            return
+        given, difference = _snapshot(trees.map_leaves(_example, tuple(args))), None
+        if not self._can_ask(given):
+            return
+        # Ours runs first, as it raises where Numba would read out of bounds.
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            tensors = trees.map_leaves(as_tensor, _snapshot(given))
+            difference = self._difference(given, _snapshot((call(tensors), tensors)))
+        if difference:
+            self._warn("is not the function that Numba compiled")
+        else:
+            _agreed[self._dispatcher] = digest
 
     def _ask(self, given: Any) -> np.ndarray:
         copies = _snapshot(given)
@@ -132,8 +185,9 @@ class Oracle:
             else "Either a global changed after Numba froze it, or Numba computes a step otherwise"
         )
         warnings.warn(
-            f"The @njit function {self._dispatcher.__name__} {finding}. {cause}. Derivatives use "
-            "today's globals: pass what changes as an argument, or call .recompile().",
+            f"The @njit function {self._dispatcher.py_func.__name__} {finding}. {cause}. "
+            "Derivatives use today's globals: pass what changes as an argument, or call "
+            ".recompile().",
             RuntimeWarning,
             stacklevel=user_stacklevel(),
         )
