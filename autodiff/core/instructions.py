@@ -119,7 +119,7 @@ def use_of_key(code: CodeType, offset: int) -> str:
 
 @_cached
 def makes_key(code: CodeType, offset: int) -> bool:
-    """Whether the text that the instruction makes is looked up or compared, now or by name."""
+    """Whether the text that the instruction makes is a key or is compared, now or by name."""
     listing, at = _listing(code), _position(code, offset)
 
     def enclosing(inner: int) -> list[int]:
@@ -136,7 +136,7 @@ def makes_key(code: CodeType, offset: int) -> bool:
         for outer in enclosing(use):
             name = listing[outer].opname
             is_sliced = name != "CONTAINS_OP" and _span(listing[outer])[0] == _span(listing[use])[0]
-            if name == "COMPARE_OP" or (_looks_up(code, outer) and not is_sliced):
+            if name in ("COMPARE_OP", "STORE_SUBSCR") or (_looks_up(code, outer) and not is_sliced):
                 return True
             if name == "CALL" and not _calls(code, outer, _TEXT_CALLS):
                 break

@@ -24,6 +24,7 @@ from autodiff.primitives.structure import move_axis, with_batch_axis, without
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.journal import undoing_captured_writes
 from autodiff.tensor.lending import arrange, arrangement_of, claim
+from autodiff.tracing.njit import widths
 from autodiff.transforms.batching import require_room, run_batched
 
 
@@ -90,6 +91,8 @@ class Mapped(Portable):
             if at not in batches and _is_numeric_array(leaf)
         }
 
+        keeps_widths = widths.reaches_numba(self.function)
+
         def apply(samples: Sequence[Node]) -> Any:
             """Each sample has a copy of its own of every array."""
             nodes = shared | dict(zip(batches, samples, strict=True))
@@ -98,7 +101,9 @@ class Mapped(Portable):
             claim(lent[at] for at in shared)
             own = [leaf if x is None else x for leaf, x in zip(leaves, lent, strict=True)]
             args, kwargs = trees.unflatten(structure, own)
-            return call(self.function, *args, **kwargs)
+            small = [widths.of_argument(leaves[at]) for at in nodes if keeps_widths]
+            with widths.of_inputs(nodes.values(), small):
+                return call(self.function, *args, **kwargs)
 
         # What one run writes to may be a copy that it made. What two write to is captured.
         runs: list[Any] = []

@@ -149,6 +149,8 @@ class Likeness(Differentiable):
         if node.scope is None and not node.live:
             return True
         use = use_of_key(frame.f_code, frame.f_lasti)
+        if use == "store" and branching.decide:  # code for plain numbers has no use for identity
+            use = "look-up"
         if node.live and use == "look-up":
             _look_up.place = id(self), id(frame), frame.f_lasti
         return use == "look-up" or (use == "store" and node.dtype.kind != "f")

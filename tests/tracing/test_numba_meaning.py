@@ -181,6 +181,24 @@ def test_the_slope_is_the_dispatchers(name):
     assert double_grad_check(*case(name))
 
 
+def test_an_argument_of_small_integers_wraps():
+    @njit
+    def f(x, p):
+        q = p.copy()
+        q[0] += 100
+        wrapped = (p + p).sum() + (p[1:] - p[:-1]).sum() + np.diff(p)[0] + np.square(p)[0] + q[0]
+        return x * (wrapped + (p.astype(np.int64) + p)[0] + (p + 100)[0])
+
+    slope = jit(grad(f))
+    for p in (PIXELS, PIXELS.astype(np.int64)):
+        found = (
+            slope(1.0, p),
+            *vmap(f, (0, None))(np.ones(1), p),
+            *jit(vmap(f))(X[:1] / X[0], p[None]),
+        )
+        assert found == (f(1.0, p),) * 3
+
+
 def test_plain_code_gets_pythons_numbers():
     def f(x):
         return halved(x) + 1e-9 - halved(x) + truncated(x[1]) ** -1

@@ -373,6 +373,22 @@ def test_vectorize_keeps_the_order_of_its_argument():
     same(jit(traceable(f))(np.ones((2, 3))), f(np.ones((2, 3))))
 
 
+def test_a_stored_key_goes_by_value_in_traceable_code():
+    f = traceable(lambda x: x * {x: 3.0}.get(2.0, 0.0))
+    same(grad(f)(2.0), 3)
+    with pytest.raises(TraceError, match="key"):
+        jit(f)(2.0)
+
+
+def test_a_key_of_text_is_stored_as_the_number_would_be():
+    def f(x):
+        table = {}
+        table[f"{x}"] = 3.0
+        return x * table.get("2.0", 0.0)
+
+    same(grad(f)(2.0), 3)
+
+
 def test_tensors_are_still_keys_by_identity():
     square = functools.cache(lambda x: x * x)
 

@@ -13,6 +13,7 @@ from autodiff.func.compiled.attributes import Attributes
 from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.tensor import is_weak
 from autodiff.tensor.lending import APART, Arrangement, is_boxed
+from autodiff.tracing.njit import widths
 
 
 class Call(NamedTuple):
@@ -23,13 +24,15 @@ class Call(NamedTuple):
     dict_keys: tuple[Snapshot, ...]
     weak: tuple[bool, ...]
     boxed: tuple[bool, ...]
+    widths: tuple[Any, ...]
+    """For Numba's functions, each leaf's dtype if it is that of small integers."""
     specs: tuple[Spec, ...] = ()
     arrangement: Arrangement = APART
     """The arguments' layouts and overlaps, if a first trace has shown that they matter."""
 
     def on(self, arrays: Iterable[Any]) -> Call:
         """With the shapes and dtypes of these arrays or nodes, one for each traced leaf."""
-        return Call(*self[:5], tuple([Spec(each.shape, each.dtype) for each in arrays]))
+        return Call(*self[:6], tuple([Spec(each.shape, each.dtype) for each in arrays]))
 
     @property
     def is_current(self) -> bool:
@@ -53,6 +56,7 @@ class Statics:
         }
         self.numbers, self.names = sorted({*numbers, *both}), sorted({*names, *both.values()})
         self.attributes = Attributes()
+        self._keeps_widths = widths.reaches_numba(function)
 
     def places(self, count: int) -> list[int]:
         """The static positions among `count` arguments, ascending."""
@@ -85,4 +89,5 @@ class Statics:
         read = self.attributes.read
         snapshots = tuple([(at, Snapshot(value, read)) for at, value in statics]) if statics else ()
         weak, boxed = tuple(map(is_weak, leaves)), tuple(map(is_boxed, leaves))
-        return leaves, Call(structure, snapshots, dict_keys(structure), weak, boxed)
+        small = tuple(map(widths.of_argument, leaves)) if self._keeps_widths else ()
+        return leaves, Call(structure, snapshots, dict_keys(structure), weak, boxed, small)

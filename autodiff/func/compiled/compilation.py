@@ -37,6 +37,7 @@ from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import without
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.lending import APART, Dependence, arrangement_of, lending
+from autodiff.tracing.njit import widths
 
 _MOST_TRACES = 256
 _MOST_COPIES = 64
@@ -290,7 +291,10 @@ class Compiled(Portable):
             traced, kwargs = trees.unflatten(key.structure, tensors)
             statics = {place: static.value for place, static in key.statics}
             args = [statics.pop(at, arg) for at, arg in enumerate(traced)]
-            with lending(tensors, key.arrangement) as dependence:
+            with (
+                lending(tensors, key.arrangement) as dependence,
+                widths.of_inputs(inputs, key.widths),
+            ):
                 result = call(function or self.function, *args, **{**kwargs, **statics})
             outputs, nesting = result_nodes(result, "jit")
             graph = Graph(inputs, outputs)
