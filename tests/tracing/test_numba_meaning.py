@@ -130,7 +130,7 @@ CASES = {
     "unified integer": (unified_integer, 3.0, 1),
     "small integers": (lambda x, p: x * (p[0] + p[1]) * (p[0] * p[1]), 1.0, PIXELS),
     "array expression": (lambda x: (x * ((PIXELS + PIXELS) / 2) + np.sqrt(PIXELS * PIXELS))[0], X),
-    "astype wraps": (lambda x: (x * (abs(x) * 200).astype(np.int16).astype(np.uint8)).sum(), X),
+    "astype wraps": (lambda x: (x * (x * x * 200).astype(np.int16).astype(np.uint8)).sum(), X),
     "isinstance": (lambda x: 2.0 * x if isinstance(x, float) else 3.0 * x, np.float32(1)),
     "wrap": (lambda x, s: x * ((s * 6364136223846793005 + 1442695040888963407) >> 40), 1.0, 12345),
     "unary": (lambda x: x * (-PIXELS[0] + ~PIXELS[1] + np.power(2, -1) + np.bool_(x)), 1.0),
