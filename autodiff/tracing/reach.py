@@ -29,7 +29,7 @@ def named_by(function: Any, seen: set[int] | None = None) -> Iterator[tuple[Any,
     if not (isinstance(function, types.FunctionType) and is_users(function)):
         return
     names, space = _names(function.__code__), own_globals(function)
-    pending = [(space[name], function) for name in names if name in space]
+    pending: list[tuple[Any, Any]] = [(space[name], function) for name in names if name in space]
     for cell in function.__closure__ or ():
         with contextlib.suppress(ValueError):  # not yet assigned
             pending.append((cell.cell_contents, function))

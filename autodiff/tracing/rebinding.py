@@ -19,6 +19,7 @@ from autodiff.core import trees
 from autodiff.core.errors import TraceError
 from autodiff.core.packages import is_users, package_of
 from autodiff.tensor import Tensor
+from autodiff.tensor.journal import copy_for_loop, journal
 from autodiff.tracing.elementwise import like_numpy
 from autodiff.tracing.namespaces import Globals, Module, own_globals
 from autodiff.tracing.njit.dialect import Dialect
@@ -105,7 +106,10 @@ class Converter:
         if isinstance(thing, Tensor | np.ndarray):
             tensor = as_tensor(thing)
             if isinstance(thing, np.ndarray) and tensor is not thing:
+                if journal.copies is not None:  # a scan carries it, like a tensor of the caller's
+                    tensor = copy_for_loop(thing, tensor)
                 self._arrays.append((thing, tensor))
+                thing = thing if journal.copies is None else tensor
             return self.ledger.watch_array(tensor, thing)
         if isinstance(thing, types.ModuleType):
             return Module(self, thing)

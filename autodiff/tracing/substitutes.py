@@ -99,7 +99,7 @@ class _Joiner:
                 "hold tensors. Leave it out, and reshape the result."
             )
         nodes = promote(*parts)
-        entries = np.concatenate([wrap(node).ravel() for node in nodes])
+        entries: Any = np.concatenate([wrap(node).ravel() for node in nodes])
         ends = itertools.accumulate(node.size for node in nodes)
         places = [
             np.arange(end - node.size, end).reshape(node.shape)

@@ -157,6 +157,22 @@ def test_an_array_without_axes_is_edited_in_place_and_a_scalar_is_not(make):
     assert compiled(make(1.0)) == compiled(a=make(1.0)) == grad(f)(make(1.0)) == right
 
 
+def test_a_traceable_step_sees_its_writes_to_a_plain_array():
+    def total(x, scan):
+        state = np.ones(1)
+
+        def step(total, entry):
+            state[0] += entry if entry > 1 else 2 * entry
+            return total + state[0], total
+
+        return scan(traceable(step) if scan is not python_scan else step, 0.0, x)[0]
+
+    x = np.array([1.0, 2.0, 3.0])
+    for function in value_and_grad(total), jit(value_and_grad(total), static_argnums=1):
+        value, gradient = function(x, scan)
+        assert (value, gradient.tolist()) == (total(x, python_scan), [6, 2, 1])
+
+
 def test_a_carry_that_comes_to_overlap_is_refused():
     def step(carry, _):
         return (carry[0], carry[0]), double_first(*carry)

@@ -26,8 +26,11 @@ def first(array):
 
 def test_no_other_file_uses_the_private_api():
     files = [path for top in ("autodiff", "kernels_numba") for path in (ROOT / top).rglob("*.py")]
-    found = [path.name for path in files if PRIVATE.search(path.read_text(encoding="utf-8"))]
-    assert found == ["internals.py"]
+    found = [path for path in files if PRIVATE.search(path.read_text(encoding="utf-8"))]
+    assert found == [
+        ROOT / "autodiff/tracing/njit/internals.py",
+        ROOT / "kernels_numba/internals.py",
+    ]
 
 
 def test_a_kernel_needs_neither_the_private_option_nor_the_seal(monkeypatch):

@@ -76,7 +76,7 @@ class _Ufunc:
         is_whole_power = original is np.power and found[0][0].kind != "f"
         with np.errstate(all="ignore"):
             result = (integer_power if is_whole_power else self._ours)(*args)
-        return cast(result, found[1]) if is_small(found[1]) else result
+        return cast(result, found[1]) if found[1] and is_small(found[1]) else result
 
 
 def _math(original: Function, ours: Function) -> Function:
@@ -313,6 +313,6 @@ def numbas_own(thing: Any) -> Any:
         return (
             _Ufunc(thing) if thing.__name__ in vars(np) and package_of(thing) == "numpy" else None
         )
-    if type(thing).__module__ == "numba.core.types.scalars" and hasattr(thing, "bitwidth"):
+    if package_of(type(thing)) == "numba" and type(thing).__name__ in ("Float", "Integer"):
         thing = np.dtype(thing.name).type
     return _BY_ID.get(id(thing))
