@@ -24,6 +24,7 @@ class Arrangement(NamedTuple):
     """How arguments lie in memory. Without entries, they are apart and in C's order."""
 
     spacings: tuple[tuple[int, Spacing], ...] = ()
+    """A 0-d array has an empty one, since unlike a scalar it can be written to."""
     overlaps: tuple[Overlap, ...] = ()
 
 
@@ -43,11 +44,6 @@ def spacing_in(leaf: Any, axis: int | None = None) -> Spacing:
     return spacing_of(shape, strides, array.itemsize)
 
 
-def is_boxed(leaf: Any) -> bool:
-    """Whether it is a 0-d array, which unlike a scalar can be written to."""
-    return type(leaf) is np.ndarray and not leaf.ndim
-
-
 def spacing_of_copy(data: Any) -> Spacing:
     """A copy keeps the order of the axes, and has no gaps."""
     array = memory_of(data)
@@ -60,9 +56,12 @@ def arrangement_of(leaves: Sequence[Any], axes: Sequence[int | None] = ()) -> Ar
     """Of the leaves, or of their slices along `axes` where those are given."""
     spacings: list[tuple[int, Spacing]] = []
     for position, leaf in enumerate(leaves):
-        if is_boxed(leaf):
+        axis, kind = axes[position] if axes else None, type(leaf)
+        if kind is np.ndarray and not leaf.ndim:
             spacings.append((position, ()))
-        elif spacing := spacing_in(leaf, axes[position] if axes else None):
+        elif kind is float or (kind is np.ndarray and not axis and leaf.flags.c_contiguous):
+            continue
+        elif spacing := spacing_in(leaf, axis):
             spacings.append((position, spacing))
     return Arrangement(tuple(spacings), overlaps_among(leaves, not axes))
 
@@ -137,7 +136,8 @@ class Dependence:
         """As much of the leaves' arrangement as matters."""
         if self.on_spacings:
             return arrangement_of(leaves)
-        return Arrangement((), overlaps_among(leaves)) if self.on_overlaps else APART
+        overlaps = self.on_overlaps and overlaps_among(leaves)
+        return Arrangement((), overlaps) if overlaps else APART
 
 
 @contextmanager

@@ -155,7 +155,8 @@ def _owner(leaf: Any) -> Any:
 def _overlap(leaves: Sequence[Any], one: int, other: int, whole: bool) -> Overlap | None:
     a, b = leaves[one], leaves[other]
     if _owner(a) is Overlapping and b._link.storage in a._link.storage.twins:
-        return Overlap(one, other)
+        is_whole = whole and a._link is a._link.storage
+        return Overlap(one, other, a._link.twins.get(b._link) if is_whole else None)
     if not np.shares_memory(a, b):
         return None
     first, second = (x._layout() if isinstance(x, Contents) else x for x in (a, b))
@@ -180,8 +181,7 @@ def overlaps_among(leaves: Sequence[Any], whole: bool = True) -> tuple[Overlap, 
     """Of arrays and tensors, which a function gets `whole`, or else in slices or steps."""
     if len(leaves) < 2:
         return ()
-    owning = [id(x) for x in leaves if type(x) is np.ndarray and x.base is None]
-    if len(set(owning)) == len(leaves):
+    if len(leaves) == len({id(x) for x in leaves if type(x) is np.ndarray and x.base is None}):
         return ()
     groups: dict[int, list[int]] = {}
     for position, leaf in enumerate(leaves):

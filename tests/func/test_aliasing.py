@@ -85,7 +85,7 @@ def test_a_write_reaches_another_argument_or_is_refused(name, convert):
     for _ in range(2):  # the overlapping calls then meet a trace of separate arguments
         assert function(x[::2], x[1::2]) == 16
     for a, b, right in (x, x, 33), (x[:2], x[:2], 8), (x[1:3], x[:2], 16), (x, x[::-1], 28):
-        if name in ("jit", "jit of traceable", "grad by both", "jvp"):
+        if name in ("jit", "jit of traceable", "grad by both", "grad of jit", "jvp"):
             assert function(a, b) == right
             continue
         with pytest.raises(TraceError, match=r"test_aliasing\.py:\d+: .* shares memory"):

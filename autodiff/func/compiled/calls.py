@@ -6,13 +6,15 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from autodiff.core import trees
 from autodiff.core.node import Spec
 from autodiff.func.boundary import Function
 from autodiff.func.compiled.attributes import Attributes
 from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.tensor import is_weak
-from autodiff.tensor.lending import APART, Arrangement, is_boxed
+from autodiff.tensor.lending import APART, Arrangement
 from autodiff.tracing.njit import widths
 
 
@@ -24,6 +26,7 @@ class Call(NamedTuple):
     dict_keys: tuple[Snapshot, ...]
     weak: tuple[bool, ...]
     boxed: tuple[bool, ...]
+    """Whether each leaf is a 0-d array, which unlike a scalar can be written to."""
     widths: tuple[Any, ...]
     """For Numba's functions, each leaf's dtype if it is that of small integers."""
     specs: tuple[Spec, ...] = ()
@@ -88,6 +91,7 @@ class Statics:
                 )
         read = self.attributes.read
         snapshots = tuple([(at, Snapshot(value, read)) for at, value in statics]) if statics else ()
-        weak, boxed = tuple(map(is_weak, leaves)), tuple(map(is_boxed, leaves))
+        weak = tuple(map(is_weak, leaves))
+        boxed = tuple([type(x) is np.ndarray and not x.ndim for x in leaves])
         small = tuple(map(widths.of_argument, leaves)) if self._keeps_widths else ()
         return leaves, Call(structure, snapshots, dict_keys(structure), weak, boxed, small)
