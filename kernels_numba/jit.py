@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 from llvmlite import ir
 
-from kernels_numba import cache, internals, native, target
+from kernels_numba import cache, internals, native
 from kernels_numba.lanes import INT64, memory_type
 
 # A callee inherits whichever of these it does not state, so each is stated.
@@ -66,13 +66,6 @@ def clean(array: Any) -> np.ndarray:
     """Flat, contiguous and aligned: the only form in which an array reaches a kernel."""
     flat = array.ravel()
     return flat if flat.flags.aligned else flat.copy()
-
-
-vector_bytes = target.vector_bytes
-
-
-def has_feature(name: str) -> bool:
-    return target.has_fused_multiply_add() if name == "fma" else vector_bytes() == 64
 
 
 def _numba_type(parameter: Parameter) -> Any:

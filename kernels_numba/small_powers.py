@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from kernels_numba import jit, vector_math
+from kernels_numba import target, vector_math
 from kernels_numba.lanes import Lanes
 
 _ROUNDINGS_ALLOWED = 4
@@ -36,7 +36,7 @@ def small_power(x: Lanes, exponent: float, precise: bool) -> Lanes:
     base = (x == -math.inf).select(math.inf, x + 0.0) if half else x
     if not precise or count - 1 + 2 * half + (exponent < 0) <= _ROUNDINGS_ALLOWED:
         result = _multiply_out(base, count)
-    elif jit.has_feature("fma"):
+    elif target.has_fused_multiply_add():
         result = _multiply_out_compensated(base, count)
     else:
         return vector_math.power(x, x.like(exponent))

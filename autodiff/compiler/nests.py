@@ -18,7 +18,7 @@ from autodiff.compiler.simplify import compact
 from autodiff.compiler.values import NEST
 from autodiff.core.node import Shape
 from autodiff.core.primitive import Primitive
-from kernels_numba import jit
+from kernels_numba import target
 
 _LONGEST_BLOCKED_BODY = 96
 
@@ -137,7 +137,7 @@ def _choose_block(nest: Nest, body: int) -> Shape:
     lengths = nest.shape[: nest.kept]
     if nest.accumulator is None:
         return (1,) * nest.kept
-    most = min(24 if jit.vector_bytes() == 64 else 12, _LONGEST_BLOCKED_BODY // max(body, 1))
+    most = min(24 if target.vector_bytes() == 64 else 12, _LONGEST_BLOCKED_BODY // max(body, 1))
 
     def cycles(block: Shape) -> tuple[float, int]:
         loads = sum(

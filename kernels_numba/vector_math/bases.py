@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from kernels_numba import jit
+from kernels_numba import target
 from kernels_numba.lanes import Lanes
 from kernels_numba.vector_math import binary, exponential, logarithm
 from kernels_numba.vector_math.powers import long_logarithm
@@ -33,7 +33,7 @@ def log10(x: Lanes) -> Lanes:
     """With extra bits, so that floor(log10(1000)) is 3."""
     if x.dtype.itemsize == 4:
         return (logarithm.log(x.astype(np.float64)) * _LOG10_E[0]).astype(x.dtype)
-    if not jit.has_feature("fma"):
+    if not target.has_fused_multiply_add():
         return x.library_call("log10")
     high, low = long_logarithm(x)
     rest = high.multiply_add(_LOG10_E[1], low * _LOG10_E[0])

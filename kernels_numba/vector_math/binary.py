@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from kernels_numba import jit
+from kernels_numba import target
 from kernels_numba.lanes import INT32, Lanes, call
 
 
@@ -86,7 +86,7 @@ def _bits(number: float, dtype: np.dtype) -> int:
 
 
 def _fills_avx512(x: Lanes) -> bool:
-    return x.width * x.dtype.itemsize == 64 and jit.has_feature("avx512f")
+    return x.width * x.dtype.itemsize == 64 and target.vector_bytes() == 64
 
 
 def _avx512(operation: str, x: Lanes, *others: Any) -> Lanes:

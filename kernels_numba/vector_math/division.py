@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from kernels_numba import jit
+from kernels_numba import target
 from kernels_numba.lanes import Lanes
 from kernels_numba.vector_math.repair import repair
 
@@ -21,7 +21,7 @@ def _truncated_quotient(x: Lanes, y: Lanes) -> Lanes:
 def fmod(x: Lanes, y: Lanes) -> Lanes:
     if x.dtype.kind != "f":
         return (y == 0).select(0, x - _truncated_quotient(x, y) * y)
-    if not jit.has_feature("fma"):
+    if not target.has_fused_multiply_add():
         return x.library_call("fmod", y)
     divisor = abs(y)
     quotient = (abs(x) / divisor).intrinsic("trunc")

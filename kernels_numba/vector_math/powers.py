@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from kernels_numba import jit
+from kernels_numba import target
 from kernels_numba.lanes import Lanes
 from kernels_numba.vector_math import binary, exponential, logarithm
 from kernels_numba.vector_math.series import pieces, polynomial
@@ -28,7 +28,7 @@ _TWO_THIRDS = pieces("2/3", 53, 53)
 
 
 def power(x: Lanes, y: Lanes) -> Lanes:
-    if not jit.has_feature("fma"):  # exact products would cost more than the call
+    if not target.has_fused_multiply_add():  # exact products would cost more than the call
         return x.library_call("pow", y)
     base = abs(x)
     magnitude = (_double if x.dtype.itemsize == 8 else _single)(base, y)

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from kernels_numba import jit
+from kernels_numba import target
 from kernels_numba.lanes import Lanes
 from kernels_numba.vector_math import binary
 from kernels_numba.vector_math.repair import repair
@@ -58,7 +58,7 @@ def tan(x: Lanes) -> Lanes:
 
 @shared
 def _sine_and_cosine(x: Lanes) -> list[Lanes]:
-    size, fused = x.dtype.itemsize, jit.has_feature("fma")
+    size, fused = x.dtype.itemsize, target.has_fused_multiply_add()
     if size == 4 and not fused:
         return [result.astype(x.dtype) for result in _sine_and_cosine(x.astype(np.float64))]
     limit, half_pi = _FUSED[size] if fused else _UNFUSED

@@ -12,6 +12,7 @@ import numpy as np
 
 import autodiff as ad
 from autodiff.func import grad, jit, scan, vmap
+from kernels_numba import native
 
 
 def cube(x):
@@ -46,11 +47,17 @@ def fork_while_compiling():
     """The other thread is held inside a compilation, ours and then the user's own."""
     from numba.core import event
 
+    def pause():
+        if threading.current_thread() is other and not inside.is_set():
+            inside.set()
+            time.sleep(0.2)
+
+    optimise = native.optimise
+    native.optimise = lambda *arguments: pause() or optimise(*arguments)
+
     class Pause(event.Listener):
         def on_start(self, _):
-            if threading.current_thread() is other and not inside.is_set():
-                inside.set()
-                time.sleep(0.2)
+            pause()
 
         def on_end(self, _):
             pass

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from llvmlite import ir
 
-from kernels_numba import jit, vector_math
+from kernels_numba import jit, target, vector_math
 from kernels_numba.lanes import INT64, Lanes, count
 
 DTYPES = ["float64", "float32"]
@@ -90,7 +90,7 @@ def kernel(dtype, width):
 def evaluate(name, x, y=None, width=None):
     size = -(-len(x) // 16) * 16
     out = np.empty((len(REFERENCES), size), x.dtype)
-    run = kernel(x.dtype.name, width or jit.vector_bytes() // x.itemsize)
+    run = kernel(x.dtype.name, width or target.vector_bytes() // x.itemsize)
     run(size, np.resize(x, size), np.resize(x if y is None else y, size), out.ravel())
     return out[list(REFERENCES).index(name), : len(x)]
 
@@ -247,7 +247,7 @@ def test_a_function_and_its_slope_share_their_work(names, instruction):
 
 @pytest.mark.parametrize(("processor", "features"), [("generic", ""), ("haswell", "avx avx2 fma")])
 def test_other_processors(processor, features):
-    if features and (platform.machine() != "x86_64" or not jit.has_feature("avx512f")):
+    if features and (platform.machine() != "x86_64" or target.vector_bytes() < 64):
         pytest.skip("only a processor with AVX-512 both runs this code and differs from it")
     flags = ",".join(f"+{feature}" for feature in features.split())
     environment = {**os.environ, "NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": flags}
