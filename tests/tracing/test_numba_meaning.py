@@ -199,6 +199,21 @@ def test_an_argument_of_small_integers_wraps():
         assert found == (f(1.0, p),) * 3
 
 
+def test_a_seed_of_64_bits_is_unsigned():
+    @njit
+    def f(x, seed):
+        seed = seed * np.uint64(0x9E3779B97F4A7C15) + np.uint64(seed > 3)
+        big, seven = np.uint64(2**63 + 2**61), np.uint64(7)
+        small = seed % seven + (seed >> np.uint64(61)) + seed // big + (seed > big) + (seed < seven)
+        return x * seed, x * small, x * (seed // seven), x * (seed % big), x * np.int64(seed)
+
+    seeds = np.arange(12, dtype=np.uint64)
+    expected = np.transpose([f(1.0, seed) for seed in seeds])
+    np.testing.assert_array_equal(jit(vmap(f, (None, 0)))(1.0, seeds), expected)
+    with pytest.raises(UnsupportedError, match="does not fit int64"):
+        vmap(njit(lambda seed: seed << np.uint64(63)))(seeds)
+
+
 def test_plain_code_gets_pythons_numbers():
     def f(x):
         return halved(x) + 1e-9 - halved(x) + truncated(x[1]) ** -1

@@ -28,7 +28,7 @@ class Call(NamedTuple):
     boxed: tuple[bool, ...]
     """Whether each leaf is a 0-d array, which unlike a scalar can be written to."""
     widths: tuple[Any, ...]
-    """For Numba's functions, each leaf's dtype if it is that of small integers."""
+    """For Numba's functions, each leaf's dtype if it holds integers other than int64."""
     specs: tuple[Spec, ...] = ()
     arrangement: Arrangement = APART
     """The arguments' layouts and overlaps, if a first trace has shown that they matter."""

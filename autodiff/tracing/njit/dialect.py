@@ -21,7 +21,7 @@ from autodiff.core.state import state
 from autodiff.tensor import Tensor
 from autodiff.tracing.elementwise import like_numba
 from autodiff.tracing.namespaces import Globals, Meaning, Module, own_globals
-from autodiff.tracing.njit import internals, library, widths
+from autodiff.tracing.njit import internals, library, unsigned, widths
 from autodiff.tracing.njit.internals import Declared, Kind
 from autodiff.tracing.njit.numbers import boxed, converted, kind_of
 from autodiff.tracing.njit.oracle import Oracle
@@ -201,7 +201,7 @@ class Dialect:
                 return compared(args, kwargs)
             self._arguments = args, kwargs
             with widths.followed(trees.flatten(self._arguments)[0]):
-                result = compared(args, kwargs)
+                result = unsigned.handed_out(compared(args, kwargs))
             # A transform keeps the precision of a float32 result, which Python cannot.
             return result if is_ours(sys._getframe(1)) else boxed(result)
 

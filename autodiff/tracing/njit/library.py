@@ -20,7 +20,7 @@ from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.constants import as_tensor, is_constant
 from autodiff.tracing.maths import MATH
 from autodiff.tracing.njit.internals import natively, resolve, unify
-from autodiff.tracing.njit.numbers import UINT64, cast, kind_of, unboxed
+from autodiff.tracing.njit.numbers import cast, kind_of, unboxed
 from autodiff.tracing.njit.operators import (
     ARITHMETIC,
     COMPARISONS,
@@ -29,7 +29,7 @@ from autodiff.tracing.njit.operators import (
     unrounded,
     update,
 )
-from autodiff.tracing.njit.widths import dtype_for_numba, is_small
+from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small
 from autodiff.tracing.substitutes import substitute
 from autodiff.transforms.custom import callback
 
@@ -86,7 +86,7 @@ def _math(original: Function, ours: Function) -> Function:
         kinds = None if kwargs else _kinds(args)
         if not kinds or any(kind.is_array for kind in kinds):
             return substitute(original)(*args, **kwargs)
-        found = any(kind.dtype == FLOAT32 for kind in kinds) and resolve(original, *kinds)
+        found = any(kind.dtype in (FLOAT32, UINT64) for kind in kinds) and resolve(original, *kinds)
         if found:
             args = tuple(map(cast, args, found[0]))
         if all(map(is_constant, args)):
@@ -225,11 +225,6 @@ def _number_type(original: Any) -> type:
                 return ours(*args)
             if original in (float, int) and kind.dtype.kind in {float: "f", int: "iu"}[original]:
                 return args[0]
-            if dtype == UINT64 and isinstance(args[0], Tensor) and args[0].node.scope:
-                raise UnsupportedError(
-                    f"{user_line()}: a value that is unknown cannot become a uint64. Use int64, or "
-                    "compute it outside and pass it in."
-                )
             result = cast(args[0], dtype)
             is_known = isinstance(result, Tensor) and is_constant(result)
             return unboxed(result.numpy()[()] if is_known else result)

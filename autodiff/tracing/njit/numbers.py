@@ -12,10 +12,10 @@ import numpy as np
 from autodiff.core.arrays import BOOL, FLOAT64, INT64
 from autodiff.core.trees import make_sequence
 from autodiff.tensor import Tensor, wrap
+from autodiff.tracing.njit import unsigned
 from autodiff.tracing.njit.internals import Kind, dtype_of
-from autodiff.tracing.njit.widths import dtype_for_numba, is_small, mark
+from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small, mark
 
-UINT64 = np.dtype(np.uint64)
 _PYTHON = {float: Kind(FLOAT64, False), int: Kind(INT64, False), bool: Kind(BOOL, False)}
 
 
@@ -27,7 +27,7 @@ def kind_of(x: Any) -> Kind | None:
     if kind in _PYTHON:
         return _PYTHON[kind]
     if isinstance(x, Tensor):
-        return Kind(dtype_for_numba(x), True) if x.shape else Kind(x.dtype, False)
+        return Kind(dtype_for_numba(x), bool(x.shape))
     if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fiub" and x.dtype != np.float16:
         return Kind(x.dtype, isinstance(x, np.ndarray))
     return None
@@ -36,6 +36,8 @@ def kind_of(x: Any) -> Kind | None:
 def cast(x: Any, dtype: np.dtype) -> Any:
     """`x` as a tensor or NumPy value of `dtype`. Floats are truncated, and integers wrap."""
     if isinstance(x, Tensor):
+        if dtype_for_numba(x) is UINT64:
+            x = unsigned.to_float(x) if dtype.kind == "f" else wrap(x.node)
         if dtype.kind not in "iu" or dtype == INT64:
             if x.dtype != dtype:
                 return x.astype(dtype)

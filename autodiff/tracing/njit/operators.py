@@ -12,10 +12,11 @@ from autodiff.core.arrays import BOOL, FLOAT32, FLOAT64, INT64
 from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.tensor import Tensor
 from autodiff.tracing.constants import is_constant, plain
+from autodiff.tracing.njit import unsigned
 from autodiff.tracing.njit.internals import Kind, dtype_of, resolve
 from autodiff.tracing.njit.numbers import cast, converted, kind_of, unboxed
 from autodiff.tracing.njit.running import running
-from autodiff.tracing.njit.widths import dtype_for_numba, is_small
+from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small, mark
 
 Function = Callable[..., Any]
 
@@ -65,7 +66,7 @@ class Operator:
             x, y = (a, b) if first is Tensor else (b, a)
             if self._is_numpys and x.dtype is FLOAT64 and not (x.shape or x.weak):
                 other = type(y)
-                if other is float or other is int or (other is Tensor and not y.shape):
+                if other is float or other is int or (other is Tensor and _is_real(y)):
                     return self._function(a, b)
             elif self._is_numpys and _is_single(x) and _is_single(y) and self._stays_single():
                 return self._function(a, b)
@@ -143,6 +144,10 @@ class Operator:
         return result
 
 
+def _is_real(x: Tensor) -> bool:
+    return not x.shape and x.dtype is not INT64
+
+
 def _is_single(x: Any) -> bool:
     return type(x) is np.float32 or (type(x) is Tensor and x.dtype is FLOAT32 and not x.shape)
 
@@ -163,9 +168,10 @@ def _compute(function: Function, operands: Sequence[Any], dtypes: list[Any], res
         return cast(_compute(function, operands, dtypes, dtypes[0]), result)  # -x widens afterwards
     dtype = np.result_type(*dtypes) if function in COMPARISONS.values() else result
     values = [cast(x, dtype) for x in operands]
-    if any(isinstance(x, Tensor) for x in values):
-        # A tensor has the bits of a uint64, which differ in meaning only beyond the range of int64.
-        values = [cast(x, INT64) if dtype.kind == "u" else x for x in values]
+    if dtype.kind == "u" and any(isinstance(x, Tensor) for x in values):
+        values = [cast(x, INT64) for x in values]
+        if dtype == UINT64 and not any(map(np.shape, values)):
+            return mark(unsigned.apply(function, *values), result)
     if function is operator.pow and dtype.kind != "f":
         function = integer_power
     with np.errstate(all="ignore"):

@@ -1,4 +1,7 @@
-"""The small integer dtypes that arrays have for Numba, while their tensors hold int64."""
+"""The integer dtypes that values have for Numba, while their tensors hold int64.
+
+They matter for an array of small integers, which wraps, and for a number that is a uint64.
+"""
 
 from __future__ import annotations
 
@@ -15,13 +18,15 @@ from autodiff.core.node import Node
 from autodiff.tensor import Tensor
 from autodiff.tracing.origins import numba_source
 
+UINT64 = np.dtype(np.uint64)
+
 
 class _Known(threading.local):
     def __init__(self) -> None:
         self.inputs: dict[Node, np.dtype] = {}
         """Those of the traces in progress."""
-        self.storages: dict[Any, np.dtype] = {}
-        """Those of the `@njit` code in progress. Views share the entry."""
+        self.marked: dict[int, tuple[Any, np.dtype]] = {}
+        """In the `@njit` code in progress: by id, a number or what an array's views share."""
 
 
 _known = _Known()
@@ -37,15 +42,16 @@ def reaches_numba(function: Any) -> bool:
 
 
 def of_argument(leaf: Any) -> np.dtype | None:
-    """The small dtype of what a transform was given, if it has one."""
+    """The integer dtype of what a transform was given, unless it is int64."""
     if isinstance(leaf, Tensor):
         return _known.inputs.get(leaf.node) if leaf.dtype is INT64 else None
-    return leaf.dtype if is_small(getattr(leaf, "dtype", None)) else None
+    dtype: Any = getattr(leaf, "dtype", None)
+    return dtype if is_small(dtype) or dtype is UINT64 else None
 
 
 @contextlib.contextmanager
 def of_inputs(nodes: Iterable[Node], dtypes: Iterable[np.dtype | None]) -> Iterator[None]:
-    """Inside, each node stands for an array of that dtype."""
+    """Inside, each node stands for a value of that dtype."""
     outer = _known.inputs
     _known.inputs = outer | {x: to for x, to in zip(nodes, dtypes, strict=False) if to is not None}
     try:
@@ -62,15 +68,19 @@ def followed(leaves: Iterable[Any]) -> Iterator[None]:
     try:
         yield
     finally:
-        _known.storages.clear()
+        _known.marked.clear()
 
 
 def mark(x: Any, dtype: Any) -> Any:
-    """`x`, whose entries fit `dtype`, as an array of it."""
-    if isinstance(x, Tensor) and x.shape and is_small(dtype):
-        _known.storages[x._linked().storage] = dtype
+    """`x`, whose entries fit `dtype`, now with that dtype where it matters."""
+    if isinstance(x, Tensor) and (is_small(dtype) if x.shape else dtype is UINT64):
+        owner = x._linked().storage if x.shape else x
+        _known.marked[id(owner)] = owner, dtype
     return x
 
 
 def dtype_for_numba(x: Tensor) -> np.dtype:
-    return x.dtype if x._link is None else _known.storages.get(x._link.storage, x.dtype)
+    if x.dtype is not INT64:
+        return x.dtype
+    owner = x._link.storage if x.shape and x._link is not None else x
+    return _known.marked.get(id(owner), (x, INT64))[1]
