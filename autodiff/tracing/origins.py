@@ -11,13 +11,11 @@ from autodiff.core.packages import is_users, package_of
 _BASE_TYPE_FLAG = 1 << 10
 
 
-def numba_source(function: Any) -> tuple[Any, bool] | None:
-    """The Python function behind `@njit` or `@vectorize`, and whether it is for each entry."""
-    if package_of(type(function)) != "numba":
-        return None
-    if hasattr(function, "py_func"):
-        return function.py_func, False
-    return (function.__wrapped__, True) if type(function).__name__ == "DUFunc" else None
+def is_dispatcher(function: Any) -> bool:
+    """Whether `@njit` or `@vectorize` made it."""
+    kind = type(function)
+    is_numbas = package_of(kind) == "numba"
+    return is_numbas and (hasattr(function, "py_func") or kind.__name__ == "DUFunc")
 
 
 def is_transform(function: types.FunctionType) -> bool:

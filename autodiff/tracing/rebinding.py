@@ -23,7 +23,7 @@ from autodiff.tensor.journal import copy_for_loop, journal
 from autodiff.tracing.elementwise import like_numpy
 from autodiff.tracing.namespaces import Globals, Module, own_globals
 from autodiff.tracing.njit.dialect import Dialect
-from autodiff.tracing.origins import can_extend, is_transform, numba_source
+from autodiff.tracing.origins import can_extend, is_dispatcher, is_transform
 from autodiff.tracing.paths import Explorer
 from autodiff.tracing.reach import named_by
 from autodiff.tracing.state import Ledger, version
@@ -113,7 +113,7 @@ class Converter:
             return self.ledger.watch_array(tensor, thing)
         if isinstance(thing, types.ModuleType):
             return Module(self, thing)
-        if numba_source(thing):
+        if is_dispatcher(thing):
             return self._numba.dispatcher(thing)
         if isinstance(thing, np.vectorize):
             return like_numpy(self(thing.pyfunc), thing, self.explorer)
@@ -273,7 +273,7 @@ class Converter:
                 cached = functools.cached_property(self(member.func))
                 cached.__set_name__(twin, name)
                 setattr(twin, name, cached)
-            elif isinstance(member, types.FunctionType) or numba_source(member):
+            elif isinstance(member, types.FunctionType) or is_dispatcher(member):
                 if name != "__getattribute__":
                     setattr(twin, name, self(member))
             elif not (name.startswith("__") or name == "_abc_impl" or hasattr(member, "__get__")):

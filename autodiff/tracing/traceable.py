@@ -19,7 +19,7 @@ from autodiff.core.state import state
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.contents import branching
-from autodiff.tracing.origins import numba_source
+from autodiff.tracing.origins import is_dispatcher
 from autodiff.tracing.paths import Explorer, StartOver
 from autodiff.tracing.rebinding import Converter
 from autodiff.tracing.state import Ledger
@@ -120,4 +120,4 @@ def for_transform(function: Function) -> Function:
     while isinstance(inner, functools.partial | types.MethodType):
         inner = inner.func if isinstance(inner, functools.partial) else inner.__func__
     inside = branching.decide is not None and isinstance(inner, types.FunctionType)
-    return traceable(function) if inside or numba_source(inner) else function
+    return traceable(function) if inside or is_dispatcher(inner) else function

@@ -22,6 +22,7 @@ from autodiff.tensor import Tensor
 from autodiff.tracing.elementwise import like_numba
 from autodiff.tracing.namespaces import Globals, Meaning, Module, own_globals
 from autodiff.tracing.njit import internals, library, unsigned, widths
+from autodiff.tracing.njit.draws import Draws
 from autodiff.tracing.njit.internals import Declared, Kind
 from autodiff.tracing.njit.numbers import boxed, converted, kind_of
 from autodiff.tracing.njit.oracle import Oracle
@@ -48,7 +49,7 @@ class Dialect:
     def __init__(self, plain: Plain) -> None:
         self._plain, self.ledger = plain, plain.ledger
         self._known: dict[int, tuple[Any, Any]] = {}
-        self._draws = library.Draws(self._is_traced)
+        self._draws = Draws(self._is_traced)
         self._prints = 0
         self._arguments: Any = ()
         """Those of the outermost call."""
@@ -66,7 +67,7 @@ class Dialect:
     def _convert(self, thing: Any) -> Any:
         if isinstance(thing, types.ModuleType):
             return Module(self, thing)
-        if library.Draws.serves(thing):
+        if Draws.serves(thing):
             return functools.partial(self._draws, thing)
         if isinstance(thing, types.FunctionType) and hasattr(thing, "is_converted"):
             return thing

@@ -5,14 +5,12 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import random
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.arrays import FLOAT32, FLOAT64, INT64
-from autodiff.core.errors import TraceError, UnsupportedError, user_line
 from autodiff.core.node import Spec
 from autodiff.core.packages import package_of
 from autodiff.core.primitive import stop
@@ -39,7 +37,7 @@ _MOST_SORTED_STABLY = 15
 """Up to this length, Numba's quicksort is an insertion sort."""
 
 
-def _native(function: Any, *args: Any, **kwargs: Any) -> Any:
+def native(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Numba's own code, on constants."""
     given = [x.numpy()[()] if isinstance(x, Tensor) else x for x in (*args, *kwargs.values())]
     result = natively(function, len(args), tuple(kwargs))(*given)
@@ -93,7 +91,7 @@ def _math(original: Function, ours: Function) -> Function:
             try:
                 result = substitute(original)(*args)
             except (ValueError, OverflowError):
-                return _native(original, *args)
+                return native(original, *args)
         else:
             with np.errstate(all="ignore"):
                 result = ours(*args)
@@ -208,7 +206,7 @@ METHODS: dict[str, Function] = {
 def _native_on_constants(original: Function) -> Function:
     def function(*args: Any, **kwargs: Any) -> Any:
         if all(map(is_constant, args)):
-            return _native(original, *args, **kwargs)
+            return native(original, *args, **kwargs)
         return substitute(original)(*args, **kwargs)
 
     return function
@@ -243,39 +241,6 @@ def _number_type(original: Any) -> type:
             return cls
 
     return Conversion(original.__name__, (), {"original": original, "dtype": dtype})
-
-
-class Draws:
-    """Numba's generators, which are not those of NumPy and `random`, during one run."""
-
-    def __init__(self, is_traced: Callable[[], bool]) -> None:
-        self._is_traced, self._seeded = is_traced, set[bool]()
-        self.count = 0
-
-    @staticmethod
-    def serves(thing: Any) -> bool:
-        name = getattr(thing, "__name__", None)
-        if not isinstance(name, str) or isinstance(thing, type):
-            return False
-        return any(thing is vars(module).get(name) for module in (np.random, random))
-
-    def __call__(self, original: Any, *args: Any, **kwargs: Any) -> Any:
-        self.count += 1
-        name = original.__name__
-        is_pythons = original is vars(random).get(name)
-        if not all(map(is_constant, (*args, *kwargs.values()))):
-            raise UnsupportedError(
-                f"{user_line()}: Numba's random `{name}` takes only constants here. Draw outside "
-                "and pass the numbers in, or scale a standard draw, as in mu + sigma * randn()."
-            )
-        if name == "seed":
-            self._seeded.add(is_pythons)
-        elif is_pythons not in self._seeded and self._is_traced():
-            raise TraceError(
-                f"{user_line()}: under jit, vmap or scan, `{name}` would be drawn once, and every "
-                "sample, step and call would get that number. Pass the numbers in."
-            )
-        return _native(original, *args, **kwargs)
 
 
 _FLOATS = np.float64, np.float32

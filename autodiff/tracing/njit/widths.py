@@ -16,7 +16,7 @@ import numpy as np
 from autodiff.core.arrays import INT64
 from autodiff.core.node import Node
 from autodiff.tensor import Tensor
-from autodiff.tracing.origins import numba_source
+from autodiff.tracing.origins import is_dispatcher
 
 UINT64 = np.dtype(np.uint64)
 
@@ -38,7 +38,7 @@ def is_small(dtype: Any) -> bool:
 
 def reaches_numba(function: Any) -> bool:
     """Whether it is Numba's or a transform of one. Other code might widen an argument unseen."""
-    return bool(numba_source(inspect.unwrap(function, stop=numba_source)))
+    return is_dispatcher(inspect.unwrap(function, stop=is_dispatcher))
 
 
 def of_argument(leaf: Any) -> np.dtype | None:
