@@ -160,15 +160,15 @@ def compile_emitted(name: str, parameters: Sequence[Parameter], emit: Emit) -> A
     """
     with lock:
         if is_disabled():
-            return compile_native(name, parameters, emit)
+            return compile_native(name, native_module(parameters, emit))
         return _compile(name, _emitting_function(name, len(parameters), emit), parameters)
 
 
 def native_module(parameters: Sequence[Parameter], emit: Emit) -> ir.Module:
-    def from_table(builder: ir.IRBuilder, table: ir.Value) -> ir.Value:
-        return emit(builder, read_arguments(builder, table, parameters))
-
-    return native.new_module(from_table)
+    """For `compile_native`, from what `compile_emitted` takes."""
+    return native.new_module(
+        lambda builder, table: emit(builder, read_arguments(builder, table, parameters))
+    )
 
 
 def read_arguments(
@@ -184,19 +184,15 @@ def read_arguments(
     ]
 
 
-def compile_native(
-    name: str, parameters: Sequence[Parameter], emit: Emit, facts: Any = None
-) -> native.Kernel:
-    """As `compile_emitted`, for a kernel that checks no argument, and is freed when dropped.
+def compile_native(name: str, module: ir.Module, facts: Any = None) -> native.Kernel:
+    """A kernel that checks no argument, and is freed when dropped. `name` must identify it.
 
     `facts` are kept on disk with the code, for `recall`.
     """
     with lock:
-        code = native.compile_module(native_module(parameters, emit))
+        code = native.compile_module(module)
         if key := _key(name):
-            # The facts may name an exception class that is local to a function.
-            with contextlib.suppress(AttributeError, pickle.PicklingError):
-                cache.write(key, pickle.dumps((code, facts)))
+            cache.write(key, pickle.dumps((code, facts)))
         return native.load(code)
 
 

@@ -126,6 +126,15 @@ class Lanes:
         return Lanes._from_memory(builder, value, dtype)
 
     @staticmethod
+    def load_where(mask: Lanes, pointer: ir.Value, dtype: np.dtype) -> Lanes:
+        """It touches no memory in the other lanes, which are 0."""
+        builder, vector = mask.builder, ir.VectorType(memory_type(dtype), mask.width)
+        name = f"llvm.masked.load.v{mask.width}{'if'[dtype.kind == 'f']}{8 * dtype.itemsize}.p0"
+        address = builder.bitcast(pointer, vector.as_pointer())
+        value = call(builder, name, vector, address, INT32(1), mask.value, vector(None))
+        return Lanes._from_memory(builder, value, dtype)
+
+    @staticmethod
     def _from_memory(builder: ir.IRBuilder, value: ir.Value, dtype: Any) -> Lanes:
         if dtype == BOOL:
             value = builder.icmp_unsigned("!=", value, value.type(None))

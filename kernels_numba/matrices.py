@@ -20,12 +20,24 @@ _BLOCK = 128
 Flags = tuple[bool, bool]
 
 
-def matmul(a: np.ndarray, b: np.ndarray, absent: Flags = (False, False)) -> np.ndarray:
+def matmul(
+    a: np.ndarray, b: np.ndarray, absent: Flags = (False, False), out: np.ndarray | None = None
+) -> np.ndarray:
     """(S, M, K) @ (S, K, N). `absent` says in which operands -0.0 means absent.
 
     A term with an absent factor is skipped, whatever the other factor is. An entry with no term
     left is absent, and any other zero is +0.0.
     """
+    if out is None:
+        return _matmul(a, b, absent)
+    np.matmul(_for_blas(a), _for_blas(b), out=out)
+    # Masks make a difference only to entries that are zero or not finite.
+    if any(absent) and not (out.all() and np.isfinite(out.sum())):
+        out[...] = _matmul(a, b, absent)
+    return out
+
+
+def _matmul(a: np.ndarray, b: np.ndarray, absent: Flags) -> np.ndarray:
     (stack, rows, depth), columns = a.shape, b.shape[2]
     if a.dtype.kind != "f":
         absent = (False, False)

@@ -85,6 +85,11 @@ def _launcher_module() -> ir.Module:
     def item(container: ir.Value, position: ir.Value) -> ir.Value:
         return call(builder, "PyTuple_GetItem", _OBJECT, container, position)
 
+    def pass_on_error() -> None:
+        error = call(builder, "PyErr_Occurred", _OBJECT)
+        with builder.if_then(builder.icmp_unsigned("!=", error, _OBJECT(None))):
+            builder.ret(_OBJECT(None))
+
     length, array_type = call(builder, "PyTuple_Size", INT64, arguments), item(own, INT64(1))
     table = builder.alloca(INT64, builder.add(length, INT64(1)))
     with count(builder, length) as position:
@@ -96,13 +101,12 @@ def _launcher_module() -> ir.Module:
                 builder.store(builder.load(builder.bitcast(data, _WORDS)), word)
             with integer:
                 builder.store(call(builder, "PyLong_AsLongLong", INT64, argument), word)
-    error = call(builder, "PyErr_Occurred", _OBJECT)
-    with builder.if_then(builder.icmp_unsigned("!=", error, _OBJECT(None))):
-        builder.ret(_OBJECT(None))
+    pass_on_error()
     address = call(builder, "PyLong_AsLongLong", INT64, item(own, INT64(0)))
     thread = call(builder, "PyEval_SaveThread", _OBJECT)
     status = builder.call(builder.inttoptr(address, _ENTRY.as_pointer()), [table])
     call(builder, "PyEval_RestoreThread", ir.VoidType(), thread)
+    pass_on_error()
     builder.ret(call(builder, "PyLong_FromLongLong", _OBJECT, status))
     return launch.module
 

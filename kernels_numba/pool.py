@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import functools
+import ctypes
 import operator
 import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, wait
 from typing import Any
 
 import numpy as np
@@ -24,44 +23,43 @@ _NANOSECONDS_PER_THREAD = 15_000
 _SLICE_NANOSECONDS = 10_000_000
 """A kernel returns to Python this often, so that Ctrl-C is answered."""
 
-SLOW_NANOSECONDS = 2_000_000
-"""A block guessed to take longer needs `run_stoppable`. Guesses can be ten times too low."""
+_FIRST_SLICE_NANOSECONDS = 2_000_000
+"""Guesses can be ten times too low."""
+
+_MOST_WORKERS = 1024
+
+
+def _python(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
 class _Pool:
     def __init__(self) -> None:
-        self.board = np.zeros(parallel.BOARD_SIZE, np.int64)
+        self.board = np.zeros(parallel.BELLS + 2 * _MOST_WORKERS, np.int64)
         self.address = self.board.ctypes.data
-        self.in_use = threading.Lock()
-        self.closed = False
-        self.workers: list[tuple[threading.Thread, threading.Lock]] = []
+        self.workers: list[tuple[threading.Thread, int]] = []
+        self._hiring = threading.Lock()
 
-    def wake(self, helpers: int) -> None:
-        self.board[parallel.SEATS] = helpers
-        while len(self.workers) < helpers and not self.closed:
-            bell = threading.Lock()
-            arguments = (parallel.worker_kernel(), len(self.workers), bell)
-            thread = threading.Thread(target=self._serve, args=arguments, daemon=True)
-            try:
-                thread.start()
-            except RuntimeError:  # no thread is to be had, so the caller does all the work
-                break
-            self.workers.append((thread, bell))
-        for _, bell in self.workers[:helpers]:
-            if bell.locked():
-                bell.release()
-
-    def _serve(self, kernel: Any, seat: int, bell: threading.Lock) -> None:
-        while bell.acquire() and not self.closed:
-            kernel(self.board, seat)
+    def hire(self, count: int) -> int:
+        """Start workers until there are `count`, if they are to be had. Gives how many to use."""
+        if len(self.workers) < count:
+            kernel = parallel.worker_kernel()
+            with self._hiring, contextlib.suppress(RuntimeError):
+                while (worker := len(self.workers)) < count and not self.board[parallel.CLOSED]:
+                    # Machine code rings this bell without the GIL, so it is a lock of C's.
+                    bell = _python("PyThread_allocate_lock", ctypes.c_void_p)()
+                    _python("PyThread_acquire_lock", None, ctypes.c_void_p, ctypes.c_int)(bell, 0)
+                    self.board[parallel.BELLS + 2 * worker + 1] = bell
+                    thread = threading.Thread(target=kernel, args=(self.board, worker), daemon=True)
+                    thread.start()
+                    self.workers.append((thread, bell))
+        return min(count, len(self.workers))
 
     def close(self) -> None:
         """No worker may still be in machine code when the interpreter frees it."""
-        self.closed = True
-        self.board[parallel.SEATS] = 0
+        self.board[parallel.CLOSED] = 1
         for thread, bell in self.workers:
-            with contextlib.suppress(RuntimeError):
-                bell.release()
+            _python("PyThread_release_lock", None, ctypes.c_void_p)(bell)
             thread.join(timeout=1)
 
 
@@ -113,68 +111,29 @@ def one_thread() -> Iterator[None]:
         _thread.alone = before
 
 
-def run(kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: float) -> int:
-    """Run a kernel of `compile_parallel` over `blocks` blocks, and return its status.
+def threads_for(nanoseconds: float) -> tuple[Any, int]:
+    """The board, or 0, and the number of threads for about so much work."""
+    wanted = min(_threads, int(nanoseconds / _NANOSECONDS_PER_THREAD), _MOST_WORKERS)
+    if wanted < 2 or _thread.alone:
+        return 0, 1
+    pool = _pool
+    return pool.board, 1 + pool.hire(wanted - 1)
+
+
+def run(kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: float) -> None:
+    """Run a kernel of `compile_parallel` over `blocks` blocks.
 
     `block_nanoseconds` is a rough guess at the time of one block; it affects only speed.
     """
-    work = blocks * block_nanoseconds
+    work, guess, first = blocks * block_nanoseconds, block_nanoseconds, 0
     if work < 2 * _NANOSECONDS_PER_THREAD:
-        return kernel(0, 0, blocks, *arguments)
-    pool = _pool
-    threads = min(_threads, blocks, int(work / _NANOSECONDS_PER_THREAD))
-    # A second caller finds the cores busy already, and works alone.
-    if threads == 1 or _thread.alone or pool.in_use.locked():
-        return _run_in_slices(kernel, arguments, blocks, block_nanoseconds, pool, 1)
-    with pool.in_use:
-        return _run_in_slices(kernel, arguments, blocks, block_nanoseconds, pool, threads)
-
-
-def run_stoppable(
-    kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: float
-) -> int:
-    """`run`, for a kernel that takes one more argument: a flag at which it stops with a status.
-
-    Only the main thread gets signals, and only in Python, so it waits while another does the work.
-    """
-    stop = np.zeros(1, np.int64)
-    job = functools.partial(run, kernel, (*arguments, stop), blocks, block_nanoseconds)
-    if threading.current_thread() is not threading.main_thread():
-        return job()
-    outcome: Future[int] = Future()
-    alone = _thread.alone
-
-    def work() -> None:
-        _thread.alone = alone
-        try:
-            outcome.set_result(job())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    try:
-        try:
-            threading.Thread(target=work).start()
-        except RuntimeError:  # no thread is to be had
-            return job()
-        # Some systems interrupt no wait, and a signal may be delivered to another thread.
-        while not wait([outcome], _SLICE_NANOSECONDS / 1e9).done:
-            pass
-        return outcome.result()
-    finally:
-        stop[0] = 1
-
-
-def _run_in_slices(
-    kernel: Any, arguments: Sequence[Any], blocks: int, guess: float, pool: _Pool, threads: int
-) -> int:
-    first = status = 0
-    while first < blocks and not status:
-        span = _SLICE_NANOSECONDS if first else SLOW_NANOSECONDS  # until the guess is measured
+        kernel(0, 1, 0, blocks, *arguments)
+        return
+    threads = min(threads_for(work)[1], blocks)
+    while first < blocks:
+        span = _SLICE_NANOSECONDS if first else _FIRST_SLICE_NANOSECONDS
         last = min(blocks, first + threads * max(1, int(span / guess)))
-        if threads > 1:
-            pool.wake(threads - 1)
         started = time.perf_counter_ns()
-        status = kernel(pool.address if threads > 1 else 0, first, last, *arguments)
+        kernel(_pool.address, threads, first, last, *arguments)
         guess = max(1, time.perf_counter_ns() - started) * threads / (last - first)
         first = last
-    return status

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-from llvmlite import ir
-
-from kernels_numba.lanes import INT64, Lanes
+from kernels_numba.lanes import Lanes
 
 
-def strips(columns: int, width: int) -> list[range]:
-    """Runs of columns that cover a row. Their lengths are powers of two, so two may overlap."""
+def strips(columns: int, width: int, exact: bool = False) -> list[range]:
+    """Runs of 2**n columns that cover a row. Unless `exact`, two may overlap."""
     found, start = [], 0
     while start < columns:
         length = min(width, 1 << (columns - start - 1).bit_length())
-        if length > columns:
+        if length > columns - start * exact:
             length //= 2
         start = min(start, columns - length)
         found.append(range(start, start + length))
@@ -38,18 +35,11 @@ def _transpose_squares(vectors: Sequence[Lanes]) -> list[Lanes]:
     return vectors
 
 
-def load_columns(
-    builder: ir.IRBuilder, first: ir.Value, dtype: np.dtype, stride: int, length: int, width: int
-) -> list[Lanes]:
-    """`length` neighbouring columns of `width` rows that lie `stride` entries apart."""
-    if stride == 1:
-        return [Lanes.load(builder, first, dtype, width)]
-    vectors = []
+def columns_of(rows: Sequence[Lanes]) -> list[Lanes]:
+    """From a short vector for each lane, a whole one for each of their entries."""
+    length, vectors = rows[0].width, []
     for index in range(length):
-        pieces = [
-            Lanes.load(builder, builder.gep(first, [INT64(row * stride)]), dtype, length)
-            for row in range(index, width, length)
-        ]
+        pieces = list(rows[index::length])
         while len(pieces) > 1:
             pairs = zip(pieces[::2], pieces[1::2], strict=True)
             pieces = [a.shuffle(range(2 * a.width), b) for a, b in pairs]
@@ -57,14 +47,10 @@ def load_columns(
     return _transpose_squares(vectors)
 
 
-def store_columns(columns: Sequence[Lanes], first: ir.Value, stride: int) -> None:
-    """The inverse of `load_columns`."""
-    builder, width, length = columns[0].builder, columns[0].width, len(columns)
-    if stride == 1:
-        columns[0].store(first)
-        return
-    vectors = _transpose_squares(columns)
-    for row in range(width):
-        start = row - row % length
-        piece = vectors[row % length].shuffle(range(start, start + length))
-        piece.store(builder.gep(first, [INT64(row * stride)]))
+def rows_of(columns: Sequence[Lanes]) -> list[Lanes]:
+    """The inverse of `columns_of`."""
+    length, vectors = len(columns), _transpose_squares(columns)
+    return [
+        vectors[row % length].shuffle(range(row - row % length, row - row % length + length))
+        for row in range(columns[0].width)
+    ]

@@ -8,7 +8,7 @@ from primitive_rows.reductions import CASES as REDUCTION_CASES
 from primitive_rows.special import CASES as SPECIAL_CASES
 
 from autodiff.core.node import PRIMITIVES
-from autodiff.core.primitive import Primitive, never, stop
+from autodiff.core.primitive import Primitive, stop
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.transcendental import cos, sin
 from autodiff.transforms.custom import callback, with_rule
@@ -26,7 +26,7 @@ sin_and_cos = Primitive(
         scale(*given, cos(*node.operands)),
         scale(*given, -sin(*node.operands)),
     ],
-    fusable=never,
+    own_kernel=True,
 )
 del PRIMITIVES["sin_and_cos"]
 
@@ -183,6 +183,10 @@ CASES = [
     Case("gather", lambda x, i: x[ROWS, i], real(2, 3), integers(2, 4, below=3), axis=1),
     Case("gather", lambda x, i: x[0, i], real(1, 3), integers(2, 2, below=3), axis=1),
     Case("gather", lambda x, i: x[i], flags(4), integers(3, below=4), axis=0),
+    Case("clear", lambda x, i: x * (np.arange(3)[:, None] != 2), real(3, 2), fixed([[2], [2]]),
+         axis=0),
+    Case("clear", lambda x, i: x * (np.arange(3) != i), real(2, 3), integers(2, 1, below=3),
+         axis=1),
     Case("scatter_add", lambda y, i: added((3, 2), (i[:, 0], y)), real(3, 2),
          fixed([[2], [0], [2]]), axis=0, shape=(3, 2)),
     Case("scatter_add", lambda y, i: added((2, 3), ((ROWS, i), y)), real(2, 4),

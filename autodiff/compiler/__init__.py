@@ -1,1 +1,1 @@
-"""Graph, to simplified graph, to a program for one sample, to a Numba kernel."""
+"""From a graph to a kernel, with a folder for each stage. `pipeline.py` runs them in order."""

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.compiler.constants import Constants, fingerprint
-from autodiff.compiler.program import Port, lower
-from autodiff.compiler.simplify import simplify
+from autodiff.compiler.drafts import best_draft
+from autodiff.compiler.lower.program import Batch
+from autodiff.compiler.passes.constants import Constants, fingerprint
+from autodiff.compiler.passes.stages import prepare
+from autodiff.compiler.schedule.stages import draft_of
 from autodiff.core import trees
 from autodiff.core.graph import Graph, history
-from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node
 from autodiff.core.shapes import total_size
 from autodiff.core.state import setting, state
@@ -20,6 +21,7 @@ from kernels_numba import jit
 _MOST_COUNTED_INPUTS = 32
 _MOST_COUNTED_NODES = 600
 _LARGEST_COUNTED_ARRAY = 256
+_LANES = 4
 
 
 def _worth_counting(outputs: Sequence[Node], inputs: Sequence[Node]) -> bool:
@@ -45,21 +47,19 @@ def _counts(candidates: Sequence[Any], inputs: Sequence[Node]) -> list[float]:
         for node in used
         if node.scope and node not in inputs and (node.serial < newest or not node.operands)
     ]
-    graph = simplify(Graph([*inputs, *outer], outputs), for_kernel=True)
+    with setting(recording=False):
+        graph = prepare(Graph([*inputs, *outer], outputs), in_lanes=True)
     unknown = [float("inf")] * len(groups)
-    if not all(map(has_lowering, graph.nodes)):
+    if not all(node.primitive.lower for node in graph.nodes):
         return unknown
-    mapped = [Port(node.dtype, (), node.shape) for node in graph.inputs[: len(inputs)]]
-    shared = [Port(node.dtype, None, node.shape) for node in outer]
-    results = [Port(node.dtype, (), node.shape) for node in outputs]
+    batch = Batch((0,) * len(inputs) + (None,) * len(outer), (0,) * len(outputs), _LANES)
     constants = Constants(graph)
 
     def count() -> list[float]:
-        program = lower(graph, constants, mapped + shared, results, 4)
-        if program is None:
+        if (draft := best_draft(graph, constants, batch, False, len(groups))) is None:
             return unknown
-        writes = iter(program.writes)
-        return [program.cost_of([s for _ in group for s in next(writes)]).time for group in groups]
+        results = iter(draft.program.outputs)
+        return [draft_of(draft.program, [next(results) for _ in group]).time for group in groups]
 
     key = fingerprint(graph, constants, len(inputs), list(map(len, groups)))
     return jit.remembered(f"counts_{key}", count)

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from autodiff.core.forms import Form
 from autodiff.core.node import PRIMITIVES, Node, Scope, Shape, Spec, constant
 from autodiff.core.state import setting, state
 
@@ -73,12 +74,12 @@ class Primitive:
     linear: Callable[[Sequence[bool]], bool] | None = None
     """Whether the result is linear in the flagged operands."""
     axes: Callable[[Node], Axes] | None = None
-    lower: Callable[..., Any] | None = None
-    """(machine, node, *arrays) -> array: the operation on one sample, in a fused kernel."""
+    lower: Callable[[Node], Form] | None = None
+    """How a kernel computes the result's entries. Without it, a kernel calls `kernel`."""
     decompose: Callable[..., Any] | None = None
     """(*operands, **params) -> the same result from simpler primitives, or None if too large."""
-    fusable: Callable[[Node], bool] | None = None
-    """Whether `lower` suits this node. By default it suits all."""
+    own_kernel: bool = False
+    """Whether it is meant to have no `lower`, and to run `kernel` where it does not decompose."""
     lanes: Callable[..., Any] | None = None
     """For an elementwise primitive: (*lanes, **params) -> lanes."""
     view: bool = False
@@ -94,8 +95,8 @@ class Primitive:
     def __post_init__(self) -> None:
         if self.name in PRIMITIVES:
             raise ValueError(f"A primitive named {self.name} is declared already.")
-        if self.lower is None and self.decompose is None and self.fusable is None:
-            raise ValueError(f"Primitive {self.name} needs lower, decompose or fusable=never.")
+        if self.lower is None and self.decompose is None and not self.own_kernel:
+            raise ValueError(f"Primitive {self.name} needs lower, decompose or own_kernel=True.")
         PRIMITIVES[self.name] = self
 
     def __repr__(self) -> str:
@@ -189,10 +190,6 @@ def fast_path(primitive: Primitive, arity: int) -> Callable[..., Node]:
         return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, False)
 
     return unary if arity == 1 else binary
-
-
-def never(node: Node) -> bool:
-    return False
 
 
 def innermost_scope(nodes: Sequence[Node]) -> Scope | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.simplify import compact
+from autodiff.compiler.passes.simplify import compact
 from autodiff.core import trees
 from autodiff.core.graph import Graph
 from autodiff.core.methods import Bindable

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.compiler.batches import batch_function
 from autodiff.core.deferral import Deferral
 from autodiff.core.graph import Graph, history, reapply
 from autodiff.core.node import Node, Shape
@@ -13,6 +12,7 @@ from autodiff.core.primitive import stop
 from autodiff.core.shapes import total_size
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function
+from autodiff.functional.batches import batch_function
 from autodiff.functional.call import Call, Inputs, check_scalar
 from autodiff.primitives.checks import check
 from autodiff.primitives.identity import stand_in

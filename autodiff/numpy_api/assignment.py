@@ -10,7 +10,7 @@ from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node, Shape, constant
 from autodiff.numpy_api.convert import astype, promote
 from autodiff.numpy_api.indexing import Key, axes_left, check_mask, select
-from autodiff.primitives.indexing import scatter_add
+from autodiff.primitives.indexing import clear, scatter_add
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.structure import broadcast, reshape, sum_over
 from kernels_numba.absence import ABSENT
@@ -66,14 +66,17 @@ def around_mask(shape: Shape, key: Key, value: Node) -> tuple[Key, Node, Node] |
 
 def assign_unknown(x: Node, key: Key, value: Node) -> Node:
     """For a key that has no value. Finding the last of repeated indices compares all pairs."""
+    if x.dtype == BOOL:
+        return astype(assign_unknown(cast(x, INT64), key, cast(value, INT64)), BOOL)
     positions = _positions(x, key)
     value, positions = flat(fitted(value, positions.shape)), flat(positions)
-    later = constant(~np.tri(positions.size, dtype=bool))
-    repeats = reshape(positions, (positions.size, 1)).equals(positions) & later
-    last = sum_over(cast(repeats, INT64), [1]).equals(0)
-    written = _scatter(cast(last, INT64), positions, x).differs(0)
-    addable = cast(value, INT64) if value.dtype == BOOL else value
-    return where(written, astype(_scatter(where(last, addable, ABSENT), positions, x), x.dtype), x)
+    if any(type(entry) is Node and entry.size > 1 for entry in key):
+        later = constant(~np.tri(positions.size, dtype=bool))
+        repeats = reshape(positions, (positions.size, 1)).equals(positions) & later
+        value = where(sum_over(cast(repeats, INT64), [1]).equals(0), value, ABSENT)
+    # In this order, the reverse step reads the cotangent's entries before it clears them.
+    cleared = reshape(clear(flat(x), positions, axis=0), x.shape)
+    return cleared + _scatter(value, positions, x)
 
 
 def add_at(x: Node, key: Key, value: Any) -> Node:

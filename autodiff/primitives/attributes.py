@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import clean_array
+from autodiff.core.forms import Region
 from autodiff.core.handle import Handle
 from autodiff.core.node import Node, Shape, constant
 from autodiff.primitives.indexing import checked_index
 from autodiff.primitives.logic import cast
-from autodiff.primitives.slicing import Region
 
 
 def as_operand(value: Any) -> Node:

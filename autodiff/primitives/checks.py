@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.machine import Machine
+from autodiff.core.forms import Check
 from autodiff.core.node import Node
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.elementwise import elementwise
@@ -18,15 +18,12 @@ def _check(condition: Any, x: Any, error: type[Exception], message: str) -> Any:
     return np.broadcast_to(x, np.broadcast_shapes(condition.shape, x.shape))
 
 
-def _lower(machine: Machine, node: Node, condition: Any, x: Any) -> Any:
-    machine.require(condition, **node.params)
-    return machine.move(lambda cells: np.broadcast_to(cells, node.shape), x)
-
-
 def _checked_too(tangent: Node, x: Node, error: type[Exception], message: str) -> Node:
     """A derivative is often computed without the value, and must fail where that would."""
     return check(x, tangent, error=error, message=message)
 
 
-check: Primitive = elementwise("check", _check, partials=[None, _checked_too], lower=_lower)
+check: Primitive = elementwise(
+    "check", _check, partials=[None, _checked_too], lower=lambda node: Check(**node.params)
+)
 """(condition, x, error=, message=): x, but raises `error(message)` unless the condition holds."""

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.machine import Machine
+from autodiff.core.forms import Reduction
 from autodiff.core.node import Node, Shape
 from autodiff.core.primitive import Axes, Primitive
 from autodiff.primitives.arithmetic import mul
@@ -23,9 +23,6 @@ from kernels_numba.absence import ABSENT
 from kernels_numba.matrices import matmul
 
 Labels = tuple[tuple[int, ...], ...]
-
-_LONGEST_FUSED = 512
-"""A longer sum than this, or a matrix larger than its square over 4, is better left to BLAS."""
 
 
 def contract(
@@ -86,10 +83,14 @@ def _arrangement(a: Shape, b: Shape, labels: Labels) -> tuple[tuple[list[int], l
     )
 
 
-def _kernel(a: Any, b: Any, labels: Labels, absent: tuple[bool, bool]) -> Any:
+def _kernel(a: Any, b: Any, labels: Labels, absent: tuple[bool, bool], out: Any = None) -> Any:
+    """`out` is contiguous."""
     left, right, (order, shape) = _arrangement(a.shape, b.shape, labels)
     a, b = a.transpose(left[0]).reshape(left[1]), b.transpose(right[0]).reshape(right[1])
-    return matmul(a, b, absent).reshape(shape).transpose(order)
+    if out is not None and order == sorted(order):
+        return matmul(a, b, absent, out.reshape(len(a), a.shape[1], b.shape[2]))
+    result = matmul(a, b, absent).reshape(shape).transpose(order)
+    return result if out is None else np.copyto(out, result)
 
 
 def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
@@ -122,30 +123,20 @@ def _axes(node: Node) -> Axes:
     return [[result.index(at) if at in result else -1 - at for at in row] for row in operands]
 
 
-def _fusable(node: Node) -> bool:
-    lengths = _lengths(node.operands[0].shape, node.operands[1].shape, node.params["labels"])
-    summed = math.prod(lengths[label] for label in _groups(node.params["labels"])[2])
-    largest = max(each.size for each in (*node.operands, node))
-    return summed <= _LONGEST_FUSED and largest <= _LONGEST_FUSED**2 // 4
-
-
-def _lower(machine: Machine, node: Node, *arrays: Any) -> Any:
+def _lower(node: Node) -> Reduction:
     labels, absent = node.params["labels"], node.params["absent"]
-    order = [*labels[2], *_groups(labels)[2]]
-
-    def align(cells: Any, own: Sequence[int]) -> Any:
-        ordered = cells.transpose([own.index(label) for label in order if label in own])
-        return ordered[(*(slice(None) if label in own else None for label in order), ...)]
-
-    factors = [
-        machine.move(functools.partial(align, own=own), array)
-        for array, own in zip(arrays, labels, strict=False)
-    ]
-    multiply = (mul, scale, scale_both)[sum(absent)]
-    params = {} if any(absent) else {"rounded": False}
-    terms = machine.elementwise(multiply, factors[:: -1 if absent[1] else 1], node.dtype, params)
-    start = ABSENT if any(absent) or node.operands[0].size else 0.0
-    return machine.reduce(add, terms, range(node.ndim, len(order)), start)
+    lengths = _lengths(node.operands[0].shape, node.operands[1].shape, labels)
+    summed = _groups(labels)[2]
+    order = [*labels[2], *summed]
+    factors = [(x, [*map(order.index, own)]) for x, own in zip(node.operands, labels, strict=False)]
+    return Reduction(
+        add,
+        ABSENT if any(absent) or node.operands[0].size else 0.0,
+        tuple(lengths[label] for label in summed),
+        factors[:: -1 if absent[1] else 1],
+        (mul, scale, scale_both)[sum(absent)],
+        () if any(absent) else (("rounded", False),),
+    )
 
 
 contract_p = Primitive(
@@ -158,6 +149,5 @@ contract_p = Primitive(
     reads=lambda operands: [1 - position for position in (0, 1) if operands[position].live],
     linear=one_at_a_time,
     axes=_axes,
-    fusable=_fusable,
     lower=_lower,
 )

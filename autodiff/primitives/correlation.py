@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from autodiff.core.node import Node, constant, full
-from autodiff.core.primitive import Primitive, never
+from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import mul
 from autodiff.primitives.cumulative import flipped
 from autodiff.primitives.elementwise import add, one_at_a_time, scale_both
@@ -89,6 +89,6 @@ correlate: Primitive = Primitive(
     linear=one_at_a_time,
     axes=lambda node: same_axes(node, [node.ndim - 1]),
     decompose=_by_windows,
-    fusable=never,
+    own_kernel=True,
 )
 """y[i] = sum(signal[i + k] * taps[k]) along the last axis, less the terms with an absent factor."""

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, constant, full
-from autodiff.core.primitive import Axes, Primitive, never
+from autodiff.core.primitive import Axes, Primitive
 from autodiff.primitives.arithmetic import mul
 from autodiff.primitives.elementwise import add, fill_absent, scale, scale_both
 from autodiff.primitives.extrema import maximum, minimum
@@ -24,6 +24,7 @@ from autodiff.primitives.structure import (
     batch_all,
     linear,
     reduced_axes,
+    reduction,
     reshape,
     same_axes,
     sum_over,
@@ -115,7 +116,7 @@ recurrence: Primitive = Primitive(
     linear=lambda flags: not flags[0],
     axes=other_axes,
     decompose=_recur_in_turn,
-    fusable=never,
+    own_kernel=True,
 )
 """y[0] = terms[0], and y[i + 1] = y[i] * links[i] + terms[i + 1]. An absent link starts afresh."""
 
@@ -131,7 +132,7 @@ def _running_rules(ufunc: np.ufunc, combine: Primitive) -> dict[str, Any]:
         "batch": batch_along,
         "axes": other_axes,
         "decompose": in_turn,
-        "fusable": never,
+        "own_kernel": True,
     }
 
 
@@ -144,7 +145,6 @@ cumsum_p: Primitive = linear(
     "cumsum",
     shape=lambda x, axis: x.shape,
     transpose=_transpose_cumsum,
-    lower=None,
     **_running_rules(np.add, add),
 )
 
@@ -215,7 +215,7 @@ prod_p: Primitive = Primitive(
         scale(reshape(given, (*node.shape, 1)), _all_others(*node.operands))
     ],
     axes=lambda node: reduced_axes(node, summed=False),
-    lower=lambda machine, node, x: machine.reduce(mul, x, node.params["axes"], 1),
+    lower=lambda node: reduction(node, mul, 1),
 )
 """The product along the last axis, which is the one entry of `axes`."""
 

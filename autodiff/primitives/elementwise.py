@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.machine import Machine
+from autodiff.core.forms import ENTRYWISE
 from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import RESULT, Primitive
 from autodiff.primitives.structure import broadcast, reshape, same_axes, sum_to
@@ -143,9 +143,6 @@ def elementwise(
         pairs = zip(products, operands, strict=False)
         return {at for product, x in pairs if product and x.live for at in product.reads}
 
-    def lower(machine: Machine, node: Node, *arrays: Any) -> Any:
-        return machine.elementwise(node.primitive, arrays, node.dtype, node.params)
-
     def evaluate(*values: Any, **params: Any) -> Any:
         assert formula is not None
         with np.errstate(all="ignore"):
@@ -160,7 +157,7 @@ def elementwise(
         "cotangent": cotangent,
         "reads": reads,
         "axes": same_axes,
-        "lower": lower if lanes else None,
+        "lower": (lambda node: ENTRYWISE) if lanes else None,
     }
     if "kernel" not in rules:
         defaults["small_kernel"] = kernel

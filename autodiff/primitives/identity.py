@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from autodiff.core.forms import Pick
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import Primitive, reads_nothing
 from autodiff.core.state import state
@@ -43,7 +44,7 @@ pick = Primitive(
     cotangent=_place_cotangent,
     reads=reads_nothing,
     linear=always,
-    lower=lambda machine, node, arrays: arrays[node.params["index"]],
+    lower=lambda node: Pick(node.params["index"]),
     view=True,
 )
 """One of a node's several results. Applying such a primitive makes the picks."""

@@ -10,30 +10,24 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.machine import Machine
-from autodiff.core.node import Node, Shape, constant
+from autodiff.core.forms import Assembly, Gather, Scatter
+from autodiff.core.node import Node, Shape, constant, full
 from autodiff.core.primitive import Axes, Piece, Primitive
 from autodiff.core.shapes import with_entry
 from autodiff.primitives.checks import check
 from autodiff.primitives.elementwise import common_shape
-from autodiff.primitives.logic import cast, where
+from autodiff.primitives.logic import where
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import (
     align_with_batch,
     batch_all,
     broadcast,
-    insert_axis,
     linear,
     reshape,
-    sum_over,
-    sum_to,
     with_ones,
 )
 from kernels_numba import indexing
 from kernels_numba.absence import ABSENT
-
-_LONGEST_ONE_HOT = 128
-"""In a fused kernel, an index that varies is compared with every position, up to this many."""
 
 
 def positions_along(ndim: int, axis: int, length: int) -> Node:
@@ -72,19 +66,6 @@ def _assemble(pieces: list[Piece], shape: Shape) -> Node:
     return sum(sums[1:], sums[0])
 
 
-def _gather_one_hot(x: Node, index: Node, axis: int) -> Node | None:
-    if index.value is not None or x.shape[axis] > _LONGEST_ONE_HOT:
-        return None
-    hit = insert_axis(index, axis).equals(positions_along(x.ndim + 1, axis, x.shape[axis]))
-    entries = insert_axis(cast(x, np.int64) if x.dtype == bool else x, axis + 1)
-    return cast(sum_over(where(hit, entries, ABSENT), [axis]), x.dtype)
-
-
-def _lower_gather(machine: Machine, node: Node, x: Any, index: Any) -> Any:
-    fixed = node.operands[1].value
-    return machine.move(lambda cells: np.take_along_axis(cells, fixed, node.params["axis"]), x)
-
-
 gather: Primitive = linear(
     "gather",
     lambda x, index, axis: indexing.gather(x, index, axis),
@@ -98,9 +79,7 @@ gather: Primitive = linear(
     ),
     reads=_reads_index,
     axes=lambda node: _index_axes(node, [True, _has_fixed_index(node)]),
-    decompose=_gather_one_hot,
-    fusable=_has_fixed_index,
-    lower=_lower_gather,
+    lower=lambda node: Gather(node.params["axis"]),
 )
 
 
@@ -118,20 +97,6 @@ def _scatter_axes(node: Node) -> Axes:
     return [kept, kept]
 
 
-def _scatter_one_hot(updates: Node, index: Node, axis: int, shape: Shape) -> Node | None:
-    if index.value is not None or shape[axis] > _LONGEST_ONE_HOT:
-        return None
-    hit = insert_axis(index, axis).equals(positions_along(index.ndim + 1, axis, shape[axis]))
-    terms = where(hit, insert_axis(updates, axis), ABSENT)
-    return reshape(sum_to(terms, (*shape[: axis + 1], 1, *shape[axis + 1 :])), shape)
-
-
-def _lower_scatter(machine: Machine, node: Node, updates: Any, index: Any) -> Any:
-    everywhere = np.arange(node.size).reshape(node.shape)
-    positions = np.take_along_axis(everywhere, node.operands[1].value, node.params["axis"])
-    return machine.scatter(updates, np.broadcast_to(positions, updates.shape), node.shape)
-
-
 scatter_add = linear(
     "scatter_add",
     lambda updates, index, axis, shape: indexing.scatter_add(updates, index, axis, shape),
@@ -145,11 +110,41 @@ scatter_add = linear(
     batch=_batch_scatter,
     reads=_reads_index,
     axes=_scatter_axes,
-    decompose=_scatter_one_hot,
-    fusable=_has_fixed_index,
-    lower=_lower_scatter,
+    lower=lambda node: Assembly(
+        None, [Scatter(node.operands[0], node.operands[1], node.params["axis"])], True
+    ),
 )
 """The transpose of `gather`: sums `updates` into an array of `shape` that starts absent."""
+
+
+def _clear(x: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:
+    result = x.copy()
+    np.put_along_axis(result, index, ABSENT, axis)
+    return result
+
+
+def _batch_clear(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
+    x, index = batch_all(operands, batched)[0], align_with_batch(operands, batched)[1]
+    return clear(x, index, axis=node.params["axis"] + 1)
+
+
+def _lower_clear(node: Node) -> Assembly:
+    (x, index), axis = node.operands, node.params["axis"]
+    nothing = full(with_entry(x.shape, axis, index.shape[axis]), ABSENT, x.dtype)
+    return Assembly(x, [Scatter(nothing, index, axis)], False)
+
+
+clear: Primitive = linear(
+    "clear",
+    _clear,
+    shape=lambda x, index, axis: x.shape,
+    transpose=lambda node, cotangent, _: [clear(cotangent, node.operands[1], **node.params), None],
+    batch=_batch_clear,
+    reads=_reads_index,
+    axes=lambda node: _index_axes(node, [True, True]),
+    lower=_lower_clear,
+)
+"""x, but absent where `gather` would read. With `scatter_add`, it replaces a few entries."""
 
 
 def take(x: Node, index: Node, axis: int) -> Node:

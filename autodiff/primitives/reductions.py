@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.machine import Machine
+from autodiff.core.forms import Reduction
 from autodiff.core.node import Node, full
 from autodiff.core.primitive import Primitive, stop
 from autodiff.primitives.elementwise import scale
@@ -19,6 +19,7 @@ from autodiff.primitives.structure import (
     batch_all,
     broadcast,
     reduced_axes,
+    reduction,
     reshape,
     shifted,
     sum_over,
@@ -70,10 +71,9 @@ def _cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node
 def _extreme(name: str, ufunc: np.ufunc, pairwise: Primitive, boolean: Primitive) -> Primitive:
     """Its optional second operand says which entries may share in the derivative."""
 
-    def lower(machine: Machine, node: Node, x: Any, *among: Any) -> Any:
+    def lower(node: Node) -> Reduction:
         combine = boolean if node.dtype == bool else pairwise
-        start = _bound(node.dtype, ufunc is np.maximum)
-        return machine.reduce(combine, x, node.params["axes"], start)
+        return reduction(node, combine, _bound(node.dtype, ufunc is np.maximum))
 
     return Primitive(
         name=name,

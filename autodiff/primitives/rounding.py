@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from autodiff.core.node import Node
-from autodiff.core.primitive import Primitive, never
+from autodiff.core.primitive import Primitive
 from autodiff.primitives.elementwise import elementwise, unchanged
 from kernels_numba.vector_math import division
 
@@ -26,4 +26,4 @@ fmod = elementwise("fmod", np.fmod, division.fmod, partials=_PARTIALS, prebuilt=
 remainder = elementwise(
     "remainder", np.remainder, division.remainder, partials=_PARTIALS, prebuilt=False
 )
-gcd = elementwise("gcd", np.gcd, fusable=never)
+gcd = elementwise("gcd", np.gcd, own_kernel=True)

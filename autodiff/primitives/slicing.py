@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.machine import Machine
+from autodiff.core.forms import Assembly, Patch, Region, View, region_position
 from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import Axes, Piece, Primitive, watchers
 from autodiff.core.shapes import spans, with_entry
@@ -19,7 +19,6 @@ from autodiff.core.state import state
 from autodiff.primitives.structure import absent_like, batch_all, linear, same_axes
 from kernels_numba.absence import ABSENT
 
-Region = tuple[range | int | None, ...]
 _WHOLE, _EMPTY = slice(None), range(0)
 
 
@@ -89,6 +88,7 @@ slice_p: Primitive = linear(
     transpose=lambda node, cotangent, _: [Piece(_assemble, cotangent, node.params["region"])],
     batch=lambda node, operands, _: slice_p(operands[0], region=(None, *node.params["region"])),
     axes=_slice_axes,
+    lower=lambda node: View(lambda position: region_position(position, node.params["region"])),
     view=True,
 )
 
@@ -153,16 +153,6 @@ def _batch_embed(node: Node, operands: Sequence[Node], batched: Sequence[bool]) 
     return embed_p(*pieces, regions=regions, shape=pieces[0].shape[:1] + node.shape)
 
 
-def _join_flat(*arrays: Any) -> np.ndarray:
-    return np.concatenate([array.ravel() for array in arrays])
-
-
-def _lower_embed(machine: Machine, node: Node, *pieces: Any) -> Any:
-    everywhere = np.arange(node.size).reshape(node.shape)
-    positions = _join_flat(*(everywhere[as_key(region)] for region in node.params["regions"]))
-    return machine.scatter(machine.move(_join_flat, *pieces), positions, node.shape)
-
-
 embed_p = linear(
     "embed",
     _embed,
@@ -170,7 +160,7 @@ embed_p = linear(
     transpose=_transpose_embed,
     batch=_batch_embed,
     axes=_embed_axes,
-    lower=_lower_embed,
+    lower=lambda node: Assembly(None, [*map(Patch, node.operands, node.params["regions"])], True),
 )
 """The sum of pieces, each placed in its region of an array that is otherwise absent."""
 
@@ -203,6 +193,7 @@ assign_p: Primitive = linear(
         *batch_all(operands, batched), region=(None, *node.params["region"])
     ),
     axes=lambda node: same_axes(node, _cut_axes(node.params["region"])),
+    lower=lambda node: Assembly(node.operands[0], [Patch(node.operands[1], **node.params)], False),
 )
 
 
@@ -236,6 +227,13 @@ def _transpose_concat(node: Node, cotangent: Node, wanted: Sequence[bool]) -> li
     ]
 
 
+def _lower_concat(node: Node) -> Assembly:
+    axis = node.params["axis"]
+    bounds = spans(operand.shape[axis] for operand in node.operands)
+    regions = [along(node.ndim, axis, range(*each)) for each in bounds]
+    return Assembly(None, [*map(Patch, node.operands, regions)], False)
+
+
 concat_p: Primitive = linear(
     "concat",
     lambda *arrays, axis: np.concatenate(arrays, axis),
@@ -245,6 +243,7 @@ concat_p: Primitive = linear(
         *batch_all(operands, batched), axis=node.params["axis"] + 1
     ),
     axes=lambda node: same_axes(node, [node.params["axis"]]),
+    lower=_lower_concat,
 )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, constant
-from autodiff.core.primitive import Primitive, never
+from autodiff.core.primitive import Primitive
 from autodiff.primitives.cumulative import batch_along, other_axes
 from autodiff.primitives.elementwise import common_shape, scale
 from autodiff.primitives.indexing import gather, positions_along, scatter_add, take
@@ -61,7 +61,7 @@ search: Primitive = Primitive(
     tangent=None,
     axes=lambda node: [[*range(node.ndim - 1), None], range(node.ndim)],
     decompose=_count_before,
-    fusable=never,
+    own_kernel=True,
 )
 """np.searchsorted along the last axis of two arrays of one rank, whose other axes broadcast."""
 
@@ -124,7 +124,7 @@ sort_p = Primitive(
     cotangent=_sort_cotangent,
     axes=other_axes,
     decompose=_sort_by_network,
-    fusable=never,
+    own_kernel=True,
 )
 """`axis` must be the last. Each entry of a run of equals gets the mean of their tangents."""
 
@@ -147,7 +147,7 @@ argsort_p = Primitive(
     tangent=None,
     axes=other_axes,
     decompose=_order_by_ranks,
-    fusable=never,
+    own_kernel=True,
 )
 
 

@@ -8,15 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.arrays import FLOAT64
-from autodiff.core.machine import Machine
+from autodiff.core.forms import Reduction, View, broadcast_position, reshaped_position
 from autodiff.core.node import PRIMITIVES, Node, Shape, full
 from autodiff.core.primitive import Axes, Primitive, reads_nothing
 from kernels_numba.absence import ABSENT
 from kernels_numba.reductions import total
-
-_LONGEST_IN_FLOAT32 = 64
-"""A kernel adds term after term, so a longer sum needs float64 to match NumPy's pairwise one."""
 
 
 def absent_like(node: Node) -> Node:
@@ -31,10 +27,7 @@ def linear(
     transpose: Callable[..., Sequence[Any]],
     **rules: Any,
 ) -> Primitive:
-    """A primitive that is linear in its floating operands, and so is its own tangent.
-
-    Unless `lower` is given it must only move entries, and its kernel serves as its lowering.
-    """
+    """A primitive that is linear in its floating operands, and so is its own tangent."""
 
     def tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
         operands = [
@@ -47,16 +40,13 @@ def linear(
         ]
         return primitive(*operands, **node.params)
 
-    def move(machine: Machine, node: Node, *arrays: Any) -> Any:
-        return machine.move(lambda *cells: kernel(*cells, **node.params), *arrays)
-
     primitive = Primitive(
         name=name,
         infer=lambda *operands, **params: (shape(*operands, **params), operands[0].dtype),
         kernel=kernel,
         cotangent=transpose,
         linear=lambda flags: True,
-        **{"tangent": tangent, "reads": reads_nothing, "lower": move, **rules},
+        **{"tangent": tangent, "reads": reads_nothing, **rules},
     )
     return primitive
 
@@ -125,6 +115,7 @@ reshape_p = linear(
     transpose=lambda node, cotangent, wanted: [reshape(cotangent, node.operands[0].shape)],
     batch=lambda node, operands, batched: reshape(operands[0], operands[0].shape[:1] + node.shape),
     axes=_reshape_axes,
+    lower=lambda node: View(reshaped_position(node.operands[0].shape, node.shape)),
     view=True,
 )
 
@@ -137,6 +128,11 @@ def _inverse(order: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
+def _lower_transpose(node: Node) -> View:
+    places = _inverse(node.params["order"])
+    return View(lambda position: tuple([position[place] for place in places]))
+
+
 transpose_p = linear(
     "transpose",
     lambda x, order: x.transpose(order),
@@ -146,6 +142,7 @@ transpose_p = linear(
     ],
     batch=lambda node, operands, _: transpose(operands[0], (0, *shifted(node.params["order"]))),
     axes=lambda node: [_inverse(node.params["order"])],
+    lower=_lower_transpose,
     view=True,
 )
 
@@ -167,6 +164,7 @@ broadcast_p = linear(
     transpose=lambda node, cotangent, wanted: [sum_to(cotangent, node.operands[0].shape)],
     batch=lambda node, operands, _: broadcast(operands[0], operands[0].shape[:1] + node.shape),
     axes=same_axes,
+    lower=lambda node: View(lambda position: broadcast_position(position, node.operands[0].shape)),
     view=True,
 )
 
@@ -212,14 +210,11 @@ def _sum_tangent(node: Node, tangents: Sequence[Any]) -> Node:
     return sum_p(tangents[0], **node.params) if tangents[0].size else absent_like(node)
 
 
-def _lower_sum(machine: Machine, node: Node, x: Any) -> Any:
-    start = ABSENT if node.operands[0].size else 0.0
-    add, axes, dtype = PRIMITIVES["add"], node.params["axes"], node.dtype
-    if dtype != np.float32 or node.operands[0].size <= _LONGEST_IN_FLOAT32 * node.size:
-        return machine.reduce(add, x, axes, start)
-    terms = machine.elementwise(PRIMITIVES["cast"], [x], FLOAT64, {"dtype": FLOAT64})
-    sums = machine.reduce(add, terms, axes, start)
-    return machine.elementwise(PRIMITIVES["narrow"], [sums], dtype, {"dtype": dtype})
+def reduction(node: Node, combine: Primitive, start: Any) -> Reduction:
+    """Of the first operand, along the `axes` of a node's parameters."""
+    x, axes = node.operands[0], list(node.params["axes"])
+    order = [*without(tuple(range(x.ndim)), axes), *axes]
+    return Reduction(combine, start, tuple(x.shape[axis] for axis in axes), [(x, _inverse(order))])
 
 
 sum_p: Primitive = linear(
@@ -230,7 +225,7 @@ sum_p: Primitive = linear(
     tangent=_sum_tangent,
     batch=lambda node, operands, _: sum_p(operands[0], axes=shifted(node.params["axes"])),
     axes=lambda node: reduced_axes(node, summed=True),
-    lower=_lower_sum,
+    lower=lambda node: reduction(node, PRIMITIVES["add"], ABSENT if node.operands[0].size else 0.0),
 )
 """A sum of no entries is +0.0, as in NumPy, but its derivatives are absent."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.plan import Plan
+from autodiff.compiler.pipeline import compile_graph
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, constant
 from autodiff.primitives.logic import where
@@ -37,7 +37,7 @@ class _Products:
             numbers = first + constant(np.arange(size).reshape(size, 1))
             one = constant(source.dtype.type(1))
             seeds = where(constant(sweep.colours).equals(numbers), one, ABSENT)
-            self._run = Plan(Graph([*variables, first], map_graph(linear, [seeds], size)))
+            self._run = compile_graph(Graph([*variables, first], map_graph(linear, [seeds], size)))
         groups, rows = np.divmod(sweep.products, size)
         places = rows * target.size + sweep.positions
         parts = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])

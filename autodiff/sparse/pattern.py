@@ -1,6 +1,6 @@
 """Which outputs of a linear graph can depend on which inputs, from its structure alone.
 
-The primitives' lowering rules are run on a machine whose entries are sets of inputs.
+The graph is run on arrays whose entries are sets of inputs.
 """
 
 from __future__ import annotations
@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.graph import Graph
-from autodiff.core.machine import has_lowering
 from autodiff.core.node import Node, Shape
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.elementwise import batch_elementwise
+from autodiff.primitives.slicing import as_key
 from autodiff.sparse.matrices import scipy_sparse
 from autodiff.sparse.sets import (
     Sets,
@@ -34,10 +34,6 @@ _LARGEST_TRIANGLE = 1 << 22
 
 
 class _Dependence:
-    """Implements `core.machine.Machine`."""
-
-    move, scatter = staticmethod(moved), staticmethod(union_at)
-
     def constant(self, value: Any) -> Sets:
         return empty(np.shape(value), np.asarray(value))
 
@@ -51,12 +47,6 @@ class _Dependence:
             if arrays[position].value is not None:
                 arrays = [only(each, ~is_absent(arrays[position].value)) for each in arrays]
         return empty(shape) if primitive.tangent is None else union(arrays, shape)
-
-    def reduce(self, combine: Primitive, array: Sets, axes: Sequence[int], start: Any) -> Sets:
-        return union_over(array, axes)
-
-    def require(self, condition: Sets, error: type[Exception], message: str) -> None:
-        pass
 
     def loop(self, arrays: Sequence[Sets], body: Graph, steps: Steps) -> list[Sets]:
         carries, sequences, shared = steps.split(arrays)
@@ -84,9 +74,8 @@ class _Dependence:
             return self.elementwise(rules, arrays, node.dtype, node.params)
         if rules.name in _RULES:
             return _RULES[rules.name](node, arrays)
-        is_short_loop = rules.name == "scan" and 0 < node.params["steps"].length <= _MOST_STEPS
-        if is_short_loop or (rules.name != "scan" and has_lowering(node)):
-            return rules.lower(self, node, *arrays)
+        if rules.name == "scan" and 0 < node.params["steps"].length <= _MOST_STEPS:
+            return self.loop(arrays, **node.params)
         return _by_axes(node, arrays)
 
 
@@ -150,7 +139,38 @@ def _spread(array: Sets, targets: Sequence[int | None], shape: Shape) -> Sets:
     return Sets(rows.reshape([lengths.get(axis, 1) for axis in range(len(shape))]), matrix)
 
 
+def _moved(node: Node, arrays: list[Sets]) -> Sets:
+    return moved(lambda *rows: node.primitive.kernel(*rows, **node.params), *arrays)
+
+
+def _embed(node: Node, arrays: list[Sets]) -> Sets:
+    def join(*parts: Any) -> np.ndarray:
+        return np.concatenate([part.ravel() for part in parts])
+
+    everywhere = np.arange(node.size).reshape(node.shape)
+    positions = join(*(everywhere[as_key(region)] for region in node.params["regions"]))
+    return union_at(moved(join, *arrays), positions, node.shape)
+
+
+def _indexed(node: Node, arrays: list[Sets]) -> Sets:
+    """An index that is not fixed may choose any entry."""
+    index, axis, name = node.operands[1].value, node.params["axis"], node.primitive.name
+    if index is None:
+        return arrays[0] if name == "clear" else _by_axes(node, arrays)
+    if name == "gather":
+        return moved(lambda rows: np.take_along_axis(rows, index, axis), arrays[0])
+    if name == "clear":
+        return only(arrays[0], node.primitive.kernel(np.ones(node.shape, bool), index, axis))
+    positions = np.take_along_axis(np.arange(node.size).reshape(node.shape), index, axis)
+    return union_at(arrays[0], np.broadcast_to(positions, arrays[0].shape), node.shape)
+
+
 _RULES = {
+    **dict.fromkeys(
+        ["broadcast", "concat", "reshape", "slice", "slice_assign", "transpose"], _moved
+    ),
+    **dict.fromkeys(["clear", "gather", "scatter_add"], _indexed),
+    "embed": _embed,
     "contract": _contract,
     "correlate": _correlate,
     "cumsum": _accumulate,

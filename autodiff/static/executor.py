@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.plan import Plan
+from autodiff.compiler.pipeline import compile_graph
 from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph, history
 from autodiff.core.node import Node
@@ -64,7 +64,7 @@ def _compute(program: Program, outputs: tuple[Node, ...], values: dict[Node, Any
     inputs = [variable.source for variable in needed]
     if plan is None:
         orders.highest = 0
-        plan = Plan(Graph(inputs, outputs))
+        plan = compile_graph(Graph(inputs, outputs))
         if len(program.plans) >= _MOST_PLANS:
             program.plans.pop(next(iter(program.plans.copy())), None)
         program.plans[outputs] = needed, plan

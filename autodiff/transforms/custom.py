@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.graph import trace
 from autodiff.core.node import Node, Nodes, Spec
-from autodiff.core.primitive import Primitive, never, pick_all
+from autodiff.core.primitive import Primitive, pick_all
 from autodiff.core.state import setting
 from autodiff.primitives.structure import absent_like, batch_size, with_batch_axis
 from autodiff.transforms.batching import run_batched
@@ -87,6 +87,6 @@ callback = Primitive(
     kernel=lambda *values, function, specs: tuple(function(*values)),
     batch=_batch_callback,
     tangent=None,
-    fusable=never,
+    own_kernel=True,
 )
 """(*operands, function=, specs=): Python on plain arrays, one sample at a time. It has no slope."""

@@ -6,28 +6,37 @@ each, and gives the new carries and then this step's entry of each stacked resul
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from itertools import compress
+from functools import partial
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.graph import Graph, reapply, trace
-from autodiff.core.machine import is_fusable
+from autodiff.core.forms import Repetition
+from autodiff.core.graph import Graph, bytes_of, reapply, trace
 from autodiff.core.node import Node, Nodes, Scope, Spec
-from autodiff.core.primitive import Primitive, pick_all
-from autodiff.core.state import setting, state
+from autodiff.core.primitive import Primitive
+from autodiff.core.state import setting
 from autodiff.primitives.elementwise import add
+from autodiff.primitives.identity import stand_in
+from autodiff.primitives.slicing import concat, take_range
 from autodiff.primitives.structure import (
     absent_like,
     batch_size,
     move_axis,
+    reshape,
     with_batch_axis,
 )
 from autodiff.transforms.batching import run_batched
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path, placed
+from autodiff.transforms.residuals import residuals_of
 from autodiff.transforms.reverse import pull_back
+
+MOST_SAVED_BYTES = 1 << 28
+"""A loop that would save more for its reverse pass saves checkpoints, and runs its steps again."""
 
 Step = Callable[[Nodes, Nodes, Nodes], tuple[Nodes, Nodes]]
 """(carries, entries of the sequences, shared) -> (carries, entries of the results)."""
@@ -64,17 +73,12 @@ def _joined(first: Nodes, second: Nodes) -> list[Node]:
 def apply_scan(graph: Graph, operands: Nodes, steps: Steps) -> tuple[list[Node], list[Node]]:
     # A constant index stays inside, where a lowering can read it.
     captured = [node for node in graph.captured if node.scope or node.dtype.kind == "f"]
-    operands, count = [*operands, *captured], len(graph.outputs)
-    # A reverse pass needs every carry. The compiler drops them again if there is none.
-    keeps = state.compiling and any(operand.live for operand in operands)
     with Scope("scan") as scope, setting(recording=True):
         inputs = [scope.input(*x.spec, x.dtype.kind == "f") for x in (*graph.inputs, *captured)]
         own = inputs[: len(graph.inputs)]
         outer = dict(zip(captured, inputs[len(own) :], strict=True))
-        outputs = graph.interpret(own, reapply, lambda node: outer.get(node, node))
-        kept = [x for x in inputs[: steps.carries] if keeps and x not in outputs[steps.carries :]]
-        body = Graph(inputs, outputs + kept)
-    results = scan_p(*operands, body=body, steps=steps)[:count] if body.outputs else []
+        body = Graph(inputs, graph.interpret(own, reapply, lambda node: outer.get(node, node)))
+    results = scan_p(*operands, *captured, body=body, steps=steps) if body.outputs else []
     return results[: steps.carries], results[steps.carries :]
 
 
@@ -83,14 +87,11 @@ def _infer(*operands: Any, body: Graph, steps: Steps) -> tuple[list[Spec], None]
     return [*(y.spec for y in body.outputs[: steps.carries]), *stacked], None
 
 
-def run_steps(
-    step: Callable[..., Sequence[Any]], *values: Any, body: Graph, steps: Steps
-) -> tuple[Any, ...]:
-    """The loop in Python, around any way to run the body on arrays."""
+def _run_steps(*values: Any, body: Graph, steps: Steps) -> tuple[Any, ...]:
     carries, sequences, shared = steps.split(values)
     stacks = [np.empty(*spec) for spec in _infer(body=body, steps=steps)[0][steps.carries :]]
     for index in range(steps.length)[:: -1 if steps.reverse else 1]:
-        results = step(*carries, *[sequence[index] for sequence in sequences], *shared)
+        results = body.evaluate(*carries, *[sequence[index] for sequence in sequences], *shared)
         carries = list(results[: steps.carries])
         for stack, entry in zip(stacks, results[steps.carries :], strict=True):
             stack[index] = entry
@@ -141,44 +142,93 @@ def _tangent(node: Node, given: Sequence[Node | None]) -> list[Node | None]:
     return placed(reached, last[steps.carries :] + stacked)
 
 
-def _every_carry(node: Node) -> list[Node]:
-    """Each carry as each step received it."""
-    body, steps = node.params["body"], node.params["steps"]
-    carried, stacked = body.inputs[: steps.carries], body.outputs[steps.carries :]
-    if node.scope is not None and all(x in stacked for x in carried):
-        results = pick_all(node)[steps.carries :]
-        return [results[stacked.index(x)] for x in carried]
+def _reverse_step(body: Graph, moving: Sequence[bool], seeded: Sequence[int]) -> Graph:
+    """(inputs, the cotangents of some outputs) -> (those of the moving inputs, all outputs)."""
 
-    def step(carries: Nodes, entries: Nodes, shared: Nodes) -> tuple[Nodes, Nodes]:
-        return body(*carries, *entries, *shared)[: steps.carries], carries
+    def step(*nodes: Node) -> Nodes:
+        inputs = nodes[: len(body.inputs)]
+        outputs = body(*inputs)
+        path = Path([outputs[index] for index in seeded], [*compress(inputs, moving)])
+        return _or_absent(pull_back(path, nodes[len(inputs) :]), path.inputs) + outputs
 
-    starts, sequences, common = steps.split(node.operands)
-    return scan(step, starts, sequences, common, steps.length, steps.reverse)[1]
+    specs = [x.spec for x in (*body.inputs, *map(body.outputs.__getitem__, seeded))]
+    with setting(recording=True):
+        return trace(step, specs, live=True)
+
+
+def _segment_length(length: int, saved: int, carried: int) -> int | None:
+    """For a tape that is too long, how many steps to take from each checkpoint."""
+    best = max(1, math.isqrt(length * carried // max(saved, 1)))
+    if length * saved <= MOST_SAVED_BYTES or 4 * best > length:
+        return None
+    divisors = [n for n in range(-(-best // 2), min(2 * best, 1 << 20) + 1) if not length % n]
+    return min(divisors, key=lambda n: abs(math.log(n / best)), default=best) if best > 1 else None
+
+
+def _in_segments(operands: Nodes, body: Graph, steps: Steps, size: int) -> list[Node]:
+    """The same results, from a loop over loops of `size` steps, and one over what is left."""
+    carries, sequences, shared = steps.split(operands)
+    count, rest = divmod(steps.length, size)
+
+    def run(length: int, *groups: Nodes) -> tuple[list[Node], list[Node]]:
+        results = scan_p(*chain(*groups), body=body, steps=steps._replace(length=length))
+        return results[: steps.carries], results[steps.carries :]
+
+    start = rest if steps.reverse else 0
+    main = [take_range(x, 0, start, start + count * size) for x in sequences]
+    segments = [reshape(x, (count, size, *x.shape[1:])) for x in main]
+    carries, stacks = scan(partial(run, size), carries, segments, shared, count, steps.reverse)
+    stacks = [reshape(y, (count * size, *y.shape[2:])) for y in stacks]
+    if rest:
+        start = 0 if steps.reverse else count * size
+        carries, ends = run(
+            rest, carries, [take_range(x, 0, start, start + rest) for x in sequences], shared
+        )
+        stacks = [
+            concat(pair[:: -1 if steps.reverse else 1]) for pair in zip(stacks, ends, strict=True)
+        ]
+    return carries + stacks
 
 
 def _cotangent(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> list[Node | None]:
-    """The steps run backwards, each from its saved carry. Shared operands sum in more carries."""
+    """The loop runs again, saving what its reverse steps read. Shared operands sum in carries."""
     body, steps = node.params["body"], node.params["steps"]
     moving, _ = _spread(node, wanted, True)
     carries, sequences, shared = steps.split(node.operands)
     carried = [*compress(range(steps.carries), moving)]
     seeded = [index for index in given if index >= steps.carries]
-    in_sequences, primal = sum(steps.split(moving)[1]), steps.carries + steps.sequences
+    both = _reverse_step(body, moving, carried + seeded)
+    inputs, seeds = both.inputs[: len(body.inputs)], both.inputs[len(body.inputs) :]
+    terms, outputs = both.outputs[: sum(moving)], both.outputs[sum(moving) :]
+    saved = residuals_of(Graph(both.inputs, terms), inputs[: steps.carries], seeds)
+    sizes = (sum(map(bytes_of, nodes)) for nodes in (saved, carries))
+    if size := _segment_length(steps.length, *sizes):
+        operands = [
+            stand_in(x) if flag else x for x, flag in zip(node.operands, wanted, strict=True)
+        ]
+        with setting(recording=True):
+            path = Path(_in_segments(operands, body, steps, size), [*compress(operands, wanted)])
+        return placed(wanted, pull_back(path, [*map(given.get, range(len(node.shape)))]))
+    forward = Graph(inputs, outputs[: steps.carries] + saved)
+    reverse = Graph([*saved, *inputs[steps.carries :], *seeds], terms)
+    in_sequences, primal = sum(steps.split(moving)[1]), len(saved) + steps.sequences
+
+    def save(*groups: Nodes) -> tuple[Nodes, Nodes]:
+        found = forward(*chain(*groups))
+        return found[: steps.carries], found[steps.carries :]
 
     def step(sums: Nodes, entries: Nodes, common: Nodes) -> tuple[Nodes, Nodes]:
-        inputs = [*entries[:primal], *common]
-        outputs = body(*inputs)
-        path = Path([outputs[index] for index in carried + seeded], [*compress(inputs, moving)])
-        terms = _or_absent(pull_back(path, [*sums[: len(carried)], *entries[primal:]]), path.inputs)
         first, second = len(carried), len(carried) + in_sequences
+        terms = reverse(*entries[:primal], *common, *sums[:first], *entries[primal:])
         return [*terms[:first], *map(add, sums[first:], terms[second:])], terms[first:second]
 
+    tape = scan(save, carries, sequences, shared, steps.length, steps.reverse)[1] if saved else []
     starts = _or_absent([*map(given.get, carried)], [carries[index] for index in carried])
     starts += map(absent_like, compress(shared, steps.split(moving)[2]))
-    entries = [*_every_carry(node), *sequences, *map(given.__getitem__, seeded)]
+    entries = [*tape, *sequences, *map(given.__getitem__, seeded)]
     sums, stacked = scan(step, starts, entries, shared, steps.length, not steps.reverse)
-    terms = placed(moving, sums[: len(carried)] + stacked + sums[len(carried) :])
-    return [term if flag else None for term, flag in zip(terms, wanted, strict=True)]
+    found = placed(moving, sums[: len(carried)] + stacked + sums[len(carried) :])
+    return [term if flag else None for term, flag in zip(found, wanted, strict=True)]
 
 
 def _batch(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
@@ -205,37 +255,10 @@ def _batch(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
 scan_p = Primitive(
     name="scan",
     infer=_infer,
-    kernel=lambda *values, body, steps: run_steps(body.evaluate, *values, body=body, steps=steps),
+    kernel=_run_steps,
     batch=_batch,
     tangent=_tangent,
     cotangent=_cotangent,
     reads=lambda operands: range(len(operands)),
-    fusable=lambda node: all(map(is_fusable, node.params["body"].nodes)),
-    lower=lambda machine, node, *arrays: machine.loop(arrays, **node.params),
+    lower=lambda node: Repetition(**node.params),
 )
-
-
-def without_unused(node: Node, operands: Nodes, used: set[int]) -> list[Node | None] | None:
-    """The results at `used` from a loop that does no more, or None if this one is that loop."""
-    body, steps = node.params["body"], node.params["steps"]
-    while True:
-        graph = Graph(body.inputs, [body.outputs[index] for index in sorted(used)])
-        read = {*graph.outputs, *(x for part in graph.nodes for x in part.operands)}
-        needed = [
-            x in read or (at in used and at < steps.carries) for at, x in enumerate(body.inputs)
-        ]
-        if used >= (carried := set(compress(range(steps.carries), needed))):
-            break
-        used = used | carried
-    # With no unknown operand left, the loop would run here and now.
-    if not any(x.scope for x in compress(operands, needed)):
-        return None
-    if all(needed) and len(used) == len(body.outputs):
-        return None
-    carries, sequences, _ = map(sum, steps.split(needed))
-    results = scan_p(
-        *compress(operands, needed),
-        body=Graph([*compress(body.inputs, needed)], graph.outputs),
-        steps=steps._replace(carries=carries, sequences=sequences),
-    )
-    return placed([index in used for index in range(len(body.outputs))], results)

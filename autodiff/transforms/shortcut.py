@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from autodiff.core.graph import trace
 from autodiff.core.node import Node
-from autodiff.core.primitive import Primitive, never
+from autodiff.core.primitive import Primitive
 from autodiff.core.state import setting
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.structure import batch_all, batch_size
@@ -49,5 +49,5 @@ shortcut = Primitive(
     tangent=_tangent,
     cotangent=_cotangent,
     reads=lambda operands: range(len(operands)),
-    fusable=never,
+    own_kernel=True,
 )

@@ -1,9 +1,10 @@
-"""Flat code, loops and regions all give what the uncompiled function gives."""
+"""Flat code, loops and whole programs all give what the uncompiled function gives."""
 
 import numpy as np
 import pytest
+from random_programs.guards import scheduled
 
-from autodiff.compiler import fused, program
+from autodiff.compiler.lower.plan import Unrolling
 from autodiff.core import trees
 from autodiff.func import grad, hessian, jacfwd, jacrev, jit, value_and_grad, vmap
 
@@ -29,17 +30,9 @@ def assert_same(found, expected, tolerance=1e-10):
 
 
 @pytest.fixture(params=[np.inf, 16, 1], ids=["flat", "mixed", "loops"])
-def form(request, monkeypatch):
-    monkeypatch.setattr(fused, "kernels", {})
-    monkeypatch.setenv("AUTODIFF_CACHE", "off")
-
-    def lower(*arguments):
-        try:
-            return program.Program(*arguments, request.param)
-        except program.TooLargeError:
-            return program.Program(*arguments, 16)
-
-    monkeypatch.setattr(fused, "lower", lower)
+def form(request):
+    with scheduled(Unrolling(request.param, request.param), chunked=False):
+        yield
 
 
 @pytest.mark.parametrize("name", SAMPLE_FUNCTIONS)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import autodiff
-from autodiff.compiler import fused
+from autodiff.compiler import pipeline
 from autodiff.func import grad, hessian, jacobian, jit, vmap
 from autodiff_perf.workloads import WORKLOADS
 from kernels_numba import native
@@ -24,8 +24,8 @@ def energy(x):
 
 @pytest.fixture
 def kernels(monkeypatch):
-    monkeypatch.setattr(fused, "kernels", {})
-    return fused.kernels
+    monkeypatch.setattr(pipeline, "kernels", {})
+    return pipeline.kernels
 
 
 @pytest.mark.parametrize("workload", WORKLOADS, ids=lambda workload: workload.name)
@@ -97,7 +97,7 @@ def test_the_assembly_holds_vector_instructions(kernels, assembly_of):
     register = {64: "zmm", 32: "ymm", 16: r"(xmm|\.2d)"}[vector_bytes()]
     products = re.findall(rf"(?:mulpd|fmadd\d*pd|fmul|fmla).*{register}", assembly)
     assert len(products) > 20
-    assert kernel.width == vector_bytes() // 8
+    assert kernel.facts.lanes == vector_bytes() // 8
 
 
 @pytest.mark.parametrize("features", [None, "+avx2,+avx,+fma"])

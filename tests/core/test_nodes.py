@@ -9,7 +9,7 @@ import pytest
 from autodiff.core.errors import TraceError
 from autodiff.core.graph import trace
 from autodiff.core.node import BULKY, PRIMITIVES, Scope, Spec, constant
-from autodiff.core.primitive import Primitive, never
+from autodiff.core.primitive import Primitive
 from autodiff.core.state import setting, state
 from autodiff.primitives.transcendental import exp, sin
 
@@ -69,7 +69,7 @@ def test_a_node_is_useless_once_its_scope_has_closed():
 
 @pytest.mark.parametrize(
     ("rules", "wording"),
-    [({"name": "add", "fusable": never}, "declared already"), ({"name": "new"}, "needs lower")],
+    [({"name": "add", "own_kernel": True}, "declared already"), ({"name": "new"}, "needs lower")],
 )
 def test_a_faulty_declaration_fails_at_once(rules, wording):
     before = dict(PRIMITIVES)

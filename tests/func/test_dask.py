@@ -162,9 +162,9 @@ def test_each_worker_traces_and_compiles_once_and_starts_no_threads(client, tmp_
         autodiff.set_num_threads(4)
 
     def census():
-        from autodiff.compiler.fused import kernels
+        from autodiff.compiler.pipeline import kernels
 
-        ours = [each for each in threading.enumerate() if "_serve" in each.name]
+        ours = [each for each in threading.enumerate() if "(kernel)" in each.name]
         return os.getpid(), len(kernels), len(ours)
 
     client.run(allow_threads)

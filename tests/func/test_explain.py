@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import autodiff
-from autodiff.compiler import fused
+from autodiff.compiler import pipeline
 from autodiff.func import grad, jit, scan, vmap
 from autodiff.func.compiled import recompiling
 from kernels_numba import cache
@@ -18,11 +18,11 @@ MATRIX = np.ones((600, 600))
 def test_a_kernel_comes_from_the_compiler_then_memory_then_disk(tmp_path, monkeypatch):
     monkeypatch.setenv("AUTODIFF_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(cache, "_sources", lambda: b"fixed")
-    monkeypatch.setattr(fused, "kernels", {})
+    monkeypatch.setattr(pipeline, "kernels", {})
     x, sources = np.linspace(0, 1, 20), []
     for turn in range(3):
         if turn == 2:
-            fused.kernels.clear()
+            pipeline.kernels.clear()
         function = jit(vmap(lambda x: np.sin(x) * np.sin(x + 2)))
         report = function.explain(x)
         (kernel,) = report.kernels
@@ -47,31 +47,29 @@ def test_explain_and_a_call_share_one_trace():
 
 
 @pytest.mark.parametrize(
-    ("function", "unfused", "rows"),
+    ("function", "unfused"),
     [
-        (lambda a: np.tanh(a @ a) + 1, [("contract", "BLAS")], [MATRIX.size]),
-        (np.sort, [("sort", "no lowering")], []),
-        (np.exp, [("exp", "alone")], []),
-        (lambda a: a[1:], [("slice", "view")], []),
+        (lambda a: np.tanh(a @ a) + 1, [("contract", "BLAS")]),
+        (np.sort, [("sort", "no lowering")]),
+        (
+            lambda a: scan(lambda c, _: (np.sort(c), None), a, length=3)[0],
+            [("sort", "no lowering")],
+        ),
     ],
 )
-def test_what_did_not_fuse_has_a_reason(function, unfused, rows):
+def test_what_did_not_fuse_has_a_reason(function, unfused):
     report = jit(function).explain(MATRIX)
-    assert (report.unfused, [kernel.rows for kernel in report.kernels]) == (unfused, rows)
+    assert (report.unfused, len(report.kernels)) == (unfused, 1)
     assert "{}: {}".format(*unfused[0]) in str(report)
+    assert f"call {unfused[0][0]}(" in str(report)
 
 
-def test_a_region_that_is_too_large_says_so(monkeypatch):
+def test_a_program_that_is_too_large_says_so(monkeypatch):
     monkeypatch.setenv("AUTODIFF_CACHE", "off")
-    monkeypatch.setattr(fused, "kernels", {})
-    monkeypatch.setattr(fused, "lower", lambda *arguments: None)
+    monkeypatch.setattr(pipeline, "kernels", {})
+    monkeypatch.setattr(pipeline, "best_draft", lambda *arguments, blas: None)
     report = jit(lambda a: np.exp(a) + a).explain(MATRIX)
     assert report.unfused == [("exp", "too large"), ("add", "too large")]
-
-
-def test_the_body_of_an_unfused_scan_is_explained():
-    report = jit(lambda a: scan(lambda c, _: (np.sort(c), None), a, length=3)[0]).explain(MATRIX)
-    assert [step.operation for step in report.unfused][:2] == ["scan", "sort"]
 
 
 def test_a_huge_graph_that_is_not_compiled():

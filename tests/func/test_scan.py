@@ -5,7 +5,7 @@ import pytest
 from differences import assert_close, jacobian
 
 import autodiff
-from autodiff.compiler import fused
+from autodiff.compiler import pipeline
 from autodiff.core import trees
 from autodiff.func import grad, hessian, jacfwd, jacrev, jit, scan, stop_gradient, vmap
 
@@ -109,13 +109,13 @@ def test_third_order():
 def test_the_code_does_not_grow_with_the_steps(monkeypatch):
     sizes = []
     for length in (100, 100_000):
-        monkeypatch.setattr(fused, "kernels", {})
+        monkeypatch.setattr(pipeline, "kernels", {})
 
         def growth(rate, length=length):
             return scan(lambda x, _: (x * (1 + rate / length), None), 1.0, length=length)[0]
 
         assert_close(jit(grad(growth))(0.5), (1 + 0.5 / length) ** (length - 1), 1e-9)
-        sizes.append(sum(kernel.cost.size for kernel in fused.kernels.values()))
+        sizes.append(sum(kernel.facts.size for kernel in pipeline.kernels.values()))
     assert 0 < sizes[0] == sizes[1]
 
 

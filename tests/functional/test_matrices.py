@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import autodiff as ad
-from autodiff.compiler import batches, fused
+from autodiff.compiler import pipeline
+from autodiff.functional import batches
 
 random = np.random.default_rng(0)
 A, X = random.normal(size=(4, 3)), random.normal(size=3)
@@ -170,8 +171,8 @@ def test_batch_blocks_lie_side_by_side_and_keep_a_graph_if_asked():
 def kernels(monkeypatch):
     monkeypatch.setattr(batches, "_kernels", {})
     monkeypatch.setattr(batches, "_seconds_spent", {})
-    monkeypatch.setattr(fused, "kernels", {})
-    return fused.kernels
+    monkeypatch.setattr(pipeline, "kernels", {})
+    return pipeline.kernels
 
 
 def test_a_small_call_compiles_nothing(kernels):

@@ -9,7 +9,7 @@ import pytest
 
 import autodiff as ad
 from autodiff import sparse, static
-from autodiff.compiler import plan
+from autodiff.compiler import pipeline
 from autodiff.core import limits, node
 from autodiff.func import grad, hessian, jacfwd, jacobian, jacrev, jit, traceable, vmap
 
@@ -55,8 +55,8 @@ def test_every_trace_has_the_limit(way, monkeypatch):
 
 @pytest.mark.parametrize("way", [*TRACED, "static"])
 def test_a_huge_graph_falls_back_with_a_warning(way, monkeypatch):
-    monkeypatch.setattr(plan, "_MOST_OPERATIONS", 100)
-    monkeypatch.setattr(plan, "_MANY_STEPS", 100)
+    monkeypatch.setattr(pipeline, "_MOST_OPERATIONS", 100)
+    monkeypatch.setattr(pipeline, "_MANY_STEPS", 100)
     with pytest.warns(RuntimeWarning, match="scan") as caught:
         result = TRACED.get(way, static_gradient)(unrolled(60))
     assert caught[0].filename == __file__

@@ -55,7 +55,9 @@ def test_a_kernel_is_compiled_once():
 
 def test_a_native_kernel_keeps_its_facts():
     assert jit.recall("native") is None
-    jit.compile_native("native", [jit.Array(np.int64), int], first_plus_triple, "fact")
+    jit.compile_native(
+        "native", jit.native_module([jit.Array(np.int64), int], first_plus_triple), "fact"
+    )
     kernel, facts = jit.recall("native")
     assert (kernel(np.array([1]), 1), facts) == (4, "fact")
     with pytest.raises(TypeError):
@@ -227,7 +229,9 @@ def test_kernels_work_if_numbas_private_api_changes(owner, name, folder, monkeyp
 
 def test_code_that_does_not_load_is_compiled_again(monkeypatch):
     is_compiled()
-    jit.compile_native("native", [], lambda builder, _: call(builder, "clock", INT64))
+    jit.compile_native(
+        "native", jit.native_module([], lambda builder, _: call(builder, "clock", INT64))
+    )
     monkeypatch.setattr(llvmlite.binding, "address_of_symbol", lambda name: None)
     assert is_compiled()
     assert jit.recall("native") is None
@@ -236,11 +240,11 @@ def test_code_that_does_not_load_is_compiled_again(monkeypatch):
 PROGRAM = """
 import json, sys
 import numpy as np
-from autodiff.compiler import program
+from autodiff.compiler import drafts
 from autodiff.func import hessian, jit, vmap
 
-lowered, initialize = [], program.Program.__init__
-program.Program.__init__ = lambda *arguments: lowered.append(1) or initialize(*arguments)
+lowered, lower = [], drafts.lower
+drafts.lower = lambda *arguments: lowered.append(1) or lower(*arguments)
 sources = []
 for dtype in sys.argv[1:]:
     x = np.linspace(0, 1, 40, dtype=dtype).reshape(20, 2)
@@ -280,7 +284,7 @@ def test_processes_race_and_the_next_compiles_nothing_until_an_upgrade(library):
         finish(process)
     warm = finish(start(library, PROGRAM + OWN_KERNEL, "f4", "f8"))
     assert warm == [["disk", "disk"], False, False]
-    with open(library / "autodiff/compiler/tiles.py", "a") as file:
+    with open(library / "autodiff/compiler/pipeline.py", "a") as file:
         file.write("# a new version\n")
     assert finish(start(library, PROGRAM, "f8"))[0] == ["compiler"]
 

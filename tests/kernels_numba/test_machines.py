@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 import pytest
 
-from autodiff.compiler import fused
+from autodiff.compiler import pipeline
 from autodiff.func import jit
 from kernels_numba import cores, internals, native, target
 
@@ -123,8 +123,8 @@ def test_a_dropped_functions_machine_code_is_freed(monkeypatch):
 
     (kept := jit(wave))(np.ones(2))
     monkeypatch.setattr(native, "_link", watch)
-    monkeypatch.setattr(fused, "kernels", {})
-    monkeypatch.setattr(fused, "_MOST_KERNELS", 2)
+    monkeypatch.setattr(pipeline, "kernels", {})
+    monkeypatch.setattr(pipeline, "_MOST_KERNELS", 2)
     for size in range(3, 9):
         jit(wave)(np.ones(size))
     gc.collect()

@@ -11,7 +11,7 @@ from differences import assert_close
 from numpy.linalg import LinAlgError, cholesky, det, eigh, eigvalsh, inv, slogdet, solve
 
 from autodiff import to_tensor
-from autodiff.compiler.fused import kernels
+from autodiff.compiler.pipeline import kernels
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.handle import wrap
 from autodiff.func import grad, hessian, jacfwd, jacrev, jit, jvp, vmap
@@ -175,7 +175,7 @@ def test_det_costs_little_more_than_its_written_out_form():
         kept = dict(kernels)
         kernels.clear()
         results.append(case.contenders(library)[0].function(*case.inputs(8)))
-        costs.append(sum(kernel.cost.time for kernel in kernels.values()))
+        costs.append(sum(kernel.facts.nanoseconds for kernel in kernels.values()))
         kernels.update(kept)
     assert_close(*results)
     assert 0 < costs[0] < 1.3 * costs[1]

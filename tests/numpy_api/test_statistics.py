@@ -9,8 +9,8 @@ import pytest
 from differences import assert_close, slope
 
 from autodiff import to_tensor
+from autodiff.compiler.passes.simplify import simplify
 from autodiff.core.graph import trace
-from autodiff.core.machine import is_fusable
 from autodiff.core.node import Spec
 from autodiff.func import grad, hessian, jacfwd, jacrev, jit, jvp, vmap
 from autodiff.numpy_api.convert import as_node
@@ -140,7 +140,8 @@ def test_small_arrays_and_their_gradients_can_be_fused(expression):
         x, function = wrap(node), function_of(expression)
         return [as_node(function(x)), as_node(grad(lambda x: 1.0 * np.sum(function(x) ** 2))(x))]
 
-    assert all(map(is_fusable, trace(both, [Spec(X.shape, X.dtype)], False).nodes))
+    graph = simplify(trace(both, [Spec(X.shape, X.dtype)], False))
+    assert all(node.primitive.lower for node in graph.nodes)
 
 
 KNOTS = "np.array([0.0, 1, 3])"

@@ -25,7 +25,7 @@ def traced(function, arrays, live=False):
 
 
 def test_every_primitive_has_a_row():
-    assert {str(case) for case in CASES} == set(PRIMITIVES)
+    assert {str(case) for case in CASES} == set(PRIMITIVES) - {"add_into"}  # the compiler's own
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float64", 1e-14), ("float32", 1e-6)])

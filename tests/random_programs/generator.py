@@ -126,7 +126,7 @@ def contracted(derivative):
 
 SMALL = [(), (1,), (2,), (3,), (4,), (2, 3), (3, 3), (3, 1), (2, 1, 3), (2, 3, 3)]
 MEDIUM = [(), (17,), (17,), (40,), (5, 17), (17, 5), (17, 17), (7, 7), (17, 1), (3, 5, 17), (300,)]
-N = 16_411  # stencils are opened from 16,384 entries on
+N = 16_411  # long enough for threads
 LONG = [(), (3,), (N,), (N,), (N,), (N,), (N + 1,), (8203, 3), (8203, 3), (3, 8203), (130, 129)]
 SIZES = {
     "small": (SMALL, [EVERYTHING] * 6 + [ARITHMETIC, ARITHMETIC, SHIFTS, LOOPS]),

@@ -1,91 +1,99 @@
-"""Bounds checks for fused kernels, whose loads and stores NUMBA_BOUNDSCHECK does not see.
+"""Other ways to run what the compiler makes: between guard pages, or by the IR's interpreter.
 
-A kernel's arrays and scratch memory lie against pages that cannot be touched, so a stray access
-ends the process. Within the scratch memory, each loop nest is checked against its buffers.
+NUMBA_BOUNDSCHECK does not see a kernel's loads and stores. Here its arrays and temporaries lie
+against pages that cannot be touched, so a stray access ends the process.
 """
 
 import ctypes
-import itertools
 import mmap
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
-from autodiff.compiler import fused, tiles
-from autodiff.compiler.emitter import Emitter
-from autodiff.compiler.scratch import advance
-from kernels_numba.lanes import BYTE, INT32, INT64, call
+from autodiff.compiler import drafts, pipeline
+from autodiff.compiler.ir.interpreter import interpret
+from autodiff.compiler.llvm import entry
+from autodiff.compiler.llvm.emitter import FIRST_FAILURE
+from autodiff.compiler.runtime.host import run_node
+from autodiff.compiler.runtime.kernel import Facts, Kernel
+from autodiff.compiler.schedule import stages, threads
 
 PAGE = mmap.PAGESIZE
-_sides = itertools.cycle([True, False])
-
-
-def _layout(size, at_end):
-    """The bytes between two guard pages, and where among all the pages the contents start."""
-    room = -(-size // PAGE) * PAGE
-    return room, PAGE + (room - size) * at_end
 
 
 def fenced(array, at_end):
-    room, start = _layout(array.nbytes, at_end)
+    room = -(-array.nbytes // PAGE) * PAGE
+    start = PAGE + (room - array.nbytes) * at_end
     pages = np.frombuffer(mmap.mmap(-1, room + 2 * PAGE), np.uint8)
     for guard in (0, PAGE + room):
         address = ctypes.c_void_p(pages.ctypes.data + guard)
         assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(PAGE), 0) == 0
-    copy = pages[start : start + array.nbytes].view(array.dtype)
-    copy[:] = array
+    copy = pages[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
     return copy
 
 
-class FencedKernel(fused.Kernel):
-    def __init__(self, *arguments):
-        super().__init__(*arguments)
-        self._entry, self.entry = self.entry, self._run
-
-    def _run(self, *arguments):
-        numbers = [x for x in arguments if not isinstance(x, np.ndarray)]
-        arrays = arguments[len(numbers) :]
+def _fenced_kernel(run, facts):
+    def launch(host, board, count, arena, rows, *arrays):
+        # Memory that is read before it is written then holds NaN.
+        size = facts.shared_bytes + count * facts.local_bytes
         for at_end in (True, False):
             copies = [fenced(array, at_end) for array in arrays]
-            status = self._entry(*numbers, *copies)
+            status = run(
+                host, board, count, fenced(np.full(size, 255, "u1"), at_end), rows, *copies
+            )
         for array, copy in zip(arrays, copies, strict=True):
             if array.tobytes() != copy.tobytes():
-                array[:] = copy
+                array[...] = copy
         return status
+
+    return Kernel(launch, facts)
 
 
 @contextmanager
-def _fenced_scratch(job, size):
-    builder, pointer = job.builder, BYTE.as_pointer()
-    room, start = _layout(size, next(_sides))
-    length, flags = INT64(room + 2 * PAGE), INT32(mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-    pages = call(builder, "mmap", pointer, INT64(0), length, INT32(0), flags, INT32(-1), INT64(0))
-    inside, access = advance(builder, pages, PAGE), INT32(mmap.PROT_READ | mmap.PROT_WRITE)
-    call(builder, "mprotect", INT32, inside, INT64(room), access)
-    # Memory that is read before it is written then holds NaN.
-    call(builder, "memset", pointer, inside, INT32(255), INT64(room))
-    yield advance(builder, pages, start)
-    call(builder, "munmap", INT32, pages, length)
-
-
-def _checked_nest(emitter, value, *needed, emit=Emitter.nest):
-    program, nest = emitter.program, value.detail
-    for buffer, start, strides in nest.sources.values():
-        size = program.memory.sizes.get(buffer)
-        if size is None:
-            size = program.ports[program.values.table[buffer].detail].inner
-        reach = [stride * (n - 1) for stride, n in zip(strides, nest.shape, strict=True)]
-        assert start + sum(min(step, 0) for step in reach) >= 0
-        assert start + sum(max(step, 0) for step in reach) < size
-    return emit(emitter, value, *needed)
+def _compiling_afresh():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "kernels", {})
+        patch.setenv("AUTODIFF_CACHE", "off")
+        yield patch
 
 
 @contextmanager
 def guarded():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fused, "kernels", {})
-        patch.setattr(fused, "Kernel", FencedKernel)
-        patch.setattr(tiles, "_scratch", _fenced_scratch)
-        patch.setattr(Emitter, "nest", _checked_nest)
+    with _compiling_afresh() as patch:
+        patch.setattr(pipeline, "Kernel", _fenced_kernel)
+        patch.setattr(entry, "LARGEST_ON_STACK", 0)
+        yield
+
+
+def _interpreted_kernel(name, draft, batch):
+    program = stages.finished(draft.program, threads=True)
+
+    def launch(host, board, count, arena, rows, *arrays):
+        operations = ctypes.cast(host, ctypes.py_object).value.args[1]
+        failed = interpret(program, arrays, rows, lambda at, *x: run_node(operations[at], *x))
+        return 0 if failed is None else FIRST_FAILURE - failed
+
+    return Kernel(launch, Facts(draft.size, 0, False, 0, 0, [], 1, 0, []))
+
+
+@contextmanager
+def interpreted():
+    with _compiling_afresh() as patch:
+        patch.setattr(pipeline, "_build", _interpreted_kernel)
+        yield
+
+
+@contextmanager
+def scheduled(unrolling, chunked=True):
+    """With one way of unrolling, and with threads for even the shortest loops."""
+    with _compiling_afresh() as patch:
+        patch.setattr(drafts, "UNROLLINGS", [unrolling])
+        if chunked:
+            patch.setattr(stages, "_SHORTEST_WITH_THREADS", 0)
+            patch.setattr(threads, "_SHORTEST_NANOSECONDS", 0)
+            patch.setattr(threads, "_CHUNK_NANOSECONDS", 10)
+            patch.setattr(threads, "_PRIVATE_NANOSECONDS", 0.01)
+            patch.setattr("kernels_numba.pool._NANOSECONDS_PER_THREAD", 1e-9)
         yield

@@ -1,3 +1,4 @@
+# ruff: noqa: E501
 """The steps of random programs, as source, so that a failing program can be read and pasted.
 
 A step makes a float array `r` from earlier values `a` and `b`. NumPy's own errors rule out operands
@@ -42,7 +43,23 @@ def regular(a):
     return np.tanh(a) / (4 * max(rows, columns)) + steps[::-1]
 
 
+def written(a, index, value):
+    a = a.copy()
+    a[index] = value
+    return a
+
+
+def chosen(a):
+    """Indices into the first axis, with repeats, which a kernel knows only when it runs."""
+    return np.where(
+        np.sum(a * a) >= 0, np.random.default_rng(1).integers(-len(a), len(a), len(a)), 0
+    )
+
+
 NAMES = {
+    "written": written,
+    "chosen": chosen,
+    "counting": lambda a: np.arange(len(a)),
     "np": np,
     "scipy": scipy,
     "special": special,
@@ -146,6 +163,50 @@ loop(lambda c, x: (np.tanh(c + np.mean(x * b)), c), np.mean(b), a, True)[0]
 loop(lambda c, x: (np.where(x > 0, unit(c), x), c), b[0], u, True)[1]
 loop(lambda c, x: ((c[1], unit(c[0]) / 2 + np.mean(x)), c[0]), (b, b * b), a)[1]
 loop(lambda c, x: loop(lambda d, y: (unit(d) * unit(y) + y, d), c, x), np.mean(b), a)[1]
+loop(lambda c, x: ((c[1], c[2], unit(c[0] - np.roll(c[2], 1, 0)) * np.mean(x)), c[1][0]), (b, -b, b * b), a)[0][0]
+loop(lambda c, x: ((c[1], c[0]), c[0] * np.mean(x)), (b, np.sin(b)), a, True)[1]
+loop(lambda c, x: (np.tanh(c + np.pad(np.diff(c, 2, 0), [(1, 1)] + [(0, 0)] * (c.ndim - 1)) * x[0]), c[1]), b, a)[1]
+loop(lambda c, x: (np.tanh(b @ c / 4 + x), c), a[0], a)[1]
+loop(lambda c, x: (np.tanh(c / 2 + x @ b), np.sum(c)), a[0] @ b, a, True)[0]
+loop(lambda c, i: (c * unit(a[i]) + a[i - 1], c), a[0], counting(a))[1]
+loop(lambda c, i: (written(c, i, np.sin(c[i - 1]) * a[i]), c[i]), a, counting(a))[0]
+loop(lambda c, i: (written(c, i, unit(c[i]) + np.mean(b)), c[0]), a, chosen(a), True)[0]
+loop(lambda c, i: (written(c, i, c[i] * unit(c[0])), c), a, chosen(a))[1]
+loop(lambda c, x: (written(c, 1, unit(c[2]) * np.mean(x)), c[1]), b, a)[0]
+""")
+
+INDEXED = rows("""
+a[chosen(a)] * b
+a[chosen(a)] - a[chosen(a)[::-1]] ** 2
+np.sin(a)[whole(v) % len(a)]
+np.take(a * a, chosen(a.T), axis=-1)
+a[places(a)[:, None], places(a.T)[:3]]
+a[np.stack([chosen(a), places(a), counting(a)], 1)].prod(1)
+np.sqrt(np.where(noise(a) > 0, positive(a), np.nan))[noise(a) > 0]
+np.log(np.pad(positive(a), 1, constant_values=-1))[(slice(1, -1),) * a.ndim]
+np.where(u > 0, np.sqrt(u), np.roll(np.sqrt(-u[::-1])[::-1], 0))
+np.sqrt(np.concatenate([-positive(a), positive(b)]))[len(a) :]
+r = np.zeros_like(a); np.add.at(r, chosen(a), np.sin(b))
+r = a * a; np.add.at(r, chosen(a)[:5], b[:5]); r = r * a
+r = np.sin(a); r[chosen(a)[:4]] = b[:4]
+r = np.sin(a); old = r[chosen(a)[0]].copy(); r[chosen(a)[1]] = np.mean(b); r = r * old
+r = a.copy(); [r.__setitem__(at, r[at - 1] * np.mean(b)) for at in range(1, min(len(a), 11))]
+np.stack([np.sin(a + at) for at in range(9)])
+np.concatenate([a[at : at + 2] * at for at in range(9)])
+""")
+
+PRODUCTS = rows("""
+np.tanh(a @ b)
+np.tanh(a.T @ b)
+np.sin(a) @ np.cos(b).T
+np.tanh(a @ b) @ b.T
+np.einsum("...i,...i->...", a, np.sin(b))
+np.einsum("ij...,ik...->kj", a, b)
+a - np.max(u, axis=-1, keepdims=True)
+a / np.sum(positive(a), axis=0)
+np.sum(a * b, axis=(0, -1))
+np.min(np.sum((u[:, None] - v[:7]) ** 2, -1), 1)
+np.sum(np.exp(a - np.mean(a, -1, keepdims=True)), 0) * np.sum(a)
 """)
 
 ELEMENTWISE = [

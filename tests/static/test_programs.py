@@ -38,8 +38,8 @@ def test_results_are_fresh_arrays(live, run):
 
 
 def test_a_plan_is_compiled_once_and_needs_only_its_own_inputs(program, monkeypatch):
-    graphs, make_plan = [], executor.Plan
-    monkeypatch.setattr(executor, "Plan", lambda g: graphs.append(g) or make_plan(g))
+    graphs, compile_graph = [], executor.compile_graph
+    monkeypatch.setattr(executor, "compile_graph", lambda g: graphs.append(g) or compile_graph(g))
     y, _ = 3 * data("x", [3]), data("other", [2])
     for value in (X, -X, X[::-1]):
         assert_close(Executor().run(program, {"x": value}, y), [3 * value])

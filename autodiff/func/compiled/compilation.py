@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.compiler.description import Kernel, Unfused, describe
-from autodiff.compiler.plan import Plan, compile_mapped
+from autodiff.compiler.pipeline import compile_graph, compile_mapped
+from autodiff.compiler.runtime.description import describe
 from autodiff.core import trees
 from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph
@@ -234,9 +234,7 @@ class Compiled(Portable):
                 "gradient. Apply jit outside the derivative."
             )
             return Report(title, found.graph, [], [], found.seconds, 0.0)
-        parts = list(describe(found.run))
-        kernels = [part for part in parts if isinstance(part, Kernel)]
-        unfused = [part for part in parts if isinstance(part, Unfused)]
+        kernels, unfused = describe(found.run)
         if kernels and kernels[0].rows is None:
             title += ", traced on one sample"
         trace = found.trace
@@ -256,7 +254,7 @@ class Compiled(Portable):
         trace = self._freeze(key)
         if any(x.scope for x in trace.graph.captured) or (trace.meets_live and state.recording):
             return trace
-        executable = _compile(Plan, trace)
+        executable = _compile(compile_graph, trace)
         assert executable is not None
         if not trace.meets_live:
             _remember(self._executables, key, executable)

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.inline import Inlined, as_intrinsic
+from autodiff.compiler.pipeline import Inlined, compile_for_numba
 from autodiff.core import trees
 from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph
@@ -51,7 +51,7 @@ def make_dispatcher(
     for name, part in zip(names, parts, strict=True):
         _require_nesting(part, tuple, name, "Pass arrays, numbers and tuples of them.")
     _require_nesting(nesting, tuple | list, "the result", "Return a tuple.")
-    inlined = as_intrinsic(graph)
+    inlined = compile_for_numba(graph)
 
     def specialise(given: Any) -> Function:
         source, nodes = _Source(graph), iter(graph.inputs)

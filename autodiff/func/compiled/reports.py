@@ -6,11 +6,11 @@ import textwrap
 from collections import Counter
 from dataclasses import dataclass
 
-from autodiff.compiler.description import Kernel, Unfused
+from autodiff.compiler.runtime.description import Summary, Unfused
 from autodiff.core.graph import Graph
 from autodiff.core.listing import listing
 
-_MOST_LINES = 60
+_MOST_LINES, _MOST_KERNEL_LINES = 60, 150
 _WIDTH = 100
 
 
@@ -20,7 +20,7 @@ class Report:
 
     title: str
     graph: Graph
-    kernels: list[Kernel]
+    kernels: list[Summary]
     unfused: list[Unfused]
     tracing_seconds: float
     compiling_seconds: float
@@ -30,22 +30,26 @@ class Report:
             self.title,
             f"Tracing took {self.tracing_seconds:.3f} s, and compiling "
             f"{self.compiling_seconds:.3f} s. Operations traced: {len(self.graph.nodes)}.",
-            *_shortened(self.graph),
+            *_shortened(_listing(self.graph), _MOST_LINES),
         ]
-        for number, kernel in enumerate(self.kernels, 1):
-            facts, operations = str(kernel).split("\n")
-            lines.append(f"Kernel {number}: {facts}")
+        for kernel in self.kernels:
+            operations = ", ".join(f"{name} x{n}" for name, n in kernel.operations.most_common())
+            lines.append(f"Kernel: {kernel}")
             lines += textwrap.wrap(operations, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+            lines += _shortened(kernel.listing, _MOST_KERNEL_LINES)
         if self.unfused:
             lines.append("Not fused:")
             lines += [f"  {count} x {step}" for step, count in Counter(self.unfused).items()]
         return "\n".join(lines)
 
 
-def _shortened(graph: Graph) -> list[str]:
+def _listing(graph: Graph) -> list[str]:
     names = {node: f"x{position}" for position, node in enumerate(graph.inputs)}
-    lines = listing([*graph.inputs, *graph.nodes], names, ()).split("\n")
-    if len(lines) > _MOST_LINES:
-        kept = _MOST_LINES // 3
-        lines[kept:-kept] = [f"  ... {len(lines) - 2 * kept} more lines ..."]
+    return listing([*graph.inputs, *graph.nodes], names, ()).split("\n")
+
+
+def _shortened(lines: list[str], most: int) -> list[str]:
+    if len(lines) > most:
+        kept = most // 3
+        lines = [*lines[:kept], f"  ... {len(lines) - 2 * kept} more lines ...", *lines[-kept:]]
     return [line if len(line) <= 2 * _WIDTH else f"{line[: 2 * _WIDTH]} ..." for line in lines]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, Shape, constant
-from autodiff.core.primitive import Primitive, never
+from autodiff.core.primitive import Primitive
 from autodiff.primitives.contraction import contract
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import where
@@ -62,7 +62,7 @@ def on_matrices(
         batch=batch,
         axes=lambda node: [[*range(x.ndim - 2), None, None] for x in node.operands],
         decompose=decompose if unrolled else None,
-        fusable=never,
+        own_kernel=True,
         **rules,
     )
 

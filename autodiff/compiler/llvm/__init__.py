@@ -1,0 +1,1 @@
+"""From the scheduled IR to LLVM instructions."""

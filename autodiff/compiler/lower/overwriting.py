@@ -1,0 +1,114 @@
+"""Which nodes take over a buffer: an output's, a carry's, or that of the array they change."""
+
+from __future__ import annotations
+
+from autodiff.compiler.lower.entries import before_reshapes
+from autodiff.compiler.lower.plan import Plan
+from autodiff.compiler.lower.survey import Survey
+from autodiff.core.forms import Assembly, Check, Pick, Position, Repetition, View
+from autodiff.core.node import Node
+from autodiff.primitives.identity import identity
+
+_FEWEST_OVERWRITTEN = 33
+"""Fewer entries are copied as quickly."""
+
+
+def _readers(
+    plan: Plan, users: dict[Node, list[Node]], source: Node
+) -> tuple[set[Node], set[Node]]:
+    """The nodes that show the entries of `source`, itself included, and those that read them."""
+    views, readers, waiting = {source}, set(), [source]
+    while waiting:
+        for user in users.get(view := waiting.pop(), ()):
+            form = plan.forms[user]
+            if isinstance(form, View) or (isinstance(form, Check) and user.operands[0] is not view):
+                waiting += [] if user in views else [user]
+                views.add(user)
+            else:
+                readers.add(user)
+    return views, readers
+
+
+def find_overwrites(plan: Plan, survey: Survey, carries: int) -> None:
+    """A few entries are changed in place, unless the old array is read afterwards."""
+    graph, users = plan.graph, dict[Node, list[Node]]()
+    outputs, carried = set(graph.outputs), set(graph.inputs[:carries])
+    for node in graph.nodes:
+        for operand in node.operands:
+            users.setdefault(operand, []).append(node)
+    for node in graph.nodes:
+        form = plan.forms[node]
+        if not isinstance(form, Assembly) or form.base is None:
+            continue
+        source = before_reshapes(form.base)
+        is_large = node.size >= _FEWEST_OVERWRITTEN and survey.unrolling.looped(source.shape)
+        is_slight = sum(part.source.size for part in form.parts) <= node.size // 4
+        is_stored = source in carried or source in survey.written
+        if not (
+            is_large and source.scope and (node in survey.written or (is_slight and is_stored))
+        ):
+            continue
+        views, readers = _readers(plan, users, source)
+        readers.discard(node)
+        if (
+            (
+                source in carried
+                or not isinstance(plan.forms.get(source), View | Pick | Check | None)
+            )
+            and views.isdisjoint(outputs)
+            and sum(operand in views for operand in node.operands) == 1
+            and all(
+                x.serial < node.serial and not isinstance(plan.forms[x], Check) for x in readers
+            )
+        ):
+            plan.overwrites[node] = source
+            survey.written.add(node)
+            for reader in readers:
+                plan.pinned.setdefault(reader, []).append(node)
+        elif node in survey.written:
+            plan.notes.append(f"copied: {list(node.shape)}, as its old entries are still needed")
+
+
+def _same(position: Position) -> Position:
+    return position
+
+
+def _find_followers(plan: Plan, survey: Survey, carries: int) -> None:
+    inputs, outputs = plan.graph.inputs[:carries], plan.graph.outputs[:carries]
+    for position, output in enumerate(outputs):
+        if output in inputs and survey.unrolling.looped(output.shape):
+            leader = head = inputs.index(output)
+            while head in plan.follows:
+                head = plan.follows[head]
+            if leader == position:
+                plan.updated.add(position)
+            elif head != position and leader not in plan.follows.values():
+                plan.follows[position] = leader
+    # A carry that never changes has only the one copy, so no other can follow it.
+    plan.follows = {at: leader for at, leader in plan.follows.items() if leader not in plan.updated}
+
+
+def assign_targets(plan: Plan, survey: Survey, carries: int) -> list[Node]:
+    """Give each output to the node that can be computed there. Gives the copies that it adds."""
+    graph, copies = plan.graph, []
+    _find_followers(plan, survey, carries)
+    for position, output in enumerate(graph.outputs):
+        if position in plan.updated or position in plan.follows:
+            continue
+        node = before_reshapes(output)
+        while node in plan.overwrites:
+            node = plan.overwrites[node]
+        is_changed = before_reshapes(output) in plan.overwrites
+        if position < carries and node is graph.inputs[position] and is_changed:
+            plan.updated.add(position)
+            continue
+        form = plan.forms.get(node)
+        owner = plan.forms[node.operands[0]] if isinstance(form, Pick) else None
+        is_carry = isinstance(owner, Repetition) and node.params["index"] < owner.steps.carries
+        if node not in plan.forms or node in plan.targets or is_carry or isinstance(form, Check):
+            node = Node(identity, (output,), {}, *output.spec, None, False, output.scope)
+            plan.forms[node] = View(_same)
+            survey.add(node, plan.forms[node])
+            copies.append(node)
+        plan.targets[node] = position
+    return copies

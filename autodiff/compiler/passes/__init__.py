@@ -1,0 +1,1 @@
+"""Rewrites from a graph to an equal one that compiles better."""

@@ -1,0 +1,36 @@
+"""The order in which a graph is rewritten."""
+
+from __future__ import annotations
+
+import functools
+
+from autodiff.compiler.passes.hoisting import hoist, sink
+from autodiff.compiler.passes.loops import on_bodies, on_loops, prune, tidy
+from autodiff.compiler.passes.merging import merge_loops
+from autodiff.compiler.passes.simplify import simplify
+from autodiff.compiler.passes.sums import rewrite_sums
+from autodiff.core.graph import Graph
+from autodiff.transforms.scan import scan_p
+
+
+def _tidied(graph: Graph) -> Graph:
+    return prune(simplify(on_loops(graph, tidy)))
+
+
+def _with_better_loops(graph: Graph, in_lanes: bool) -> Graph:
+    graph = simplify(graph)
+    if not any(node.primitive is scan_p for node in graph.nodes):
+        return graph
+    graph = _tidied(merge_loops(prune(graph)))
+    graph = _tidied(on_bodies(graph, functools.partial(_with_better_loops, in_lanes=in_lanes)))
+    # With a sample in each lane, a step is as wide as all the steps would be.
+    return graph if in_lanes else _tidied(on_loops(_tidied(on_loops(graph, sink)), hoist))
+
+
+def _with_better_sums(graph: Graph) -> Graph:
+    return on_bodies(rewrite_sums(graph), _with_better_sums)
+
+
+def prepare(graph: Graph, in_lanes: bool) -> Graph:
+    """The same function, as lowering wants it. All that `graph` captures must have a value."""
+    return _with_better_sums(_with_better_loops(graph, in_lanes))

@@ -1,0 +1,1 @@
+"""From loops as they were lowered to loops as they run: lanes, threads and memory."""
