@@ -10,7 +10,7 @@ OURS = "autodiff"
 OURS_PER_SAMPLE = "jit(vmap)"
 """Our compiled transforms, as a peer of our other interfaces."""
 NUMBA = "Numba"
-"""A kernel written by hand, as a peer of our start."""
+"""A kernel written by hand, as a peer of our start and of whole programs."""
 SCIPY = "SciPy"
 """Its finite differences, as a peer of our sparse derivatives."""
 EVALUATION = "one evaluation"
@@ -98,7 +98,8 @@ class Case(Protocol):
 
 
 def cast(inputs: Inputs, dtype: str) -> Inputs:
-    return tuple(array.astype(dtype, copy=False) for array in inputs)
+    """Indices stay integers."""
+    return tuple(x if x.dtype.kind == "i" else x.astype(dtype, copy=False) for x in inputs)
 
 
 def explain(error: Exception) -> str:

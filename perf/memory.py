@@ -24,7 +24,7 @@ class Memory:
     data_bytes: int = 0
     """Input plus output."""
     peak_bytes: int = 0
-    """Over the baseline: what was resident once the kernel had been compiled and run."""
+    """Over the baseline: what was resident after the warm-up."""
     failure: str | None = None
 
 
@@ -48,7 +48,8 @@ def _measure_here(case: Case, batch: int, threads: int, dtype: str = "float64") 
     machine.limit_threads(threads)
     machine.start_compiler()  # which a small eager call would not
     (contender,) = case.contenders(OURS, dtype)
-    contender.bind(cast(case.inputs(min(batch, _WARM_UP_BATCH)), dtype))()
+    if case.resizable:  # a call at full size would leave its temporaries in the baseline
+        contender.bind(cast(case.inputs(min(batch, _WARM_UP_BATCH)), dtype))()
     baseline, _ = machine.resident_bytes()
     inputs = cast(case.inputs(batch), dtype)
     machine.forget_peak()  # of making the inputs

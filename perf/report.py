@@ -10,6 +10,7 @@ from .case import EVALUATION, OURS
 from .memory import Memory
 from .saved import Baseline, Run
 from .speed import Speed
+from .whole_cases import CASES as WHOLE_PROGRAMS
 
 WIDTH = 100
 
@@ -43,7 +44,7 @@ def speed_report(run: Run, baseline: Baseline | None) -> str:
     legend = "STEADY CALL, milliseconds. write: merely allocating and filling the result."
     if any(result.peers for result in results):
         legend += "\nratio: the peer's time over ours. Above 1 we win; * marks a loss."
-    parts += [legend, *map(_steady_table, groups), _dtype_table(timed)]
+    parts += [legend, *map(_steady_table, groups), _whole_means(timed), _dtype_table(timed)]
     if baseline:
         parts.append(_comparison(timed, baseline, run.hardware))
     parts.append(wrap("\n".join([*_losses(timed), *_skips(results), *run.notes])))
@@ -89,6 +90,18 @@ def _steady_table(results: Sequence[Speed]) -> str:
                 whole = len(ratios) == len(group)
                 rows[-1] += ["", _ratio(geometric_mean(ratios)) if whole else "- "]
     return _align(header, rows[1:])
+
+
+def _whole_means(results: Sequence[Speed]) -> str:
+    """Only if all of them were timed, as some of them would pass for all."""
+    names, lines = {case.name for case in WHOLE_PROGRAMS}, []
+    for group in _grouped((x for x in results if x.workload in names), lambda each: each.dtype):
+        if len(ratios := [x.ratios()["JAX"] for x in group if "JAX" in x.best]) == len(names):
+            mean = figure(geometric_mean(ratios))
+            lines.append(
+                f"The {len(names)} whole programs, {group[0].dtype}: geometric mean {mean}x JAX."
+            )
+    return "\n".join(lines)
 
 
 def _steady_row(result: Speed) -> list[str]:
@@ -167,7 +180,7 @@ def _skips(results: Sequence[Speed]) -> list[str]:
 
 def memory_table(results: Sequence[Memory]) -> str:
     header = ["workload", "computes", "dtype", "batch", "input + output MB", "peak MB", "ratio"]
-    legend = "peak: resident memory of a fresh process, over its level after a small warm-up call."
+    legend = "peak: resident memory of a fresh process, over its level after a warm-up."
     return f"{_align(header, [_memory_row(result) for result in results])}\n\n{legend}"
 
 

@@ -25,6 +25,7 @@ from . import (
     startup,
     user,
     whole_batch,
+    whole_cases,
 )
 from .case import Case, UsageError
 from .speed import Speed, measure_speed
@@ -33,6 +34,8 @@ GROUPS: dict[str, Sequence[Case]] = {
     "small": [case for case in batched.CASES if case.in_mean],
     "networks": [*(case for case in batched.CASES if not case.in_mean), batched.WIDE_NETWORK],
     "programs": programs.CASES,
+    "whole": whole_cases.CASES,
+    "growth": whole_cases.GROWTH,
     "eager": eager.CASES,
     "lazy": whole_batch.CASES,
     "linalg": spellings.CASES,

@@ -55,7 +55,7 @@ def measure_speed(
     case: Case, dtype: str, batches: Iterable[int], peers: Sequence[str]
 ) -> Iterator[Speed]:
     """The batches share their compiled functions, as a user's would."""
-    from autodiff.compiler.fused import kernels
+    from autodiff.compiler.pipeline import kernels
 
     kernels.clear()  # or a case could find its kernel compiled by an earlier one
     fields: dict[str, list[Contender] | Exception] = {}
