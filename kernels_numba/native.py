@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -42,11 +43,20 @@ def new_module(emit: Callable[[ir.IRBuilder, ir.Value], ir.Value]) -> ir.Module:
     return entry.module
 
 
-def optimise(module: ir.Module, machine: Any) -> Any:
+def _parse(text: str) -> Any:
     from llvmlite import binding
 
     # A context keeps every constant that it has seen, so each module has its own.
-    parsed = binding.parse_assembly(str(module), binding.create_context())
+    parsed = binding.parse_assembly(text, context := binding.create_context())
+    # In one cycle of garbage, the context could be freed first, and the module then freed twice.
+    weakref.finalize(parsed, id, context).atexit = False
+    return parsed
+
+
+def optimise(module: ir.Module, machine: Any) -> Any:
+    from llvmlite import binding
+
+    parsed = _parse(str(module))
     parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
     parsed.verify()
     options = binding.create_pipeline_tuning_options(speed_level=2)
@@ -68,8 +78,7 @@ def _link(code: Code) -> tuple[int, Any]:
     """The entry's address, and the engine that must live as long as that is used."""
     from llvmlite import binding
 
-    empty = binding.parse_assembly("", binding.create_context())
-    engine = binding.create_mcjit_compiler(empty, target.machine())
+    engine = binding.create_mcjit_compiler(_parse(""), target.machine())
     if missing := [name for name in code.symbols if not binding.address_of_symbol(name)]:
         raise LookupError(f"This process lacks {missing}, and LLVM would abort it.")
     engine.add_object_file(binding.ObjectFileRef.from_data(code.content))
