@@ -7,12 +7,14 @@ from primitive_rows.linalg import CASES as LINALG_CASES
 from primitive_rows.reductions import CASES as REDUCTION_CASES
 from primitive_rows.special import CASES as SPECIAL_CASES
 
+from autodiff.control.calls import apply_call
+from autodiff.control.steps import scan
+from autodiff.core.graph import trace
 from autodiff.core.node import PRIMITIVES
 from autodiff.core.primitive import Primitive, stop
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.transcendental import cos, sin
 from autodiff.transforms.custom import callback, with_rule
-from autodiff.transforms.scan import scan
 from autodiff.transforms.shortcut import shortcut
 from kernels_numba.reverse_steps import find
 
@@ -39,6 +41,10 @@ def both_picks(x):
 def by_scan(start, factors):
     (last,), (earlier,) = scan(lambda c, x, _: ([c[0] * x[0]], c), [start], [factors], [], 2, False)
     return last + earlier
+
+
+def by_call(x, y):
+    return apply_call(trace(lambda x, y: [y * sin(x)], [x.spec, y.spec], live=True), [x, y])[0]
 
 
 def by_shortcut(x, y):
@@ -183,10 +189,10 @@ CASES = [
     Case("gather", lambda x, i: x[ROWS, i], real(2, 3), integers(2, 4, below=3), axis=1),
     Case("gather", lambda x, i: x[0, i], real(1, 3), integers(2, 2, below=3), axis=1),
     Case("gather", lambda x, i: x[i], flags(4), integers(3, below=4), axis=0),
-    Case("clear", lambda x, i: x * (np.arange(3)[:, None] != 2), real(3, 2), fixed([[2], [2]]),
-         axis=0),
-    Case("clear", lambda x, i: x * (np.arange(3) != i), real(2, 3), integers(2, 1, below=3),
-         axis=1),
+    Case("put", lambda x, y, i: np.where(np.arange(3)[:, None] == 2, y, x), real(3, 2), real(1, 2),
+         fixed([[2]]), axis=0),
+    Case("put", lambda x, y, i: np.where(np.arange(3) == i, y, x), real(2, 3), real(2, 1),
+         integers(2, 1, below=3), axis=1),
     Case("scatter_add", lambda y, i: added((3, 2), (i[:, 0], y)), real(3, 2),
          fixed([[2], [0], [2]]), axis=0, shape=(3, 2)),
     Case("scatter_add", lambda y, i: added((2, 3), ((ROWS, i), y)), real(2, 4),
@@ -196,6 +202,8 @@ CASES = [
 
     Case("scan", lambda c, x: c * x.prod() + np.stack([c, c * x[0]]), real(), real(2),
          through=by_scan),
+    Case("call", lambda x, y: y * np.sin(x), real(2), real(2), through=by_call),
+    Case("after", lambda x, i: x, real(2), integers(3, below=2)),
     Case("shortcut", lambda x, y: x * y + 2 * np.sin(x), real(2), real(2), through=by_shortcut),
     Case("with_rule", lambda x, y: y * np.sin(x), real(2), real(2), through=by_rule),
     Case("callback", lambda x, y: np.cumsum(x) * y, real(3), real(), through=by_callback),

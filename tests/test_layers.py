@@ -15,6 +15,7 @@ LAYERS = [
     "autodiff.core",
     "autodiff.primitives",
     "autodiff.transforms",
+    "autodiff.control",
     "autodiff.compiler",
     "autodiff.numpy_api",
     "autodiff.tensor",

@@ -41,12 +41,14 @@ class Scope:
         self.name = name
         self.serial = next_serial()
         self.closed = False
-        self._count = 0
+        self.count = 0
 
     def __enter__(self) -> Scope:
+        state.scopes += (self,)
         return self
 
     def __exit__(self, *exception: object) -> None:
+        state.scopes = state.scopes[:-1]
         self.closed = True
 
     def input(self, shape: Shape, dtype: np.dtype, live: bool = False) -> Node:
@@ -54,8 +56,8 @@ class Scope:
 
     def adopt(self, node: Node) -> None:
         """Learn of a node that a primitive has just made in this scope."""
-        self._count += 1
-        if self._count > MOST_COMPILED_NODES and state.compiling:
+        self.count += 1
+        if self.count > MOST_COMPILED_NODES and state.compiling:
             raise TraceError(
                 f"{user_line()}: this function unrolls to more than {MOST_COMPILED_NODES:,} "
                 f"operations, too many to compile. {why_so_large()}"
@@ -63,6 +65,9 @@ class Scope:
 
     def join(self, older: Scope) -> None:
         """Raise if nodes of this scope may not be combined with those of an `older` one."""
+
+    def decides(self, condition: Node) -> bool | None:
+        """Whether one of this scope's nodes is always true in every entry, if that is known."""
 
     def supply(self, node: Node, purpose: str, remedy: str) -> Any:
         """The value of one of this scope's nodes, if there is a way to get it."""

@@ -13,6 +13,12 @@ class _State(threading.local):
     recording = True
     depth = 0
     """How many transforms are running a user's function."""
+    scopes: tuple[Any, ...] = ()
+    """The traces that are open. Inside one, a value may be unknown."""
+    counting: Any = None
+    """The scope of the innermost loop over a range."""
+    comparisons: Any = None
+    """Those of the innermost function that is being differentiated."""
     compiling = False
     """Whether what is being traced is bound for the compiler."""
     watcher: Any = None

@@ -1,16 +1,21 @@
 """Transforms of plain NumPy functions, with JAX's signatures. They nest in any order."""
 
+from autodiff.func.branches import cond
+from autodiff.func.checkpoints import checkpoint
 from autodiff.func.compiled.compilation import jit
 from autodiff.func.custom import custom_jvp
 from autodiff.func.jacobians import hessian, jacfwd, jacobian, jacrev
-from autodiff.func.loops import scan
+from autodiff.func.loops import fori_loop, scan, while_loop
 from autodiff.func.mapping import vmap
 from autodiff.func.products import grad, hvp, jvp, stop_gradient, value_and_grad, vjp
 from autodiff.func.roots import implicit_root
 from autodiff.tracing.traceable import traceable
 
 __all__ = [
+    "checkpoint",
+    "cond",
     "custom_jvp",
+    "fori_loop",
     "grad",
     "hessian",
     "hvp",
@@ -26,4 +31,5 @@ __all__ = [
     "value_and_grad",
     "vjp",
     "vmap",
+    "while_loop",
 ]

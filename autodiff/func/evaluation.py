@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from autodiff.core import trees
+from autodiff.core.comparisons import Comparisons
 from autodiff.core.node import Node
 from autodiff.core.orders import orders
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, call, deliver, holds_tensor, resolve, result_nodes
+from autodiff.func.flatness import warn_if_flat
 from autodiff.numpy_api.convert import as_floating, as_node
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
@@ -48,7 +50,8 @@ class Evaluation:
         arrange(handles, arrangement_of(leaves), leaves)
         replaced = dict(zip(chosen, trees.unflatten(self.input_structure, handles), strict=True))
         beside, orders.highest = orders.highest, 0
-        result = call(function, *(replaced.get(at, arg) for at, arg in enumerate(args)), **kwargs)
+        with setting(comparisons=(comparisons := Comparisons())):
+            result = call(function, *(replaced.get(at, x) for at, x in enumerate(args)), **kwargs)
         orders.highest = max(beside, orders.highest + order)
         aux = None
         if has_aux:
@@ -63,6 +66,7 @@ class Evaluation:
             self._aux, self._aux_structure = trees.flatten(aux)
             self._aux_nodes = [leaf.node for leaf in self._aux if isinstance(leaf, Tensor)]
         self.path = Path(self.outputs, self.inputs)
+        warn_if_flat(self.path, comparisons)
         self._connected = state.recording and (
             self.path.leaves_off or Path(self._aux_nodes, self.inputs).leaves_off
         )

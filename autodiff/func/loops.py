@@ -1,28 +1,28 @@
-"""`scan`: a loop whose body is traced once."""
+"""`scan`, `while_loop` and `fori_loop`: loops whose body is traced once."""
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
+import numpy as np
+
+from autodiff.control.choices import repeat_while
+from autodiff.control.counters import Counting
+from autodiff.control.ranges import run_range
+from autodiff.control.steps import Steps, apply_scan
 from autodiff.core import trees
+from autodiff.core.errors import user_line
 from autodiff.core.graph import Graph
-from autodiff.core.node import Node, Scope, next_serial
-from autodiff.core.primitive import stop
-from autodiff.core.state import setting, state
-from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor, result_nodes
-from autodiff.func.plain_state import PlainState
+from autodiff.core.node import Node, Nodes, Scope, constant
+from autodiff.func.bodies import Loop, run_loop
+from autodiff.func.boundary import Function, accept, call
+from autodiff.func.branches import predicate
 from autodiff.numpy_api.convert import as_node
-from autodiff.primitives.logic import cast
-from autodiff.tensor import is_weak, wrap
-from autodiff.tensor.journal import keeping_copies, undoing_captured_writes
-from autodiff.tensor.lending import arrange, arrangement_of, is_written
-from autodiff.tensor.overlaps import overlaps_among
-from autodiff.tensor.storage import Storage
-from autodiff.tracing.traceable import Traceable
-from autodiff.transforms.scan import Steps, apply_scan
+from autodiff.primitives.checks import check
+from autodiff.tensor import Tensor, is_weak, wrap
 
 
 def _length(sequences: Sequence[Node], length: Any) -> int:
@@ -47,84 +47,93 @@ def scan(
     by the later steps, and after the loop.
     """
     function = accept(f, "scan")
-    (starts, nesting), (entries, x_nesting) = map(trees.flatten_arguments, (init, xs))
-    carries, sequences = list(map(as_node, starts)), list(map(as_node, entries))
+    entries, x_nesting = trees.flatten_arguments(xs)
+    sequences = list(map(as_node, entries))
     count = _length(sequences, length)
-    weak = list(map(is_weak, starts))
-    arrangement = arrangement_of(starts + entries, [None] * len(starts) + [0] * len(entries))
-    # Captured tensors that the body writes to are carried too. Its first run finds them.
-    captured: list[Storage] = []
-    plain = PlainState(function, "scan")
-    copies: Any = (next_serial(), {}) if isinstance(function, Traceable) else None
-    for run in itertools.count():
-        held = [storage.read() for storage in captured]
-        with undoing_captured_writes() as written, Scope("scan") as scope:
-            specs = [x.spec for x in carries + held] + [(x.shape[1:], x.dtype) for x in sequences]
-            inputs = [scope.input(shape, dtype, dtype.kind == "f") for shape, dtype in specs]
-            for storage, before, now in zip(captured, held, inputs[len(carries) :], strict=False):
-                written[storage] = before
-                storage.reset(now)
-            carry = list(map(wrap, inputs, weak))
-            x = list(map(wrap, inputs[len(carries) + len(held) :]))
-            arrange(carry + x, arrangement)
-            arguments = trees.unflatten(nesting, carry), trees.unflatten(x_nesting, x)
-            with keeping_copies(copies):
-                result = call(function, *arguments)
-            with setting(recording=True):
-                leaves, following = _next_carry(result, nesting, carries)
-                stacked, y_nesting = result_nodes(result[1], "scan")
-                graph = Graph(inputs, following + [each.read() for each in captured] + stacked)
-        again = bool(written) and not run
-        captured = list(written) if again else captured
-        if any(map(is_written, carry)):
-            overlaps = tuple(dict.fromkeys(arrangement.overlaps + overlaps_among(leaves, False)))
-            again |= overlaps != arrangement.overlaps
-            arrangement = arrangement._replace(overlaps=overlaps)
-        # A Python number takes the dtype that the first step gives it.
-        for position, new in enumerate(following):
-            if weak[position] and carries[position].dtype != new.dtype:
-                carries[position] = cast(carries[position], new.dtype)
-                weak[position], again = False, True
-        if not (again or plain.needs_another_run(graph)):
-            break
-    for old, new in zip(carries, following, strict=True):
-        if old.spec != new.spec:
+
+    def step(scope: Scope, carry: Any, x: Sequence[Tensor]) -> Any:
+        result = call(function, carry, trees.unflatten(x_nesting, x))
+        if not (isinstance(result, tuple | list) and len(result) == 2):
             raise TypeError(
-                f"scan's carry starts as {old.dtype} of shape {old.shape}, and a step makes it "
-                f"{new.dtype} of shape {new.shape}. Give init that shape and dtype."
+                "The function given to scan must return a pair, (carry, y), but it returned "
+                f"{trees.describe(trees.flatten(result)[1])}. Write None for no y."
             )
-    operands = carries + held + sequences
-    steps = Steps(count, bool(reverse), len(carries) + len(held), len(sequences))
-    connected = state.recording and (any(x.live for x in operands) or graph.captures_live(scope))
-    last, ys = (
-        nodes if connected else [*map(stop, nodes)] for nodes in apply_scan(graph, operands, steps)
-    )
-    for storage, node in zip(captured, last[len(carries) :], strict=True):
-        storage.replace(node)
-    tensors = holds_tensor((init, xs))
-    return (
-        trees.unflatten(nesting, deliver(last[: len(carries)], tensors)),
-        trees.unflatten(y_nesting, deliver(ys, tensors)),
-    )
+        return result
+
+    def finish(scope: Scope, graph: Graph, starts: Nodes) -> Nodes:
+        steps = Steps(count, bool(reverse), len(starts), len(sequences))
+        last, ys = apply_scan(graph, [*starts, *sequences], steps)
+        return last + ys
+
+    return run_loop(Loop("scan", function, step, finish), init, entries)
 
 
-def _next_carry(
-    result: Any, nesting: trees.Structure, carries: Sequence[Node]
-) -> tuple[list[Any], list[Node]]:
-    """The leaves of the carry that the body returned, and their nodes."""
-    if not (isinstance(result, tuple | list) and len(result) == 2):
-        raise TypeError(
-            "The function given to scan must return a pair, (carry, y), but it returned "
-            f"{trees.describe(trees.flatten(result)[1])}. Write None for no y."
+def while_loop(
+    cond_fun: Function, body_fun: Function, init_val: Any, *, max_steps: int | None = None
+) -> Any:
+    """`value = body_fun(value)` as long as `cond_fun(value)`. Gives the last value.
+
+    The value keeps its nesting, shapes and dtypes. Under `vmap` each sample stops by itself. A
+    sample that needs more than `max_steps` steps raises RuntimeError.
+    """
+    test, body = accept(cond_fun, "while_loop"), accept(body_fun, "while_loop")
+    limit = _whole_number(0 if max_steps is None else max_steps, "max_steps")
+    if limit.value is not None and limit.value < 0:
+        raise ValueError(f"max_steps is {max_steps}; pass 0 or more, or None for no limit.")
+    message = (
+        f"{user_line()}: while_loop has not ended within max_steps. Raise that limit, or look for "
+        "a condition that stays true."
+    )
+
+    def holds(value: Any) -> Node:
+        return predicate(call(test, value), "while_loop's cond_fun returns")
+
+    def step(scope: Scope, carry: Any, x: Any) -> Any:
+        return call(body, carry), None
+
+    def finish(scope: Scope, graph: Graph, starts: Nodes) -> Nodes:
+        def advance(*carries: Node) -> Nodes:
+            *following, goes_on = graph(*carries[: len(starts)])
+            if max_steps is None:
+                return [goes_on, *following]
+            count = carries[-1] + 1
+            return [goes_on & (count < limit), *following, goes_on, count]
+
+        if max_steps is None:
+            return repeat_while(advance, running, starts, scope.serial)
+        zero = constant(np.int64(0))
+        *last, unfinished, _ = repeat_while(
+            advance, running & (limit > 0), [*starts, running, zero], scope.serial
         )
-    leaves = trees.match(nesting, result[0], "The carry that scan's function returns")
-    nodes = result_nodes([*map(_whole, leaves)], "scan")[0]
-    return leaves, [
-        cast(new, old.dtype) if is_weak(leaf) and new.dtype.kind == old.dtype.kind else new
-        for leaf, old, new in zip(leaves, carries, nodes, strict=True)
-    ]
+        return [check(~unfinished, x, error=RuntimeError, message=message) for x in last]
+
+    leaves, nesting = trees.flatten_arguments(init_val)
+    running = holds(trees.unflatten(nesting, [wrap(as_node(x), is_weak(x)) for x in leaves]))
+    return run_loop(Loop("while_loop", body, step, finish, test=holds), init_val)[0]
 
 
-def _whole(leaf: Any) -> Any:
-    """A list of numbers, given for one array, as that array."""
-    return wrap(as_node(leaf)) if isinstance(leaf, list | tuple) else leaf
+def _whole_number(number: Any, what: str) -> Node:
+    node = as_node(number) if isinstance(number, Tensor | np.ndarray | Real) else None
+    if node is None or node.shape or node.dtype.kind != "i":
+        found = repr(number) if node is None else f"{node.dtype} of shape {node.shape}"
+        raise TypeError(f"{what} must be one integer, not {found}.")
+    return node
+
+
+def fori_loop(lower: Any, upper: Any, body_fun: Function, init_val: Any) -> Any:
+    """`value = body_fun(i, value)` for `i` in `range(lower, upper)`. Gives the last value.
+
+    The bounds may be traced, and may differ between samples. Steps that only add to the value, or
+    that each write entries of their own, are computed all at once.
+    """
+    body = accept(body_fun, "fori_loop")
+    bounds = [_whole_number(x, "Each bound of fori_loop") for x in (lower, upper, 1)]
+
+    def step(scope: Any, carry: Any, x: Any) -> Any:
+        return call(body, wrap(scope.index, True), carry), None
+
+    def finish(scope: Any, graph: Graph, starts: Nodes) -> Nodes:
+        return run_range(scope, graph.inputs[1:], graph.outputs, starts)
+
+    loop = Loop("fori_loop", body, step, finish, lambda name: Counting(name, *bounds))
+    return run_loop(loop, init_val)[0]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from autodiff.control.newton import Equations, newton
 from autodiff.core.errors import TraceError
 from autodiff.core.graph import reaches_live, trace
 from autodiff.core.node import Node, Nodes, next_serial
@@ -29,32 +29,38 @@ from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import forward_jacobian, settle
 from autodiff.transforms.path import Path
 
-Equations = Callable[..., list[Node]]
-"""(x, *parameters) -> [the residual]."""
 
+def implicit_root(residual: Function, solver: Function | None = None) -> Function:
+    """`root(x0, *params)`: the `x` with `residual(x, *params) == 0`. `x0` gets no derivative.
 
-def implicit_root(residual: Function, solver: Function) -> Function:
-    """`root(x0, *params)`: the `x` with `residual(x, *params) == 0`, by `solver(x0, *params)`.
-
-    The solver sees plain arrays and is never differentiated, and `x0` gets no derivative.
+    Without a solver, damped Newton steps find it, and compile with the rest; if they find no root,
+    RuntimeError is raised. `solver(x0, *params)` sees plain arrays and is never differentiated.
     """
     function = accept(residual, "implicit_root")
-    accept(solver, "implicit_root")
+    if solver is not None:
+        accept(solver, "implicit_root")
 
     def root(x0: Any, *params: Any) -> Any:
         guess = as_floating(x0)
         arguments = Arguments((wrap(guess), *map(numbers_as_array, params)))
-        parameters = arguments.nodes[1:]
-        (x,) = call_later(solver, arguments, [guess.spec], "implicit_root as the solver")
-        equations = _record(function, arguments.without_nodes(), [x, *parameters])
+        parameters, bare = arguments.nodes[1:], arguments.without_nodes()
+        if solver is None:
+            equations = _record(function, bare, [guess, *parameters], on_values=False)
+            x = newton(equations, guess, parameters)
+        else:
+            (x,) = call_later(solver, arguments, [guess.spec], "implicit_root as the solver")
+            equations = _record(function, bare, [x, *parameters], on_values=True)
         (x,) = with_rule(*parameters, x, rule=_Rule(equations), count=1)
         return deliver([x], holds_tensor((x0, params)))[0]
 
-    return named_after(solver, root)
+    return named_after(solver or residual, root)
 
 
-def _record(residual: Function, arguments: Arguments, nodes: Nodes) -> Equations:
-    """The residual as it is now: by the time of a derivative, what it closes over may differ."""
+def _record(residual: Function, arguments: Arguments, nodes: Nodes, on_values: bool) -> Equations:
+    """The residual as it is now: by the time of a derivative, what it closes over may differ.
+
+    If it is only wanted `on_values`, those of the nodes, it may branch on them.
+    """
 
     def evaluate(x: Node, *parameters: Node) -> list[Node]:
         found = as_node(call(residual, *arguments.as_tensors([x, *parameters])))
@@ -83,7 +89,7 @@ def _record(residual: Function, arguments: Arguments, nodes: Nodes) -> Equations
             equations = graph = trace(evaluate, specs, True, "the residual of implicit_root")
             captured = graph.captured
         except TraceError:  # it branches on values
-            if any(node.scope for node in nodes):
+            if not on_values or any(node.scope for node in nodes):
                 raise
             equations = evaluate_again
             (first,) = captured = evaluate(*map(stop, nodes))

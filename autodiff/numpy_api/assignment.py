@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.equality import before_copies, is_same
 from autodiff.core.node import Node, Shape, constant
 from autodiff.numpy_api.convert import astype, promote
-from autodiff.numpy_api.indexing import Key, axes_left, check_mask, select
-from autodiff.primitives.indexing import clear, scatter_add
+from autodiff.numpy_api.indexing import Key, Window, axes_left, check_mask, select
+from autodiff.primitives.arithmetic import sub
+from autodiff.primitives.elementwise import add
+from autodiff.primitives.indexing import clear, put, scatter_add
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.structure import broadcast, reshape, sum_over
 from kernels_numba.absence import ABSENT
@@ -43,9 +46,9 @@ def around_mask(shape: Shape, key: Key, value: Node) -> tuple[Key, Node, Node] |
     None unless the value is the same for every true entry.
     """
     arrays = [place for place, entry in enumerate(key) if type(entry) is Node]
-    place, mask = arrays[0], key[arrays[0]]
-    if len(arrays) > 1 or mask.dtype != BOOL:
+    if len(arrays) != 1 or key[arrays[0]].dtype != BOOL or Window in map(type, key):
         return None
+    place, mask = arrays[0], key[arrays[0]]
     left = axes_left(key, shape)
     basic = (*key[:place], *[slice(None)] * mask.ndim, *key[place + 1 :])
     basic = basic if any(entry is ... for entry in key) else (*basic, ...)
@@ -64,18 +67,38 @@ def around_mask(shape: Shape, key: Key, value: Node) -> tuple[Key, Node, Node] |
     return basic, reshape(mask, mask.shape + (1,) * len(after)), value
 
 
+def _increment(old: Node, value: Node) -> Node | None:
+    """The `e` for which the value is `old + e`, if it is written so."""
+    value = before_copies(value)
+    if value.primitive in (add, sub) and value.scope and value.spec == old.spec:
+        first, second = value.operands
+        if is_same(first, old):
+            return second if value.primitive is add else -second
+        if value.primitive is add and is_same(second, old):
+            return first
+    return None
+
+
 def assign_unknown(x: Node, key: Key, value: Node) -> Node:
     """For a key that has no value. Finding the last of repeated indices compares all pairs."""
+    positions = _positions(x, key)
+    if not any(type(entry) is Node and entry.size > 1 for entry in key):
+        old = select(x, key)
+        if is_same(value, old):
+            return x
+        # As a sum, the writes of a loop's steps need not wait for one another.
+        if (term := _increment(old, value)) is not None:
+            return x + _scatter(broadcast(term, old.shape), positions, x)
+        written = put(flat(x), flat(fitted(value, old.shape)), flat(positions), axis=0)
+        return reshape(written, x.shape)
     if x.dtype == BOOL:
         return astype(assign_unknown(cast(x, INT64), key, cast(value, INT64)), BOOL)
-    positions = _positions(x, key)
     value, positions = flat(fitted(value, positions.shape)), flat(positions)
-    if any(type(entry) is Node and entry.size > 1 for entry in key):
-        later = constant(~np.tri(positions.size, dtype=bool))
-        repeats = reshape(positions, (positions.size, 1)).equals(positions) & later
-        value = where(sum_over(cast(repeats, INT64), [1]).equals(0), value, ABSENT)
+    later = constant(~np.tri(positions.size, dtype=bool))
+    repeats = reshape(positions, (positions.size, 1)).equals(positions) & later
+    value = where(sum_over(cast(repeats, INT64), [1]).equals(0), value, ABSENT)
     # In this order, the reverse step reads the cotangent's entries before it clears them.
-    cleared = reshape(clear(flat(x), positions, axis=0), x.shape)
+    cleared = reshape(clear(flat(x), positions, 0), x.shape)
     return cleared + _scatter(value, positions, x)
 
 

@@ -4,29 +4,53 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.arrays import BOOL
+from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.equality import difference
+from autodiff.core.errors import TraceError, UnsupportedError, user_line
+from autodiff.core.handle import Handle
 from autodiff.core.node import Node, Shape, constant
 from autodiff.numpy_api.convert import as_node, holds_tensors
+from autodiff.primitives.checks import required
 from autodiff.primitives.indexing import checked_index, take
 from autodiff.primitives.slicing import take_region
 from autodiff.primitives.structure import reshape, transpose
 
 Key = tuple[Any, ...]
-"""Each entry is an int, a slice, None, Ellipsis, or a node of integers or booleans."""
+"""Each entry is an int, a slice, a `Window`, None, Ellipsis, or a node of integers or booleans."""
+
+
+class Window(NamedTuple):
+    """A slice whose start is unknown."""
+
+    start: Node
+    length: int
+
+
+def _read_slice(entry: slice) -> slice | Window:
+    if isinstance(entry.start, Handle) and entry.step is None and entry.stop is not None:
+        start, stop = entry.start.node, as_node(entry.stop)
+        is_unknown = start.scope and start.spec == stop.spec == ((), INT64)
+        if is_unknown and (length := difference(stop, start) or 0) > 0:
+            return Window(start, length)
+    return entry
 
 
 def _read_entry(entry: Any) -> Any:
-    if entry is None or entry is Ellipsis or type(entry) in (int, slice):
+    if entry is None or entry is Ellipsis or type(entry) is int:
         return entry
+    if type(entry) is slice:
+        return _read_slice(entry)
     if isinstance(entry, np.integer):
         return int(entry)
     if holds_tensors(entry):
         node = as_node(entry)
         found = node.dtype
+        if node.spec == ((), INT64) and not (node.scope or entry._is_mutable()):
+            return int(node.value)
     else:
         array = np.asarray(entry)
         if not array.size and not isinstance(entry, np.ndarray):
@@ -48,12 +72,12 @@ def read_key(key: Any) -> Key:
 
 
 def is_basic(key: Key) -> bool:
-    return Node not in map(type, key)
+    return {Node, Window}.isdisjoint(map(type, key))
 
 
 def plain_key(key: Key) -> Key | None:
     """The key as NumPy takes it, or None if some part of it has no value."""
-    if any(type(entry) is Node and entry.value is None for entry in key):
+    if any(type(x) is Window or (type(x) is Node and x.value is None) for x in key):
         return None
     return tuple(entry.value if type(entry) is Node else entry for entry in key)
 
@@ -98,11 +122,33 @@ def _true_positions(mask: Node, lengths: Shape) -> Node:
     return constant(np.flatnonzero(value))
 
 
+def _through_windows(x: Node, key: Key) -> Node:
+    """The entries that windows at 0 would hold, moved by the distance to their starts."""
+    left, axis, offset = axes_left(key, x.shape), 0, constant(np.int64(0))
+    for entry in key:
+        if type(entry) is Window:
+            inside = (entry.start >= 0) & (entry.start <= x.shape[axis] - entry.length)
+            message = (
+                f"{user_line()}: a slice at an unknown place must lie within its axis, or its "
+                "length would change. Index with an array, as in x[i + np.arange(3)]."
+            )
+            if inside.scope and inside.scope.decides(inside) is False:
+                raise TraceError(message)
+            start = required(inside, entry.start, UnsupportedError, message)
+            offset += start * math.prod(x.shape[axis + 1 :])
+        axis += left if entry is Ellipsis else _axes_taken(entry)
+    at_zero = tuple(slice(entry.length) if type(entry) is Window else entry for entry in key)
+    positions = select(constant(np.arange(x.size).reshape(x.shape)), at_zero)
+    return take(reshape(x, (x.size,)), positions + offset, 0)
+
+
 def select(x: Node, key: Key) -> Node:
     """x[key]: first the slices, then one gather for all the index arrays."""
     if len(key) == 1 and type(key[0]) is int and x.shape:
         region = (_single(key[0], x.shape[0]), *[None] * (x.ndim - 1))
         return reshape(take_region(x, region), x.shape[1:])
+    if Window in map(type, key):
+        return _through_windows(x, key)
     left = axes_left(key, x.shape)
     parts: list[range | None] = []
     shape: list[int] = []

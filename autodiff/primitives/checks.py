@@ -27,3 +27,14 @@ check: Primitive = elementwise(
     "check", _check, partials=[None, _checked_too], lower=lambda node: Check(**node.params)
 )
 """(condition, x, error=, message=): x, but raises `error(message)` unless the condition holds."""
+
+
+def required(condition: Node, x: Node, error: type[Exception], message: str) -> Node:
+    """`check`, unless the condition follows from the bounds of the loops around it."""
+    if (
+        condition.scope is not None
+        and condition.shape == x.shape
+        and condition.scope.decides(condition)
+    ):
+        return x
+    return check(condition, x, error=error, message=message)

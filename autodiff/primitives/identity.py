@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.core.forms import Pick
+from autodiff.core.forms import Pick, View
 from autodiff.core.node import Node, constant
-from autodiff.core.primitive import Primitive, reads_nothing
+from autodiff.core.primitive import Primitive, reads_nothing, stop
 from autodiff.core.state import state
 from autodiff.primitives.elementwise import always, elementwise, unchanged
+from autodiff.primitives.structure import batch_size, with_batch_axis
 
 
 def _same(x: Any) -> Any:
@@ -29,6 +30,30 @@ def stand_in(node: Node, connected: bool = True) -> Node:
     fresh = identity(node)
     fresh.live = True
     return fresh
+
+
+def _batch_after(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
+    return with_batch_axis(after_p(*operands), batched[0], batch_size(operands, batched))
+
+
+after_p = Primitive(
+    name="after",
+    infer=lambda x, other: x.spec,
+    kernel=lambda x, other: x,
+    batch=_batch_after,
+    tangent=lambda node, tangents: tangents[0],
+    cotangent=lambda node, cotangent, wanted: [cotangent if wanted[0] else None, None],
+    reads=reads_nothing,
+    linear=lambda flags: not flags[1],
+    axes=lambda node: [range(node.ndim), [None] * node.operands[1].ndim],
+    lower=lambda node: View(_same),
+    view=True,
+)
+
+
+def after(x: Node, other: Node) -> Node:
+    """x, as a node of its own that has no value until `other` has one."""
+    return after_p(x, stop(other))
 
 
 def _place_cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[dict[int, Node]]:

@@ -14,7 +14,7 @@ from autodiff.core.forms import Assembly, Gather, Scatter
 from autodiff.core.node import Node, Shape, constant, full
 from autodiff.core.primitive import Axes, Piece, Primitive
 from autodiff.core.shapes import with_entry
-from autodiff.primitives.checks import check
+from autodiff.primitives.checks import required
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import where
 from autodiff.primitives.slicing import concat
@@ -117,34 +117,59 @@ scatter_add = linear(
 """The transpose of `gather`: sums `updates` into an array of `shape` that starts absent."""
 
 
-def _clear(x: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:
+def _put(x: np.ndarray, values: np.ndarray, index: np.ndarray, axis: int) -> np.ndarray:
     result = x.copy()
-    np.put_along_axis(result, index, ABSENT, axis)
+    np.put_along_axis(result, index, values, axis)
     return result
 
 
-def _batch_clear(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
-    x, index = batch_all(operands, batched)[0], align_with_batch(operands, batched)[1]
-    return clear(x, index, axis=node.params["axis"] + 1)
+def _batch_put(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
+    x, values, _ = batch_all(operands, batched)
+    return put(x, values, align_with_batch(operands, batched)[2], axis=node.params["axis"] + 1)
 
 
-def _lower_clear(node: Node) -> Assembly:
-    (x, index), axis = node.operands, node.params["axis"]
-    nothing = full(with_entry(x.shape, axis, index.shape[axis]), ABSENT, x.dtype)
-    return Assembly(x, [Scatter(nothing, index, axis)], False)
+def _transpose_put(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
+    # The entries are read before they are cleared, so that a kernel can clear them in place.
+    index, axis = node.operands[2], node.params["axis"]
+    taken = gather(cotangent, index, axis=axis) if wanted[1] else None
+    return [clear(cotangent, index, axis) if wanted[0] else None, taken, None]
 
 
-clear: Primitive = linear(
-    "clear",
-    _clear,
-    shape=lambda x, index, axis: x.shape,
-    transpose=lambda node, cotangent, _: [clear(cotangent, node.operands[1], **node.params), None],
-    batch=_batch_clear,
-    reads=_reads_index,
-    axes=lambda node: _index_axes(node, [True, True]),
-    lower=_lower_clear,
+def _lower_put(node: Node) -> Assembly:
+    x, values, index = node.operands
+    return Assembly(x, [Scatter(values, index, node.params["axis"])], False)
+
+
+put: Primitive = linear(
+    "put",
+    _put,
+    shape=lambda x, values, index, axis: x.shape,
+    transpose=_transpose_put,
+    batch=_batch_put,
+    reads=lambda operands: (2,),
+    axes=lambda node: _index_axes(node, [True] * 3),
+    lower=_lower_put,
 )
-"""x, but absent where `gather` would read. With `scatter_add`, it replaces a few entries."""
+"""(x, values, index, axis=): x, with the values where `gather` would read them.
+
+The index may name an entry twice only to clear it.
+"""
+
+
+def clear(x: Node, index: Node, axis: int) -> Node:
+    """x, but absent where `gather` would read."""
+    nothing = full(with_entry(x.shape, axis, index.shape[axis]), ABSENT, x.dtype)
+    return put(x, nothing, index, axis=axis)
+
+
+def is_clearing(node: Node) -> bool:
+    """Whether a `put` may name an entry twice."""
+    _, values, index = node.operands
+    if index.shape[node.params["axis"]] == 1 or values.value is None:
+        return False
+    return bool(np.all(values.value == 0)) and (
+        values.dtype.kind != "f" or bool(np.all(np.signbit(values.value)))
+    )
 
 
 def take(x: Node, index: Node, axis: int) -> Node:
@@ -160,5 +185,7 @@ def checked_index(index: Node, length: int) -> Node:
     if index.value is not None and not inside.value.all():
         found = np.asarray(index.value)[~inside.value][0]
         raise IndexError(f"Index {found} is out of range for {valid}")
-    index = check(inside, index, error=IndexError, message=f"An index is out of range for {valid}")
+    index = required(inside, index, IndexError, f"An index is out of range for {valid}")
+    if index.scope is not None and index.scope.decides(index >= 0):
+        return index
     return where(index < 0, index + length, index)

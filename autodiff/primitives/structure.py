@@ -124,6 +124,12 @@ def reshape(x: Node, shape: Sequence[int]) -> Node:
     return x if x.shape == tuple(shape) else reshape_p(x, shape=tuple(shape))
 
 
+def before_reshapes(node: Node) -> Node:
+    while node.primitive is reshape_p:
+        node = node.operands[0]
+    return node
+
+
 def _inverse(order: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.control.scan import scan_p
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope, constant
 from autodiff.core.shapes import spans, total_size
@@ -21,7 +22,6 @@ from autodiff.transforms.jacobians import settle
 from autodiff.transforms.matrices import join
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
-from autodiff.transforms.scan import scan_p
 from kernels_numba.absence import ABSENT
 
 _LONGEST_ROW = 16

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.control.steps import Steps
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Shape
 from autodiff.core.primitive import Primitive
@@ -26,7 +27,6 @@ from autodiff.sparse.sets import (
     union_at,
     union_over,
 )
-from autodiff.transforms.scan import Steps
 from kernels_numba.absence import is_absent
 
 _MOST_STEPS = 20_000
@@ -51,11 +51,11 @@ class _Dependence:
     def loop(self, arrays: Sequence[Sets], body: Graph, steps: Steps) -> list[Sets]:
         carries, sequences, shared = steps.split(arrays)
         entries = {}
-        for index in range(steps.length)[:: -1 if steps.reverse else 1]:
+        for index in range(steps.length or 0)[:: -1 if steps.reverse else 1]:
             current = [Sets(np.asarray(x.rows[index]), x.matrix) for x in sequences]
             results = self.run(body, [*carries, *current, *shared])
             carries, entries[index] = results[: steps.carries], results[steps.carries :]
-        columns = zip(*(entries[index] for index in range(steps.length)), strict=True)
+        columns = zip(*(entries[index] for index in range(steps.length or 0)), strict=True)
         return carries + [moved(lambda *rows: np.stack(rows), *each) for each in columns]
 
     def run(self, graph: Graph, arguments: Sequence[Sets]) -> list[Sets]:
@@ -74,7 +74,7 @@ class _Dependence:
             return self.elementwise(rules, arrays, node.dtype, node.params)
         if rules.name in _RULES:
             return _RULES[rules.name](node, arrays)
-        if rules.name == "scan" and 0 < node.params["steps"].length <= _MOST_STEPS:
+        if rules.name == "scan" and 0 < (node.params["steps"].length or 0) <= _MOST_STEPS:
             return self.loop(arrays, **node.params)
         return _by_axes(node, arrays)
 
@@ -154,13 +154,15 @@ def _embed(node: Node, arrays: list[Sets]) -> Sets:
 
 def _indexed(node: Node, arrays: list[Sets]) -> Sets:
     """An index that is not fixed may choose any entry."""
-    index, axis, name = node.operands[1].value, node.params["axis"], node.primitive.name
+    index, axis, name = node.operands[-1].value, node.params["axis"], node.primitive.name
     if index is None:
-        return arrays[0] if name == "clear" else _by_axes(node, arrays)
+        if name != "put":
+            return _by_axes(node, arrays)
+        return union([arrays[0], _by_axes(node, [empty(node.shape), *arrays[1:]])], node.shape)
     if name == "gather":
         return moved(lambda rows: np.take_along_axis(rows, index, axis), arrays[0])
-    if name == "clear":
-        return only(arrays[0], node.primitive.kernel(np.ones(node.shape, bool), index, axis))
+    if name == "put":
+        return moved(lambda *rows: node.primitive.kernel(*rows, index, axis), *arrays[:2])
     positions = np.take_along_axis(np.arange(node.size).reshape(node.shape), index, axis)
     return union_at(arrays[0], np.broadcast_to(positions, arrays[0].shape), node.shape)
 
@@ -169,7 +171,7 @@ _RULES = {
     **dict.fromkeys(
         ["broadcast", "concat", "reshape", "slice", "slice_assign", "transpose"], _moved
     ),
-    **dict.fromkeys(["clear", "gather", "scatter_add"], _indexed),
+    **dict.fromkeys(["gather", "put", "scatter_add"], _indexed),
     "embed": _embed,
     "contract": _contract,
     "correlate": _correlate,

@@ -16,6 +16,7 @@ from autodiff.numpy_api.assignment import add_at, around_mask, assign_unknown, f
 from autodiff.numpy_api.indexing import Key, is_basic, plain_key, read_key, select
 from autodiff.primitives.identity import identity
 from autodiff.primitives.logic import where
+from autodiff.tensor.moving import Moving, is_moving
 from autodiff.tensor.ordering import spacings
 from autodiff.tensor.storage import Storage, View, as_recorded
 
@@ -35,7 +36,11 @@ def subscript(link: Link, key: Any) -> Node | Link:
     """A view where NumPy gives one, a storage for a copy in another order than C's, or a node."""
     entries = read_key(key)
     found = read_item(link, entries)
-    if type(found) is not Node or len(found.shape) < 2:
+    if type(found) is not Node or not found.shape:
+        return found
+    if found.size and is_moving(key):
+        return Moving(link, entries, found, write_item)
+    if len(found.shape) < 2:
         return found
     if not link.permuted and all(type(entry) is Node and entry.ndim < 2 for entry in entries):
         return found

@@ -20,7 +20,7 @@ from autodiff.core.node import Node, constant
 from autodiff.core.primitive import stop
 from autodiff.numpy_api.convert import as_node, astype
 from autodiff.numpy_api.rounding import round_to
-from autodiff.primitives.checks import check
+from autodiff.primitives.checks import required
 from autodiff.primitives.logic import both, isfinite, isnan, where
 from autodiff.primitives.rounding import rint
 from autodiff.tensor.calls import call
@@ -29,6 +29,7 @@ DIVISION_ERRORS = (ZeroDivisionError, OverflowError)
 _LIMIT = 2.0**63
 _SMALL = 2**32
 """Adding less than this takes billions of steps to leave int64, so it is not checked."""
+_LOOPS = ("scan", "while_loop", "fori_loop")
 _KEEP_BOOLEANS = {np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.equal, np.not_equal}
 _DIVISIONS: dict[Any, Any] = {
     np.divide: operator.truediv,
@@ -65,7 +66,7 @@ def as_python(result: Any) -> Any:
 
 
 def _required(condition: Node, x: Node, message: str, error: type = UnsupportedError) -> Node:
-    return check(condition, x, error=error, message=f"{user_line()}: {message}")
+    return required(condition, x, error, f"{user_line()}: {message}")
 
 
 def with_exceptions(
@@ -98,7 +99,7 @@ def with_exceptions(
 def unary(ufunc: np.ufunc, x: Any) -> Any:
     """An operator on one Python number."""
     # A loop's carry starts as a Python number, but need not be one in later steps.
-    is_carried = x.node.scope is not None and x.node.scope.name == "scan"
+    is_carried = x.node.scope is not None and x.node.scope.name in _LOOPS
     if x.dtype is BOOL and not (ufunc is np.invert and is_carried):
         x = wrap(astype(x, INT64))
         if ufunc is np.invert:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,8 @@ class Storage:
     """The whole array. Like a `View`, it has a `storage`, a `layout`, and can be `read`."""
 
     __slots__ = (
-        "_layout", "_positions", "birth", "bypassed", "flushed", "leaf", "node", "paused",
-        "permuted", "queue", "reader", "spacing", "streak", "version", "watched",
+        "_layout", "_positions", "birth", "bypassed", "flushed", "leaf", "node", "on_write",
+        "paused", "permuted", "queue", "reader", "spacing", "streak", "version", "watched",
     )  # fmt: skip
 
     def __init__(self, node: Node, leaf: bool = False, spacing: Spacing = None) -> None:
@@ -48,6 +49,7 @@ class Storage:
         self.reader: Reader | None = None
         self.watched = False
         """Whether a view of it retains its gradient, so that writes must not wait."""
+        self.on_write: Callable[[], None] | None = None
         self._layout: np.ndarray | None = None
         self._positions: np.ndarray | None = None
         self.birth = node.serial
@@ -179,6 +181,8 @@ class Storage:
     def _changed(self) -> None:
         self.version += 1
         self.paused = None
+        if self.on_write is not None:
+            self.on_write()
 
     def set_live(self, live: bool) -> None:
         """Cut later uses off from the node's history, or undo that, or make it a leaf."""

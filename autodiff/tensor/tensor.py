@@ -13,7 +13,7 @@ from autodiff.core.catching import is_handled
 from autodiff.core.handle import register_wrapper
 from autodiff.core.node import BULKY, Node, constant
 from autodiff.core.primitive import stop
-from autodiff.core.state import setting
+from autodiff.core.state import setting, state
 from autodiff.numpy_api.convert import as_node, astype, is_weak
 from autodiff.numpy_api.indexing import read_key, select
 from autodiff.numpy_api.registry import (
@@ -133,6 +133,19 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any],
 _equal, _unequal = _binary(np.equal), _binary(np.not_equal)
 
 
+def _comparison(ufunc: np.ufunc) -> Callable[[Tensor, Any], Tensor]:
+    compare = _binary(ufunc)
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        result = compare(self, other)
+        if state.comparisons is not None and type(result) is Tensor:
+            operands = (x.node for x in (self, other) if type(x) is Tensor)
+            state.comparisons.note(operands, result.node)
+        return result
+
+    return method
+
+
 def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     """An operator, its reflection, and its form in place."""
 
@@ -200,6 +213,9 @@ class Tensor(Likeness):
         return wrap(found) if isinstance(found, Node) else _wrap_link(found)
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if hasattr(type(value), "_assign_to"):
+            value._assign_to(self, key)
+            return
         if self._link is not None and _write_entry(self._link, key, value):
             return
         check_target("Assignment", self)
@@ -227,8 +243,8 @@ class Tensor(Likeness):
     __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
     __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
     __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, reflected=True)
-    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
-    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
+    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
+    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
 
     def __eq__(self, other: Any) -> Any:
         self._check_found(other)

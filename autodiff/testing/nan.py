@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff.control.scan import scan_p
+from autodiff.control.steps import Steps
 from autodiff.core import trees
 from autodiff.core.errors import TraceError, user_line
 from autodiff.core.graph import Graph, reapply
@@ -23,7 +25,6 @@ from autodiff.tensor import Tensor
 from autodiff.transforms.custom import callback, with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.reverse import pull_back
-from autodiff.transforms.scan import Steps, scan_p
 
 # Each of these functions holds, in `node`, the operation on whose behalf it applies others.
 _WALKS = {
@@ -68,7 +69,9 @@ def _unrolled(values: Sequence[Any], body: Graph, steps: Steps) -> list[Node]:
     """A loop's results once more, by operations that are logged one by one."""
     carries, sequences, shared = steps.split(list(map(constant, values)))
     order, rows = slice(None, None, -1 if steps.reverse else 1), []
-    for index in range(steps.length)[order]:
+    while steps.length is None and carries[0].value:
+        carries = body(*carries, *shared)
+    for index in range(steps.length or 0)[order]:
         entries = [take_region(x, (index, *[None] * (x.ndim - 1))) for x in sequences]
         results = body(*carries, *entries, *shared)
         carries = results[: steps.carries]

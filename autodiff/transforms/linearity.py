@@ -9,7 +9,6 @@ from typing import Any
 from autodiff.core.graph import by_serial, history
 from autodiff.core.node import Node, Scope
 from autodiff.primitives.identity import pick
-from autodiff.transforms.scan import scan_p
 
 
 class NotLinearError(Exception):
@@ -71,7 +70,7 @@ def _varies(terms: Any) -> bool:
 def _step(node: Node, operands: list[Any]) -> Any:
     if node.primitive is pick:
         return operands[0][node.params["index"]]
-    if node.primitive is scan_p:
+    if node.primitive.name == "scan":
         return _through_loop(node, operands)
     is_linear, flags = node.primitive.linear, list(map(_varies, operands))
     if is_linear is None:

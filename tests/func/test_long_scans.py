@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from differences import assert_close
 
+from autodiff.control import reverse_scan
 from autodiff.func import grad, hessian, jit, scan, value_and_grad, vmap
-from autodiff.transforms import scan as scan_rules
 
 random = np.random.default_rng(0)
 
@@ -34,10 +34,10 @@ def test_checkpoints_change_no_derivative(length, reverse, monkeypatch):
 
     arguments = random.uniform(0.1, 0.3, 3), random.normal(size=(length, 3)) / 9
     expected, sizes = derivatives(unrolled)(*arguments), []
-    in_segments = scan_rules._in_segments
-    monkeypatch.setattr(scan_rules, "MOST_SAVED_BYTES", 500)
+    in_segments = reverse_scan._in_segments
+    monkeypatch.setattr(reverse_scan, "MOST_SAVED_BYTES", 500)
     monkeypatch.setattr(
-        scan_rules, "_in_segments", lambda *x: sizes.append(x[-1]) or in_segments(*x)
+        reverse_scan, "_in_segments", lambda *x: sizes.append(x[-1]) or in_segments(*x)
     )
     for function in (derivatives(scan), jit(derivatives(scan))):
         for found, wanted in zip(function(*arguments), expected, strict=True):

@@ -80,7 +80,8 @@ class Algebra(Values):
     ) -> int:
         if all(operand in self.constants for operand in operands):
             entries = [self.constants[operand] for operand in operands]
-            return self.constant(primitive.kernel(*entries, **dict(params)), dtype)
+            with np.errstate(all="ignore"):
+                return self.constant(primitive.kernel(*entries, **dict(params)), dtype)
         return self.intern(primitive, operands, params, dtype)
 
     def _like(self, model: int, entry: Any) -> int:

@@ -16,9 +16,9 @@ from autodiff.compiler.ir.statements import (
     Block,
     Call,
     For,
+    Proceed,
     Program,
     Require,
-    Statement,
     Store,
     Strided,
 )
@@ -85,7 +85,7 @@ class _Interpreter:
         strides = [stride * flat.itemsize for stride in array.strides]
         return np.lib.stride_tricks.as_strided(flat, array.shape, strides)
 
-    def statement(self, statement: Statement) -> None:
+    def statement(self, statement: int | Store | Accumulate | Require | Call | For) -> None:
         if isinstance(statement, int):
             self.known[statement] = self.compute(statement)
         elif isinstance(statement, Store | Accumulate):
@@ -110,13 +110,19 @@ class _Interpreter:
         for turn in range(self.index(loop.start), self.index(loop.stop)):
             case = next(x for x in loop.cases if x.symbol and x.symbol.low <= turn <= x.symbol.high)
             self.counters[case.symbol] = turn
-            self.block(case)
+            if not self.block(case):
+                return
 
-    def block(self, block: Block) -> None:
+    def block(self, block: Block) -> bool:
+        """Gives whether it ran to its end."""
         for buffer in block.buffers:
             self.memory[buffer] = _poison(buffer.dtype, self.index(buffer.size))
         for statement in block.statements:
-            self.statement(statement)
+            if not isinstance(statement, Proceed):
+                self.statement(statement)
+            elif not self.value(statement.value):
+                return False
+        return True
 
 
 def _poison(dtype: np.dtype, size: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from autodiff.compiler.ir.statements import (
     Buffer,
     Call,
     For,
+    Proceed,
     Program,
     Require,
     Statement,
@@ -91,6 +92,8 @@ class _Printer:
             word = "store" if isinstance(statement, Store) else f"accumulate {statement.combine}"
             place = f"{self.buffer(statement.buffer)}[{self.index(statement.offset)}]"
             yield f"{word} {place}, {self.value(statement.value)}"
+        elif isinstance(statement, Proceed):
+            yield f"leave unless {self.value(statement.value)}"
         elif isinstance(statement, Require):
             yield f"require {self.value(statement.value)}"
         elif self.values.table[statement].kind != "load":
@@ -101,7 +104,8 @@ class _Printer:
         self.symbols.update((case.symbol, name) for case in loop.cases)
         ways = [", in order"] * loop.serial + [", on threads"] * loop.threads
         ways += [f", in {loop.lanes} lanes"] * (loop.lanes > 1)
-        yield f"for {name} from {self.index(loop.start)} to {self.index(loop.stop)}{''.join(ways)}"
+        end = "while it runs" if loop.is_open else f"to {self.index(loop.stop)}"
+        yield f"for {name} from {self.index(loop.start)} {end}{''.join(ways)}"
         for case in loop.cases:
             lines = self.block(case, depth + 1)
             if len(loop.cases) > 1 and case.symbol:

@@ -71,6 +71,13 @@ class Require:
     operation: int
 
 
+@dataclass(eq=False)
+class Proceed:
+    """Leave the serial loop whose case this is in, unless `value` is true in some lane."""
+
+    value: int
+
+
 class Strided(NamedTuple):
     """An array within a buffer. Its strides count entries."""
 
@@ -118,11 +125,16 @@ class For:
     """About how many it takes, if its bounds leave it fewer than its symbol can have."""
 
     @property
+    def is_open(self) -> bool:
+        """Whether only a `Proceed` ends it."""
+        return self.serial and any(isinstance(x, Proceed) for x in self.cases[0].statements)
+
+    @property
     def loops(self) -> int:
         return sum(case.symbol.loops for case in self.cases if case.symbol)
 
 
-Statement = int | Store | Accumulate | Require | Call | For
+Statement = int | Store | Accumulate | Require | Proceed | Call | For
 
 
 @dataclass(eq=False)
@@ -171,4 +183,4 @@ def needs(statement: Statement) -> list[int]:
         return [number for array in arrays for number in sources_of(array.offset)]
     if isinstance(statement, For):
         return [*sources_of(statement.start), *sources_of(statement.stop)]
-    return [statement.value] if isinstance(statement, Require) else []
+    return [statement.value] if isinstance(statement, Require | Proceed) else []

@@ -15,6 +15,7 @@ from autodiff.compiler.ir.statements import (
     Block,
     Call,
     For,
+    Proceed,
     Program,
     Require,
     Store,
@@ -68,6 +69,8 @@ class Emitter:
         self.values, self.builder, self.around = program.values, builder, around
         self.function = Function(program, builder, around.outside)
         self.memory = Memory(self.function, layout)
+        self._leave_if: list[Callable[[ir.Value], None]] = []
+        """For each open loop around here."""
 
     def block(self, block: Block, counter: ir.Value | None = None) -> None:
         function = self.function
@@ -85,6 +88,9 @@ class Emitter:
                 elif isinstance(statement, Require):
                     failed = ~function.value(statement.value, function.lanes)
                     self.stop_if(failed.any(), INT64(FIRST_FAILURE - statement.operation))
+                elif isinstance(statement, Proceed):
+                    is_running = function.value(statement.value, function.lanes).any()
+                    self._leave_if[-1](self.builder.not_(is_running))
                 elif isinstance(statement, Call):
                     self.around.call(self, statement)
                 elif statement.threads:
@@ -134,7 +140,7 @@ class Emitter:
         each = min(_POLL_NANOSECONDS, 1 + int(nanoseconds * loop.lanes / turns_of(loop)))
         return (
             functools.partial(self._spend, each)
-            if nanoseconds > _LONG_NANOSECONDS
+            if nanoseconds > _LONG_NANOSECONDS or loop.is_open
             else lambda: None
         )
 
@@ -164,7 +170,7 @@ class Emitter:
 
         with function.scope():
             self._preload(loop)
-            if not interiors:
+            if not (interiors or loop.is_open):
                 with count(builder, stop, start, lanes) as first:
                     turn(general, first)
                 return
@@ -175,7 +181,9 @@ class Emitter:
                         case.symbol, slot, stop, lanes, functools.partial(turn, case)
                     )
                 leave_if(builder.icmp_signed(">=", first := builder.load(slot), stop))
+                self._leave_if.append(leave_if)
                 turn(general, first)
+                self._leave_if.pop()
                 builder.store(builder.add(first, INT64(lanes)), slot)
 
     def _run_interior(

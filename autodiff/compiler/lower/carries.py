@@ -1,4 +1,4 @@
-"""A `scan` as a serial loop around its body's nests, and where its carries live.
+"""A `scan` or a `while` as a serial loop around its body's nests, and where its carries live.
 
 A small carry is copied at the end of each step, which keeps it in registers. A large one is
 changed in place, or else takes turns with its successor in a ring of slots. Carries that only
@@ -12,10 +12,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from autodiff.compiler.ir.indices import Index
-from autodiff.compiler.ir.statements import Buffer, For, Store
+from autodiff.compiler.ir.statements import Buffer, For, Proceed, Store
 from autodiff.compiler.lower.builder import Builder, Read, Window, window_at
 from autodiff.compiler.lower.plan import Plan
-from autodiff.transforms.scan import Steps
+from autodiff.control.steps import Steps
+from autodiff.core.arrays import INT64
+
+_MOST_TURNS, _USUAL_TURNS = 1 << 62, 10
+"""Of a `while`."""
 
 LowerBody = Callable[[list[Read], list[Window], list[Any]], None]
 """(a way to read each input, where the carries are, where each output goes)."""
@@ -31,9 +35,13 @@ class _Ring:
     is_small: bool
     present: set[Index]
     """The offsets at which it is known never to be absent. A large ring has 0 for all of them."""
+    taken: Window | None = None
+    """Where the carry's first value lies, if the loop changes that in place."""
 
     def window(self, version: Buffer, age: int, step: Index) -> Window:
         """Where the value is that was the newest `age` steps before `step`."""
+        if self.taken is not None:
+            return self.taken._replace(buffer=version)
         size: Any = self.buffer.size
         return window_at(
             version, (step + len(self.members) - 1 - age) % self.slots * (size // self.slots)
@@ -54,10 +62,14 @@ def _present(builder: Builder, buffer: Buffer, is_small: bool) -> set[Index]:
     return {at for at in range(size) if builder.load(buffer, at) in builder.values.present}
 
 
-def _rings(builder: Builder, plan: Plan, starts: Sequence[Read]) -> list[_Ring]:
+def _rings(builder: Builder, plan: Plan, starts: Sequence[Any]) -> list[_Ring]:
     followers, rings = {leader: at for at, leader in plan.follows.items()}, []
     for position, carry in enumerate(plan.graph.inputs[: len(starts)]):
         if position in plan.follows:
+            continue
+        if isinstance(start := starts[position], Window):
+            present = _present(builder, start.buffer, False)
+            rings.append(_Ring([position], start.buffer, 1, False, present, start))
             continue
         members, is_small = [position], not builder.unrolling.looped(carry.shape)
         while members[-1] in followers:
@@ -115,28 +127,38 @@ def lower_scan(
     builder: Builder,
     plan: Plan,
     steps: Steps,
-    operands: Sequence[Read],
+    operands: Sequence[Read | Window],
     stacks: Sequence[Window],
     lower: LowerBody,
 ) -> list[Window]:
-    """Gives the last carries."""
+    """Gives the last carries. A carry that is given as a window is changed there."""
     starts, sequences, shared = steps.split(operands)
     rings, entries = _rings(builder, plan, starts), plan.graph.outputs[steps.carries :]
+    values, length = builder.values, steps.length or _MOST_TURNS
+    counted = builder.declare("steps", INT64, 1)
     while True:  # a carry counts as present only if every step keeps it so
-        symbol = builder.values.counter(0, steps.length - 1)
-        index = steps.length - 1 - symbol.index if steps.reverse else symbol.index
+        symbol = values.counter(0, length - 1)
+        index = length - 1 - symbol.index if steps.reverse else symbol.index
         reads = [_row_of(read, index) for read in sequences]
         rows = [_moved(x, index * y.size) for x, y in zip(stacks, entries, strict=True)]
         with builder.inside(symbol) as block:
+            if steps.length is None:
+                builder.add(Store(counted, 0, values.index(symbol.index)))
+                builder.add(Proceed(values.load(rings[0].read_version(builder), 0)))
             found = _step(builder, plan, rings, symbol.index, (reads + shared, rows), lower)
         if all(ring.present <= present for ring, present in zip(rings, found, strict=True)):
             break
         for ring, present in zip(rings, found, strict=True):
             ring.present &= present
-    builder.add(For(0, steps.length, [block], serial=True))
+    builder.add(For(0, length, [block], serial=True, turns=0 if steps.length else _USUAL_TURNS))
+    end = steps.length or values.computed(values.load(counted, 0), 0, length)
     last: list[Any] = [None] * steps.carries
     for ring in rings:
-        version = ring.read_version(builder)
+        if ring.taken is None:
+            version = ring.read_version(builder)
+        else:
+            version = builder.overwritten(ring.buffer)
+            builder.contents(version).present = bool(ring.present)
         for age, member in enumerate(ring.members):
-            last[member] = ring.window(version, age, steps.length)
+            last[member] = ring.window(version, age, end)
     return last

@@ -34,14 +34,8 @@ from autodiff.core.primitive import Primitive
 from autodiff.core.shapes import with_entry
 from autodiff.primitives.elementwise import add, scale, scale_both
 from autodiff.primitives.logic import both, where_p
-from autodiff.primitives.structure import reshape_p
+from autodiff.primitives.structure import before_reshapes
 from kernels_numba.absence import ABSENT
-
-
-def before_reshapes(node: Node) -> Node:
-    while node.primitive is reshape_p:
-        node = node.operands[0]
-    return node
 
 
 def domain_of(part: Patch | Scatter) -> Shape:

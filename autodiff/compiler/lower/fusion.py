@@ -45,7 +45,7 @@ class Planner:
         self, graph: Graph, form_of: FormOf, unrolling: Unrolling, in_lanes: bool, carries: int
     ) -> None:
         self.plan = plan = Plan(graph)
-        self.form_of, self.unrolling, self.in_lanes = form_of, unrolling, in_lanes
+        self.unrolling, self.in_lanes = unrolling, in_lanes
         self.survey = survey = Survey(plan, unrolling)
         self.recorder = Recorder(plan.root, unrolling)
         self._first: dict[Node, Step] = {}
@@ -53,6 +53,9 @@ class Planner:
         for node in graph.nodes:
             plan.forms[node] = form = form_of(node)
             survey.add(node, form)
+            if isinstance(form, Repetition):
+                arguments = form_of, unrolling, in_lanes, form.steps.carries
+                plan.bodies[node] = Planner(form.body, *arguments).plan
         find_overwrites(plan, survey, carries)
         self.placer = Placer(plan, survey, self.recorder)
         # Copies of inputs come last, when there are loops for them to join.
@@ -145,9 +148,7 @@ class Planner:
         site = self.placer.descend((), (), accesses, ())[0]
         step = self.placer.add("call" if form is None else "repeat", node, site)
         self._read_whole([Access(step, None)], node.operands)
-        if form is not None:
-            arguments = self.form_of, self.unrolling, self.in_lanes, form.steps.carries
-            self.plan.bodies[node] = Planner(form.body, *arguments).plan
+        self._first[node] = step
 
     def _plan_check(self, node: Node, form: Check, accesses: list[Access]) -> None:
         condition = node.operands[0]
@@ -183,7 +184,13 @@ class Planner:
             if not all(axis in axes for _, axes in form.factors)
             and (self.in_lanes or shape[axis] < max(_LONG_ROWS, 4 * math.prod(form.lengths)))
         ]
-        site = self.placer.home(node, accesses, set(outer).difference(blocked))
+        enters = set(outer).difference(blocked)
+        # Readers that do far less work have nothing to share with the terms. A sum of the same
+        # terms along another axis has, and can only join loops that are not the readers' own.
+        if not self.in_lanes and math.prod(form.lengths) >= _LONG_ROWS and terms > _FAR:
+            is_heavy = (16 * step.path[0].turns > terms for step, _ in accesses if step.path)
+            enters = enters if any(is_heavy) else set()
+        site = self.placer.home(node, accesses, enters)
         free = [axis for axis in self.survey.order(node) if axis not in site.loops]
         looped = self.placer.looped(node, free)
         unrolled = math.prod(shape[axis] for axis in free if axis not in looped)

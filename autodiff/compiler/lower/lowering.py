@@ -164,9 +164,12 @@ class Lowering(Reader):
                 self.builder.update(*self._written(node, target), value, combine, target)
 
     def overwrite(self, step: Step, positions: Iterable[Position]) -> None:
-        source = self.plan.overwrites[step.node]
-        old = self.windows.get(source) or window_at(self._buffers[source, ()])
+        old = self._overwritten_by(step.node)
         self.windows[step.node] = old._replace(buffer=self.builder.overwritten(old.buffer))
+
+    def _overwritten_by(self, node: Node) -> Window:
+        source = self.plan.overwrites[node]
+        return self.windows.get(source) or window_at(self._buffers[source, ()])
 
     def call(self, step: Step, positions: Iterable[Position]) -> None:
         node, builder, results = step.node, self.builder, []
@@ -200,12 +203,18 @@ class Lowering(Reader):
             body.windows.update(zip(plan.graph.inputs, carries, strict=False))
             body.run()
 
-        operands = [partial(self.entry, x) for x in node.operands]
+        operands: list[Any] = [partial(self.entry, x) for x in node.operands]
+        for index in range(count):
+            if (
+                pick := self._picks.get((node, index))
+            ) is not None and pick in self.plan.overwrites:
+                operands[index] = self._overwritten_by(pick)
         for index, last in enumerate(
             lower_scan(self.builder, plan, form.steps, operands, stacks, lower_body)
         ):
             if (pick := self._picks.get((node, index))) is not None:
                 self.readers[pick] = self.builder.reader(last, pick.shape)
+                self.windows[pick] = last
 
     def _result(self, node: Node, index: int, spec: Spec) -> Window:
         """Where one of the results of a call or a loop is written."""

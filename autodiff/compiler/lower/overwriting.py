@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from autodiff.compiler.lower.entries import before_reshapes
 from autodiff.compiler.lower.plan import Plan
 from autodiff.compiler.lower.survey import Survey
 from autodiff.core.forms import Assembly, Check, Pick, Position, Repetition, View
 from autodiff.core.node import Node
 from autodiff.primitives.identity import identity
+from autodiff.primitives.structure import before_reshapes
 
 _FEWEST_OVERWRITTEN = 33
 """Fewer entries are copied as quickly."""
@@ -29,6 +29,24 @@ def _readers(
     return views, readers
 
 
+def _is_last_carry(plan: Plan, node: Node) -> bool:
+    owner = plan.forms[node.operands[0]] if isinstance(plan.forms.get(node), Pick) else None
+    return isinstance(owner, Repetition) and node.params["index"] < owner.steps.carries
+
+
+def _change_in(plan: Plan, survey: Survey, node: Node) -> tuple[Node, Node, bool] | None:
+    """If a node is another with changes: that one, what makes them, and whether it is stored."""
+    form = plan.forms[node]
+    if isinstance(form, Assembly) and form.base is not None:
+        is_slight = sum(part.source.size for part in form.parts) <= node.size // 4
+        is_written = node in survey.written
+        return (form.base, node, is_written) if is_written or is_slight else None
+    if _is_last_carry(plan, node):
+        loop, index = node.operands[0], node.params["index"]
+        return (loop.operands[index], loop, True) if index in plan.bodies[loop].updated else None
+    return None
+
+
 def find_overwrites(plan: Plan, survey: Survey, carries: int) -> None:
     """A few entries are changed in place, unless the old array is read afterwards."""
     graph, users = plan.graph, dict[Node, list[Node]]()
@@ -37,35 +55,32 @@ def find_overwrites(plan: Plan, survey: Survey, carries: int) -> None:
         for operand in node.operands:
             users.setdefault(operand, []).append(node)
     for node in graph.nodes:
-        form = plan.forms[node]
-        if not isinstance(form, Assembly) or form.base is None:
+        if (change := _change_in(plan, survey, node)) is None:
             continue
-        source = before_reshapes(form.base)
+        source, (_, writer, is_written) = before_reshapes(change[0]), change
         is_large = node.size >= _FEWEST_OVERWRITTEN and survey.unrolling.looped(source.shape)
-        is_slight = sum(part.source.size for part in form.parts) <= node.size // 4
         is_stored = source in carried or source in survey.written
-        if not (
-            is_large and source.scope and (node in survey.written or (is_slight and is_stored))
-        ):
+        if not (is_large and source.scope and (is_written or is_stored)):
             continue
         views, readers = _readers(plan, users, source)
-        readers.discard(node)
+        readers.discard(writer)
         if (
             (
                 source in carried
+                or _is_last_carry(plan, source)
                 or not isinstance(plan.forms.get(source), View | Pick | Check | None)
             )
             and views.isdisjoint(outputs)
-            and sum(operand in views for operand in node.operands) == 1
+            and sum(operand in views for operand in writer.operands) == 1
             and all(
-                x.serial < node.serial and not isinstance(plan.forms[x], Check) for x in readers
+                x.serial < writer.serial and not isinstance(plan.forms[x], Check) for x in readers
             )
         ):
             plan.overwrites[node] = source
             survey.written.add(node)
             for reader in readers:
-                plan.pinned.setdefault(reader, []).append(node)
-        elif node in survey.written:
+                plan.pinned.setdefault(reader, []).append(writer)
+        elif is_written and (writer is node or source in carried):
             plan.notes.append(f"copied: {list(node.shape)}, as its old entries are still needed")
 
 
@@ -103,8 +118,7 @@ def assign_targets(plan: Plan, survey: Survey, carries: int) -> list[Node]:
             plan.updated.add(position)
             continue
         form = plan.forms.get(node)
-        owner = plan.forms[node.operands[0]] if isinstance(form, Pick) else None
-        is_carry = isinstance(owner, Repetition) and node.params["index"] < owner.steps.carries
+        is_carry = _is_last_carry(plan, node)
         if node not in plan.forms or node in plan.targets or is_carry or isinstance(form, Check):
             node = Node(identity, (output,), {}, *output.spec, None, False, output.scope)
             plan.forms[node] = View(_same)

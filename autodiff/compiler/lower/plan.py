@@ -56,6 +56,11 @@ class Loop:
         return self.symbol.index if self.symbol else 0
 
     @property
+    def turns(self) -> int:
+        """Of the deepest nest in it."""
+        return self.extent * max((x.turns for x in self.items if isinstance(x, Loop)), default=1)
+
+    @property
     def inside(self) -> tuple[Loop, ...]:
         return (*self.path, self) if self.symbol else ()
 

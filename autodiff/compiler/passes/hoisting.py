@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from autodiff.compiler.ir.costs import instructions
 from autodiff.compiler.passes.loops import anchor_of, make_loop
+from autodiff.control.scan import scan_p
 from autodiff.core.forms import Entrywise, Reduction
 from autodiff.core.graph import Graph, bytes_of, history, reapply
 from autodiff.core.node import Node, Nodes
@@ -11,7 +12,6 @@ from autodiff.primitives.contraction import contract, contract_p
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.structure import reshape_p, transpose_p, with_batch_axis
 from autodiff.transforms.batching import run_batched
-from autodiff.transforms.scan import scan_p
 
 _FEWEST_STEPS = 16
 _MOST_BYTES = 1 << 26
@@ -31,6 +31,8 @@ def _gains(node: Node) -> bool:
 
 def hoist(node: Node, operands: Nodes) -> list[Node] | None:
     body, steps = node.params["body"], node.params["steps"]
+    if steps.length is None:
+        return None
     starts, sequences, shared = steps.split(operands)
     bound, gaining = set(body.inputs[: steps.carries]), set[Node]()
     for part in body.nodes:
@@ -85,6 +87,8 @@ def _outer_product(term: Node, uses: dict[Node, int], length: int) -> Node | Non
 def sink(node: Node, operands: Nodes) -> list[Node] | None:
     """A carry that sums outer products, as a weight's gradient does, becomes one matrix product."""
     body, steps = node.params["body"], node.params["steps"]
+    if steps.length is None:
+        return None
     starts, sequences, shared = steps.split(operands)
     uses, sunk, kept = body.count_uses(), list[tuple[int, Node, Node]](), dict[int, list[Node]]()
     for position in range(steps.carries if steps.length >= _FEWEST_STEPS else 0):

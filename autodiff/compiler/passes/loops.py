@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.passes.simplify import rewrite
+from autodiff.compiler.passes.simplify import rewrite, simplify
+from autodiff.control.scan import scan_p
+from autodiff.control.steps import Steps
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Nodes, Scope, Spec, constant
 from autodiff.primitives.structure import broadcast
 from autodiff.transforms.path import placed
-from autodiff.transforms.scan import Steps, scan_p
 
 Body = Callable[[Nodes, Nodes], Nodes]
 """(carries, entries of the sequences) -> the next carries, and then the entries of the results."""
@@ -63,13 +64,25 @@ def on_bodies(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:
     )
 
 
+def assume_running(node: Node, operands: Nodes) -> list[Node] | None:
+    """A `while` that no other samples share takes no step in which it has ended."""
+    body, steps = node.params["body"], node.params["steps"]
+    if steps.length is not None:
+        return None
+    with Scope("scan") as scope:
+        inputs = [scope.input(*x.spec) for x in body.inputs]
+        body = simplify(Graph(inputs, body(constant(np.True_), *inputs[1:])))
+    return scan_p(*operands, body=body, steps=steps)
+
+
 def tidy(node: Node, operands: Nodes) -> list[Node]:
     body, steps = node.params["body"], node.params["steps"]
     starts, sequences, shared = steps.split(operands)
     count, stacked = steps.carries, body.outputs[steps.carries :]
-    if not steps.length:
+    if steps.length == 0:
         return [*starts, *(constant(np.empty((0, *y.shape), y.dtype)) for y in stacked)]
     changes = [new is not old for old, new in zip(body.inputs[:count], body.outputs, strict=False)]
+    changes[:1] = [True] if steps.length is None else changes[:1]
     fixed = {x: constant(x.value[0]) for x in sequences if not x.scope and not x.value.strides[0]}
     varying = [x for x in dict.fromkeys(sequences) if x not in fixed]
     outputs: list[Node] = []
@@ -105,6 +118,7 @@ def _or_else(flags: Sequence[bool], chosen: Nodes, others: Nodes) -> list[Node]:
 def _without_unused(node: Node, operands: Nodes, used: set[int]) -> list[Node | None] | None:
     """The results at `used` from a loop that does no more, or None if this one is that loop."""
     body, steps = node.params["body"], node.params["steps"]
+    used = used | {0} if steps.length is None else used
     while True:
         graph = Graph(body.inputs, [body.outputs[index] for index in sorted(used)])
         read = {*graph.outputs, *(x for part in graph.nodes for x in part.operands)}

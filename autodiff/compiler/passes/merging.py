@@ -8,9 +8,9 @@ from __future__ import annotations
 from typing import Any
 
 from autodiff.compiler.passes.loops import anchor_of, make_loop
+from autodiff.control.scan import scan_p
 from autodiff.core.graph import Graph, history, reapply
 from autodiff.core.node import Node, Nodes, Scope
-from autodiff.transforms.scan import scan_p
 
 
 def _classes(loops: Nodes) -> list[list[int]]:
@@ -67,12 +67,13 @@ def _find_pair(graph: Graph) -> tuple[list[Node], list[Node]] | None:
     """Two loops to merge, and all that the later one is computed from."""
     earlier: dict[Any, list[Node]] = {}
     for node in graph.nodes:
-        steps = node.params["steps"] if node.primitive is scan_p else None
+        steps: Any = node.params["steps"] if node.primitive is scan_p else None
         for start in dict.fromkeys(node.operands[: steps.carries]) if steps else ():
-            others = earlier.setdefault((steps[:2], start), [])  # type: ignore[index]
+            others = earlier.setdefault((steps[:2], start), [])
             for other in others:
                 first, second = _classes([other, node])
-                if not set(first).isdisjoint(second):
+                # Two `while` loops take the same steps if they agree on when to end.
+                if first[0] == second[0] or (steps.length and set(first) & set(second)):
                     sources = history(node.operands, set(graph.nodes).__contains__)
                     if other not in sources:
                         return [other, node], sources

@@ -9,6 +9,8 @@ import numpy as np
 
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope, constant
+from autodiff.primitives.logic import where_p
+from autodiff.primitives.structure import broadcast
 
 _LARGEST_COMPARED = 4096
 """Larger constants merge only if they are one node."""
@@ -81,6 +83,8 @@ def simplify(graph: Graph) -> Graph:
     def step(node: Node, operands: list[Any]) -> Any:
         if node.primitive.name == "pick":
             return reapply(node, operands)
+        if node.primitive is where_p and not operands[0].scope and operands[0].size == 1:
+            return broadcast(operands[1 if operands[0].value.item() else 2], node.shape)
         key = (node.primitive, *operands, *node.params.items())
         if key not in known:
             known[key] = reapply(node, operands)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 
 from autodiff.compiler.passes.hoisting import hoist, sink
-from autodiff.compiler.passes.loops import on_bodies, on_loops, prune, tidy
+from autodiff.compiler.passes.loops import assume_running, on_bodies, on_loops, prune, tidy
 from autodiff.compiler.passes.merging import merge_loops
 from autodiff.compiler.passes.simplify import simplify
 from autodiff.compiler.passes.sums import rewrite_sums
+from autodiff.control.scan import scan_p
 from autodiff.core.graph import Graph
-from autodiff.transforms.scan import scan_p
 
 
 def _tidied(graph: Graph) -> Graph:
@@ -27,10 +27,12 @@ def _with_better_loops(graph: Graph, in_lanes: bool) -> Graph:
     return graph if in_lanes else _tidied(on_loops(_tidied(on_loops(graph, sink)), hoist))
 
 
-def _with_better_sums(graph: Graph) -> Graph:
-    return on_bodies(rewrite_sums(graph), _with_better_sums)
+def _with_better_sums(graph: Graph, in_lanes: bool) -> Graph:
+    # Nothing may be hoisted after this, since a check would leave a loop that may take no step.
+    graph = graph if in_lanes else on_loops(graph, assume_running)
+    return on_bodies(rewrite_sums(graph), functools.partial(_with_better_sums, in_lanes=in_lanes))
 
 
 def prepare(graph: Graph, in_lanes: bool) -> Graph:
     """The same function, as lowering wants it. All that `graph` captures must have a value."""
-    return _with_better_sums(_with_better_loops(graph, in_lanes))
+    return _with_better_sums(_with_better_loops(graph, in_lanes), in_lanes)

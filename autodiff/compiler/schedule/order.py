@@ -11,6 +11,7 @@ from autodiff.compiler.ir.statements import (
     Buffer,
     Call,
     For,
+    Proceed,
     Program,
     Require,
     Statement,
@@ -26,7 +27,7 @@ def _needed_memory(program: Program, outputs: Sequence[Buffer]) -> set[Buffer]:
     for statement in walk(program.body):
         if isinstance(statement, Store | Accumulate):
             writers.setdefault(statement.buffer.memory, []).append(statement)
-        elif isinstance(statement, Call | Require):
+        elif isinstance(statement, Call | Require | Proceed):
             waiting += needs(statement)
         if isinstance(statement, Call):
             needed.update(array.buffer.memory for array in statement.operands + statement.results)
@@ -72,7 +73,7 @@ class _Orderer:
                 cases = list(map(self.block, statement.cases))
                 if any(case.statements for case in cases):
                     new.statements.append(dataclasses.replace(statement, cases=cases))
-            elif isinstance(statement, Call | Require) or (
+            elif isinstance(statement, Call | Require | Proceed) or (
                 not isinstance(statement, int) and statement.buffer.memory in self.needed
             ):
                 self.place(needs(statement))

@@ -1,0 +1,91 @@
+"""Both sides of a branch are computed for every sample, so what can raise must know which count."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.control.calls import call_p
+from autodiff.control.steps import Steps, is_loop, is_while, scan
+from autodiff.core.graph import Graph, history, reapply
+from autodiff.core.node import Node, Nodes, constant
+from autodiff.core.state import setting
+from autodiff.primitives.checks import check
+from autodiff.primitives.logic import where
+from autodiff.transforms.custom import callback, callback_where
+
+_FACTORISATIONS = {"cholesky", "inverse", "solve", "solve_triangular"}
+
+
+def can_raise(node: Node) -> bool:
+    """A `while` counts, since on the wrong values it may never end."""
+    if is_loop(node):
+        return is_while(node) or any(map(can_raise, node.params["body"].nodes))
+    if node.primitive is call_p:
+        return any(map(can_raise, node.params["routine"].graph.nodes))
+    return node.primitive in (check, callback) or node.primitive.name in _FACTORISATIONS
+
+
+def guarded(node: Node, operands: Sequence[Any], taken: Node) -> Any:
+    """The node's operation on these operands, which raises nothing where `taken` is false."""
+    if not can_raise(node):
+        return reapply(node, operands)
+    if is_while(node):
+        return reapply(node, [operands[0] & taken, *operands[1:]])
+    if is_loop(node):
+        return _guarded_scan(operands, taken, **node.params)
+    if node.primitive is call_p:
+        return _guarded_graph(node.params["routine"].graph, operands, taken)
+    if node.primitive is callback:
+        return callback_where(taken, operands, **node.params)
+    if node.primitive is check:
+        condition, x = operands
+        # An integer that failed its check may be an index.
+        harmless = x if x.dtype.kind == "f" else where(condition, x, 0)
+        return reapply(node, [condition | ~taken, harmless])
+    matrix, *others = operands
+    identity = constant(np.eye(*matrix.shape[-2:], dtype=matrix.dtype))
+    return reapply(node, [where(taken, matrix, identity), *others])
+
+
+def _guarded_graph(graph: Graph, arguments: Nodes, taken: Node) -> list[Node]:
+    return graph.interpret(arguments, lambda x, on: guarded(x, on, taken), lambda node: node)
+
+
+def _guarded_scan(operands: Nodes, taken: Node, body: Graph, steps: Steps) -> list[Node]:
+    def step(*groups: Nodes) -> tuple[list[Node], list[Node]]:
+        results = _guarded_graph(body, [node for group in groups for node in group], taken)
+        return results[: steps.carries], results[steps.carries :]
+
+    carries, sequences, shared = steps.split(operands)
+    last, stacked = scan(step, carries, sequences, shared, steps.length, steps.reverse)
+    return last + stacked
+
+
+def rewritten(
+    outputs: Nodes,
+    since: int,
+    change: Callable[[Node, list[Any]], Any],
+    replaced: dict[Node, Any] | None = None,
+) -> list[Node]:
+    """The outputs again, with `replaced` nodes, and changes to those newer than a serial.
+
+    `change(node, its new operands)` gives the new node, or None to leave the operation as it is.
+    """
+    new = dict(replaced or {})
+    with setting(recording=True):
+        for node in history(outputs, lambda x: x.serial > since and bool(x.scope) and x not in new):
+            operands = [new.get(x, x) for x in node.operands]
+            found = change(node, operands) if operands else None
+            if found is None and any(x in new for x in node.operands):
+                found = reapply(node, operands)
+            if found is not None:
+                new[node] = found
+    return [new.get(node, node) for node in outputs]
+
+
+def under(taken: Node, outputs: Nodes, since: int) -> list[Node]:
+    """The outputs, of which nothing newer than the serial raises where `taken` is false."""
+    return rewritten(outputs, since, lambda x, on: guarded(x, on, taken) if can_raise(x) else None)

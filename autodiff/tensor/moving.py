@@ -1,0 +1,73 @@
+"""`y[i]` and `y[i : i + 3]` for an unknown `i`. As in NumPy, they are views."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.handle import Handle
+from autodiff.core.node import Node
+from autodiff.numpy_api.indexing import Key, Window, select
+from autodiff.tensor.layout import spacing_of
+from autodiff.tensor.storage import Storage, View
+
+
+def is_moving(given: Any) -> bool:
+    """Whether a key, as the user gave it, would be a basic one if its integers were known."""
+    return all(
+        entry is None
+        or isinstance(entry, slice | int | type(...))
+        or (hasattr(entry, "__index__") and not hasattr(entry, "ndim"))
+        or (_is_number(entry) and entry.dtype.kind in "iu")
+        for entry in (given if isinstance(given, tuple) else (given,))
+    )
+
+
+def _is_number(entry: Any) -> bool:
+    is_tensor = isinstance(entry, Handle)
+    return not entry._is_mutable() if is_tensor else isinstance(entry, np.generic)
+
+
+class Moving(Storage):
+    """It holds a copy, which it reads again after its parent changes, and writes back at once."""
+
+    __slots__ = ("_key", "_seen", "_write", "parent")
+
+    def __init__(self, parent: Storage | View, key: Key, node: Node, write: Any) -> None:
+        """`write(parent, key, value)` assigns."""
+        self.parent, self._key, self._write = parent, key, write
+        model = parent.layout[tuple(map(_at_zero, key))]
+        super().__init__(node, spacing=spacing_of(model.shape, model.strides, model.itemsize))
+        self._seen, self.watched = parent.storage.version, True
+
+    @property
+    def version(self) -> int:
+        return self.parent.storage.version
+
+    @version.setter
+    def version(self, value: int) -> None:
+        """The parent counts the writes."""
+
+    def read(self) -> Node:
+        if self._seen != self.version:
+            self.node, self._seen = select(self.parent.read(), self._key), self.version
+        return self.node
+
+    def check_writable(self) -> None:
+        self.parent.storage.check_writable()
+        self.read()
+
+    def _changed(self) -> None:
+        self._write(self.parent, self._key, self.node)
+        self._seen = self.version
+
+
+def _at_zero(entry: Any) -> Any:
+    return 0 if type(entry) is Node else slice(entry.length) if type(entry) is Window else entry
+
+
+def root_of(storage: Storage) -> Storage:
+    while isinstance(storage, Moving):
+        storage = storage.parent.storage
+    return storage

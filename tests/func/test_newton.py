@@ -1,0 +1,74 @@
+"""`implicit_root` with no solver."""
+
+import mpmath
+import numpy as np
+import pytest
+from differences import assert_close
+
+from autodiff.func import grad, hessian, implicit_root, jacobian, jit, vmap
+
+both_ways = pytest.mark.parametrize("wrap", [lambda f: f, jit], ids=["eager", "jit"])
+
+
+@both_ways
+def test_keplers_equation_to_third_order(wrap):
+    root = implicit_root(lambda e, mean, p: e - p["ecc"] * np.sin(e) - mean)
+
+    def anomaly(mean):
+        return root(mean, mean, {"ecc": 0.8})
+
+    def exact(mean):
+        return mpmath.findroot(lambda e: e - 0.8 * mpmath.sin(e) - mean, mean + 0.5)
+
+    means, derivative = np.linspace(0.1, 3, 7), anomaly
+    for order in range(4):
+        expected = [float(mpmath.diff(exact, mean, order)) for mean in means]
+        np.testing.assert_allclose(wrap(vmap(derivative))(means), expected, rtol=1e-11)
+        derivative = grad(derivative)
+
+
+@both_ways
+@pytest.mark.parametrize("size", [2, 12])
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f8", 1e-13), ("f4", 1e-5)])
+def test_a_system(size, dtype, tolerance, wrap):
+    matrix = (np.eye(size) + np.random.default_rng(0).normal(size=(size, size)) / 9).astype(dtype)
+    root, b = implicit_root(lambda x, b: matrix @ np.exp(x) - b), matrix.sum(1) * 2
+
+    def solution(b):
+        return root(np.zeros(size, dtype), b)
+
+    assert_close(wrap(solution)(b), np.full(size, np.log(2)), tolerance)
+    assert_close(wrap(jacobian(solution))(b), np.linalg.inv(matrix) / 2, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("residual", "guess", "expected"),
+    [
+        (np.arctan, 20.0, 0.0),
+        (lambda x: np.exp(x) - 1, 1.0, 0.0),
+        (np.log, 30.0, 1.0),
+        (lambda x: x * x - 2e-40, 1e-19, np.sqrt(2e-40)),
+        (lambda x: 1e-30 * (x * x - 2e40), 1e19, np.sqrt(2e40)),
+        (lambda x: x * x, 0.0, 0.0),
+        (lambda x: x - 3, 3.0, 3.0),
+    ],
+)
+def test_damping_and_scale(residual, guess, expected):
+    found = jit(implicit_root(residual))(guess)
+    np.testing.assert_allclose(found, expected, rtol=1e-14, atol=0 if expected else 1e-15)
+
+
+@both_ways
+@pytest.mark.parametrize("bad", [-1.0, -1e-6, np.nan, np.inf])
+def test_no_root_raises_and_leaves_the_function_usable(bad, wrap):
+    root = implicit_root(lambda x, a: x * x - a)
+    for function in (lambda a: root(1.5, a), hessian(lambda a: root(1.0, a))):
+        mapped = wrap(vmap(function))
+        with pytest.raises(RuntimeError, match=r"test_newton\.py.*found no root"):
+            mapped(np.array([4.0, bad, 9.0]))
+    assert_close(mapped(np.array([4.0])), [-1 / 32])
+
+
+def test_a_residual_that_only_tends_to_zero_has_no_root():
+    with pytest.raises(RuntimeError, match="no root"):
+        implicit_root(np.exp)(0.0)
