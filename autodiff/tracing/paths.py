@@ -12,17 +12,17 @@ import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.catching import Watching
-from autodiff.core.errors import Noted, TraceError, UnsupportedError, user_frame, user_line
+from autodiff.core.errors import Noted, TraceError, UnsupportedError, user_line
 from autodiff.core.node import Node, next_serial
 from autodiff.core.state import state
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor
 from autodiff.tensor.contents import branching
 from autodiff.tracing.identity import with_identity_by_value
-from autodiff.tracing.loops import ends_while
 from autodiff.tracing.merging import (
     CannotMergeError,
     Decision,
+    Failure,
     Outcome,
     checked,
     failures,
@@ -33,13 +33,13 @@ from autodiff.tracing.sharing import Sharing
 from autodiff.tracing.state import Ledger, version
 
 _WAY_OUT = (
-    "Select with np.where, run a fixed number of steps with autodiff.func.scan, or solve with "
+    "Select with np.where, repeat with autodiff.func.while_loop or scan, or solve with "
     "autodiff.func.implicit_root."
 )
 
 
 class StartOver(Noted):
-    """A helper's paths cannot be merged where it returns, so its caller must branch with it."""
+    """The traceable function must be run again, in a way that has just been found to suit it."""
 
 
 def _not_repeatable(line: str) -> TraceError:
@@ -72,10 +72,10 @@ class Explorer:
         self.max_paths = max_paths
         self.ledger = Ledger()
         self.branched = False
-        self._share = Sharing()
+        self.share = Sharing()
         self._levels: list[_Level] = []
         self._unmergeable: set[types.CodeType] = set()
-        self._effects = 0
+        self.effects = 0
         """Counts the calls of functions that may assign to something outside themselves."""
         self._catches = False
         self._repeated: set[str] = set()
@@ -84,10 +84,14 @@ class Explorer:
         return [decision for level in self._levels for decision in level.decisions]
 
     def _assume(self) -> None:
-        self._share.assume([decision.side for decision in self._decisions()])
+        self.share.assume([decision.side for decision in self._decisions()])
 
     def _decision(self, condition: Node, taken: bool, line: str) -> Decision:
-        return Decision(condition, taken, line, condition if taken else self._share(~condition))
+        return Decision(condition, taken, line, condition if taken else self.share(~condition))
+
+    def is_open(self, node: Node) -> bool:
+        """Whether the node is unknown, and does not belong to a transform further in."""
+        return node.scope is not None and node.scope.serial < self._levels[-1].start
 
     def decide(self, condition: Node, error: Exception | None = None) -> bool | None:
         """Which way to go now, or None if the condition belongs to a transform further in.
@@ -95,18 +99,13 @@ class Explorer:
         If the true side is known to end in `error`, it is noted and not run.
         """
         level = self._levels[-1]
-        if condition.scope is None or condition.scope.serial > level.start:
+        if not self.is_open(condition):
             return None
-        condition = self._share(reshape(condition, ()))
+        condition = self.share(reshape(condition, ()))
         for earlier in self._decisions():
             if earlier.condition is condition:
                 return earlier.taken
-        frame, line, position = user_frame(), user_line(), len(level.decisions)
-        if frame and error is None and ends_while(frame):
-            raise TraceError(
-                f"{line}: when this `while` ends depends on a value that is unknown. Write a `for` "
-                f"over a range, with a `break`. {_WAY_OUT}"
-            )
+        line, position = user_line(), len(level.decisions)
         if position < len(level.script):
             if level.script[position].line != line:
                 raise TraceError(
@@ -154,8 +153,8 @@ class Explorer:
                         raise
                     outcomes.append(Outcome(level.decisions, None, error))
                 if level.decisions:
-                    if len(self._levels) == 1 and any(self.ledger.draws()):
-                        raise _not_repeatable(level.decisions[0].line)
+                    if len(self._levels) == 1:
+                        self.require_no_draws(level.decisions[0].line)
                     undo()
                 level.script = list(level.decisions)
                 while level.script and not level.script[-1].taken:
@@ -168,6 +167,10 @@ class Explorer:
             self._assume()
             branching.decide = before
 
+    def require_no_draws(self, line: str) -> None:
+        if any(self.ledger.draws()):
+            raise _not_repeatable(line)
+
     def require_repeatable(
         self, run: Callable[[], Any], undo: Callable[[], None], outcomes: Sequence[Outcome]
     ) -> None:
@@ -175,8 +178,8 @@ class Explorer:
 
         def constants_with(outcome: Outcome) -> int:
             for node in number_nodes(outcome.result).values():
-                self._share(node)
-            return self._share.constants
+                self.share(node)
+            return self.share.constants
 
         for first in [each for each in outcomes if each.error is None][:1]:
             line = first.decisions[0].line
@@ -188,19 +191,27 @@ class Explorer:
 
     def merge(self, outcomes: Sequence[Outcome], arguments: Any = ()) -> Any:
         """One result for all paths."""
-        result = select(outcomes, self._share)
+        result = select(outcomes, self.share)
         failed = failures(outcomes)
-        return checked(result, failed, self._share, arguments) if failed else result
+        return checked(result, failed, self.share, arguments) if failed else result
+
+    def fail(self, failed: Sequence[Failure], returns: bool) -> None:
+        """Branch on each failure, as the caller may catch the error or not use the result."""
+        for condition, error in failed if returns else failed[:-1]:
+            if self.decide(condition, error) if condition.scope else condition.value:
+                raise error
+        if not returns:
+            raise failed[-1][1]
 
     def merging_calls(self, function: types.FunctionType) -> Callable[..., Any]:
         code = function.__code__
         function.__code__ = with_identity_by_value(code)
-        has_effects, catches = _traits(code)
+        has_effects, catches = traits(code)
         self._catches |= catches
 
         @functools.wraps(function)
         def helper(*args: Any, **kwargs: Any) -> Any:
-            self._effects += has_effects
+            self.effects += has_effects
             leaves = None if has_effects else _plain_leaves((*args, *kwargs.values()), self.ledger)
             if leaves is None or code in self._unmergeable or not (self._levels and state.depth):
                 return function(*args, **kwargs)
@@ -216,7 +227,7 @@ class Explorer:
 
     def _merged(self, run: Callable[[], Any], arrays: list[Any]) -> Any:
         def versions() -> list[Any]:
-            return [self._effects, *map(version, arrays), *self.ledger.versions()]
+            return [self.effects, *map(version, arrays), *self.ledger.versions()]
 
         def require_no_edit() -> None:
             is_same = _is_same(before, versions()) and _is_same(draws, self.ledger.draws())
@@ -235,15 +246,10 @@ class Explorer:
                     if any(np.may_share_memory(x, y) for y in others):
                         raise CannotMergeError("It returned a view, and merging would copy it.")
                     others.append(x)
-        # The caller branches on each failure, as it may catch the error or not use the result.
         failed = failures(outcomes)
         returns = len(failed) < len(outcomes)
-        result = select(outcomes, self._share, exact=False) if returns else None
-        for condition, error in failed if returns else failed[:-1]:
-            if self.decide(condition, error):
-                raise error
-        if not returns:
-            raise failed[-1][1]
+        result = select(outcomes, self.share, exact=False) if returns else None
+        self.fail(failed, returns)
         return result
 
 
@@ -264,7 +270,7 @@ def _plain_leaves(values: Any, ledger: Ledger) -> list[Any] | None:
         elif isinstance(value, types.FunctionType):
             # One that was defined during the run may write to its maker's variables unseen.
             if not hasattr(value, "is_converted") and (
-                value.__closure__ or value.__defaults__ or _traits(value.__code__)[0]
+                value.__closure__ or value.__defaults__ or traits(value.__code__)[0]
             ):
                 return None
         elif isinstance(value, Tensor | np.ndarray | np.generic | int | float | str | None):
@@ -275,7 +281,7 @@ def _plain_leaves(values: Any, ledger: Ledger) -> list[Any] | None:
 
 
 @functools.lru_cache(maxsize=4096)
-def _traits(code: types.CodeType) -> tuple[bool, bool]:
+def traits(code: types.CodeType) -> tuple[bool, bool]:
     """Whether it yields or assigns to more than its variables and items, and whether it catches."""
     instructions = list(dis.get_instructions(code))
     has_effects = any(
@@ -286,6 +292,6 @@ def _traits(code: types.CodeType) -> tuple[bool, bool]:
     )
     handlers = ("PUSH_EXC_INFO", "SETUP_FINALLY", "SETUP_WITH")
     catches = any(each.opname in handlers for each in instructions) or any(
-        _traits(inner)[1] for inner in code.co_consts if isinstance(inner, types.CodeType)
+        traits(inner)[1] for inner in code.co_consts if isinstance(inner, types.CodeType)
     )
     return has_effects, catches

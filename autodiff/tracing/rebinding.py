@@ -17,14 +17,17 @@ import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.errors import TraceError
+from autodiff.core.node import next_serial
 from autodiff.core.packages import is_users, package_of
 from autodiff.tensor import Tensor
 from autodiff.tensor.journal import copy_for_loop, journal
+from autodiff.tracing.capture.attempts import Attempts
+from autodiff.tracing.capture.rewriting import captured
+from autodiff.tracing.capture.unwritten import watching_loops
 from autodiff.tracing.elementwise import like_numpy
 from autodiff.tracing.namespaces import Globals, Module, own_globals
 from autodiff.tracing.njit.dialect import Dialect
 from autodiff.tracing.origins import can_extend, is_dispatcher, is_transform
-from autodiff.tracing.paths import Explorer
 from autodiff.tracing.reach import named_by
 from autodiff.tracing.state import Ledger, version
 from autodiff.tracing.substitutes import BUILTINS, as_tensor, is_constant, substitute
@@ -40,8 +43,9 @@ class _Namespace:
 class Converter:
     """Maps an object to what stands for it in this run, which is often the object itself."""
 
-    def __init__(self, ledger: Ledger, explorer: Explorer) -> None:
-        self.ledger, self.explorer = ledger, explorer
+    def __init__(self, ledger: Ledger, attempts: Attempts) -> None:
+        self.ledger, self.attempts, self.explorer = ledger, attempts, attempts.explorer
+        self._birth = next_serial()
         self._known: dict[int, tuple[Any, Any]] = {}
         self._globals: dict[int, Globals] = {}
         self._write_backs: list[Callable[[], None]] = []
@@ -84,7 +88,7 @@ class Converter:
         for array, tensor in self._arrays:
             if not version(tensor) or any(each is tensor for each in results):
                 continue
-            if not results or (id(array) in passed and not _called_by_transform()):
+            if not results or (id(array) in passed and not called_by_transform()):
                 raise TraceError(
                     f"A traceable function wrote to a plain array of shape {array.shape} of its "
                     "caller's, which cannot hold a derivative. Return the array, or wrap the "
@@ -106,6 +110,7 @@ class Converter:
         if isinstance(thing, Tensor | np.ndarray):
             tensor = as_tensor(thing)
             if isinstance(thing, np.ndarray) and tensor is not thing:
+                tensor._linked().storage.birth = self._birth  # it may be met inside a loop
                 if journal.copies is not None:  # a scan carries it, like a tensor of the caller's
                     tensor = copy_for_loop(thing, tensor)
                 self._arrays.append((thing, tensor))
@@ -177,9 +182,15 @@ class Converter:
             self._cell(*pair, function)
             for pair in zip(originals, function.__code__.co_freevars, strict=True)
         ]
-        twin = types.FunctionType(function.__code__, names, function.__name__, None, tuple(cells))
+        code = function.__code__
+        is_captured = self.attempts.is_traced and self.attempts.rewrites and is_users(function)
+        code = captured(code) if is_captured else code
+        twin = types.FunctionType(code, names, function.__name__, None, tuple(cells))
         vars(twin).update(vars(function))
-        result = self._remember(function, self.explorer.merging_calls(twin))
+        result = self.explorer.merging_calls(twin)
+        if is_captured and code is function.__code__:
+            result = watching_loops(self.attempts, code, result)
+        self._remember(function, result)
         # Filled last, since a function can be in its own closure.
         for cell, original in zip(cells, originals, strict=True):
             if cell is not original:
@@ -324,7 +335,7 @@ class Converter:
                 attributes[name] = self.original(value)
 
 
-def _called_by_transform() -> bool:
+def called_by_transform() -> bool:
     """Whether the traceable function's caller is ours, and so reads only what it returns."""
     frame: Any = sys._getframe(1)
     while frame.f_globals.get("__package__") in (__package__, "autodiff.core"):

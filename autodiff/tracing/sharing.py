@@ -7,11 +7,11 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.core.graph import history, reapply
+from autodiff.control.guards import can_raise, guarded
+from autodiff.core.graph import Graph, history, reapply
 from autodiff.core.node import Node, next_serial
 from autodiff.core.state import setting
 from autodiff.primitives.logic import both
-from autodiff.tracing.guards import can_raise, guarded
 
 
 class Sharing:
@@ -37,10 +37,25 @@ class Sharing:
 
     def __call__(self, node: Node) -> Node:
         """The first node that was computed in the same way."""
+        return self.each([node])[0]
+
+    def each(self, nodes: Sequence[Node]) -> list[Node]:
         with setting(recording=True):
-            for part in history([node], lambda x: x.serial > self._start and x not in self._same):
+            for part in history(nodes, lambda x: x.serial > self._start and x not in self._same):
                 self._same[part] = self._find(part)
-        return self._same.get(node, node)
+        return [self._same.get(node, node) for node in nodes]
+
+    def _outline(self, body: Any) -> Any:
+        """Equal for the bodies of loops that compute the same. Anything else stays as it is."""
+        if not isinstance(body, Graph):
+            return body
+        numbers: dict[Node, Any] = {x: at for at, x in enumerate(body.inputs + body.nodes)}
+        numbers |= {x: (x.spec, x.value.tobytes()) for x in body.captured}
+        steps = [
+            (x.primitive, *map(numbers.get, x.operands), *map(self._outline, x.params.values()))
+            for x in body.nodes
+        ]
+        return *(x.spec for x in body.inputs), *steps, *map(numbers.get, body.outputs)
 
     def _find(self, node: Node) -> Any:
         if node.scope is None and not node.live:
@@ -53,7 +68,13 @@ class Sharing:
         if node.primitive.name == "pick":
             return reapply(node, operands)
         sides = self._sides[bisect.bisect(self._times, node.serial) - 1] if can_raise(node) else ()
-        key = (node.primitive, node.live, sides, *operands, *node.params.items())
+        key = (
+            node.primitive,
+            node.live,
+            sides,
+            *operands,
+            *map(self._outline, node.params.values()),
+        )
         if key not in self._by_content:
             if sides:
                 found = guarded(node, operands, functools.reduce(both, sides))

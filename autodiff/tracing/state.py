@@ -6,6 +6,7 @@ import collections
 import enum
 import queue
 import types
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -90,14 +91,28 @@ class Ledger:
             self._plain.append((converted, converted.copy()))
         return converted
 
+    def mark(self) -> Ledger:
+        """A ledger of the same containers, attributes and plain arrays, as they are now."""
+        marked = Ledger()
+        for holder, _ in self._holders.values():
+            marked.watch(holder)
+        marked._plain = [(array, array.copy()) for array, _ in self._plain]
+        return marked
+
+    def changed_since(self, marked: Ledger, ignored: Collection[int]) -> bool:
+        """As `changed`, from a mark on. The holders with the `ignored` ids may change."""
+        watched = self._holders | marked._holders
+        plain = {id(pair[0]): pair for pair in (*self._plain, *marked._plain)}
+        return any(version(now) != version(before) for now, before in plain.values()) or any(
+            holders.differs(*pair) for key, pair in watched.items() if key not in ignored
+        )
+
     def versions(self) -> list[int | bytes]:
         return list(map(version, self.arrays))
 
     def changed(self) -> bool:
         """Whether anything but a tensor's entries is not as it was."""
-        return any(version(now) != version(before) for now, before in self._plain) or any(
-            holders.differs(*pair) for pair in self._holders.values()
-        )
+        return self.changed_since(Ledger(), ())
 
     def stored_tensors(self) -> bool:
         """Whether a container, an attribute or a cell now holds a tensor that it did not."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import types
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,16 +13,20 @@ import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.catching import run_watched
-from autodiff.core.errors import TraceError
+from autodiff.core.errors import TraceError, UnsupportedError, user_stacklevel
 from autodiff.core.methods import Bindable
-from autodiff.core.node import Node
-from autodiff.core.state import state
+from autodiff.core.node import Node, next_serial
+from autodiff.core.state import setting, state
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.contents import branching
+from autodiff.tracing.capture.aliases import storage_of
+from autodiff.tracing.capture.attempts import Attempts, Mode, TooLongError, attempting
+from autodiff.tracing.capture.iterables import is_unknown
+from autodiff.tracing.compiled_calls import call_compiled
 from autodiff.tracing.origins import is_dispatcher
 from autodiff.tracing.paths import Explorer, StartOver
-from autodiff.tracing.rebinding import Converter
+from autodiff.tracing.rebinding import Converter, called_by_transform
 from autodiff.tracing.state import Ledger
 
 Function = Callable[..., Any]
@@ -41,19 +46,50 @@ class Traceable(Bindable):
                 return run_watched(self.source, *args, **kwargs)
             except TraceError:  # it has captured a tensor
                 pass
+        is_traced = bool(state.scopes) or any(map(is_unknown, leaves))
+        if is_traced:
+            return self._attempt(args, kwargs, Mode.TRACED)
+        try:
+            return self._attempt(args, kwargs, Mode.MAY_COMPILE)
+        except TooLongError:
+            pass
+        try:
+            return call_compiled(
+                functools.partial(self._attempt, mode=Mode.COMPILING), args, kwargs
+            )
+        except (TraceError, UnsupportedError) as error:
+            message = f"A long @njit loop runs uncompiled, which is slow: {error}"
+            warnings.warn(message, RuntimeWarning, user_stacklevel())
+        return self._attempt(args, kwargs, Mode.EAGER)
+
+    def _attempt(self, args: Any, kwargs: dict[str, Any], mode: Mode) -> Any:
         explorer = Explorer(self.max_paths)
+        attempts = Attempts(explorer, mode)
         while True:
             try:
-                return self._explore(explorer, args, kwargs)
-            except StartOver:
+                with attempting(attempts):
+                    result = self._explore(attempts, args, kwargs)
+            except StartOver as signal:
                 explorer.ledger.restore()
+                if isinstance(signal, TooLongError):
+                    raise
+            except Exception as error:
+                if not attempts.retreat(error):
+                    for note in attempts.notes() if isinstance(error, TraceError) else ():
+                        error.add_note(note)
+                    raise
+                explorer.ledger.restore()
+            else:
+                attempts.warn()
+                return result
 
-    def _explore(self, explorer: Explorer, args: Any, kwargs: dict[str, Any]) -> Any:
+    def _explore(self, attempts: Attempts, args: Any, kwargs: dict[str, Any]) -> Any:
+        explorer, since = attempts.explorer, next_serial()
         edited: dict[Tensor, Node] = {}
 
         def run() -> tuple[Any, dict[int, Tensor]]:
             ledger = explorer.ledger = Ledger()
-            convert = Converter(ledger, explorer)
+            convert = Converter(ledger, attempts)
             try:
                 result = convert(self.source)(*convert(args), **convert(kwargs))
             finally:
@@ -66,6 +102,8 @@ class Traceable(Bindable):
                     "an attribute, a global or a container of its caller's, which can hold only "
                     "one path's value. Return the tensor instead, or select with np.where."
                 )
+            if attempts.used:
+                _settle(attempts, result, since)
             edited.update(ledger.edited())
             return _lists_as_arrays(result), {id(x): wrap(x.node) for x, _ in ledger.edited()}
 
@@ -76,9 +114,13 @@ class Traceable(Bindable):
         if len(outcomes) == 1:
             return outcomes[0].result[0]
         explorer.require_repeatable(run, undo, outcomes)
+        returns_numbers = any(x.error is None and x.result[0] is not None for x in outcomes)
         # What was written to the caller's tensors is merged like one more result.
         for position, outcome in enumerate(outcomes):
-            if outcome.error is None:
+            if outcome.error is None and outcome.result[0] is None and returns_numbers:
+                message = f"{outcome.decisions[-1].line}: on this path the function returns None."
+                outcomes[position] = outcome._replace(error=TypeError(message))
+            elif outcome.error is None:
                 result, written = outcome.result
                 contents = [written.get(id(x), wrap(before)) for x, before in edited.items()]
                 outcomes[position] = outcome._replace(result=(result, contents))
@@ -86,6 +128,25 @@ class Traceable(Bindable):
         for tensor, content in zip(edited, contents, strict=True):
             tensor[...] = content
         return result
+
+
+def _settle(attempts: Attempts, result: Any, since: int) -> None:
+    """Guard what captured branches left in the results, and see that none of those is spoilt."""
+    ledger, share = attempts.explorer.ledger, attempts.explorer.share
+    results = [x for x in trees.flatten(result)[0] if isinstance(x, Tensor)]
+    edited = [tensor for tensor, _ in ledger.edited()]
+    with setting(recording=True):
+        scalars = [x for x in results if x._link is None]
+        storages = [*filter(None, map(storage_of, [x for x in results if x._link] + edited))]
+        nodes = share.each([x.node for x in scalars] + [storage.read() for storage in storages])
+    for tensor, node in zip(scalars, nodes, strict=False):
+        tensor._node = node if tensor.node.serial > since else tensor.node
+    for storage, node in zip(storages, nodes[len(scalars) :], strict=True):
+        if storage.node.serial > since:
+            storage.reset(node)
+    for tensor in results if called_by_transform() else results + edited:
+        if tensor.node.scope is not None:
+            tensor.node.scope.check_open()
 
 
 def _lists_as_arrays(result: Any) -> Any:
@@ -102,8 +163,8 @@ def _lists_as_arrays(result: Any) -> Any:
 def traceable(f: Function, *, max_paths: int = 64) -> Function:
     """`f`, able to run on tensors although it was written for plain arrays or for Numba.
 
-    Where an `if` depends on a value that is unknown, as under `vmap` and `jit`, `f` is run once for
-    each path, up to `max_paths` of them, and the results are merged.
+    Where values are unknown, as under `vmap` and `jit`, its branches and its long loops are
+    captured. For a branch that cannot be, `f` is run once for each path, up to `max_paths`.
     """
     if not callable(f):
         raise TypeError(f"traceable takes a function, but got {type(f).__name__}.")

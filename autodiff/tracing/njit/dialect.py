@@ -19,6 +19,9 @@ from autodiff.core.errors import is_ours
 from autodiff.core.packages import is_users, package_of
 from autodiff.core.state import state
 from autodiff.tensor import Tensor
+from autodiff.tracing.capture.attempts import Attempts
+from autodiff.tracing.capture.rewriting import captured
+from autodiff.tracing.capture.unwritten import watching_loops
 from autodiff.tracing.elementwise import like_numba
 from autodiff.tracing.namespaces import Globals, Meaning, Module, own_globals
 from autodiff.tracing.njit import internals, library, unsigned, widths
@@ -38,6 +41,7 @@ _BUILTINS = {name: own for name, x in vars(builtins).items() if (own := library.
 class Plain(Meaning, Protocol):
     """The meaning of names in plain code."""
 
+    attempts: Attempts
     explorer: Explorer
 
     def original(self, value: Any) -> Any: ...
@@ -155,7 +159,9 @@ class Dialect:
         """A copy of the Python function `source` that computes what Numba makes of it."""
         code, variables = source.__code__, declared.variables
         attributes = frozenset([*library.METHODS, *internals.attribute_overloads()])
-        hooked = rewritten(code, code.co_filename, variables, attributes, _owner)
+        attempts = self._plain.attempts
+        split = captured(code) if attempts.rewrites else code
+        hooked = rewritten(split, code, code.co_filename, variables, attributes, _owner)
         oracle = dispatcher and Oracle(dispatcher)
         copy: list[Function] = []
 
@@ -197,7 +203,9 @@ class Dialect:
         @functools.wraps(source)
         def function(*args: Any, **kwargs: Any) -> Any:
             if not copy:  # made late, since a function can be among its own globals
-                copy.append(self._copy(source, hooked))
+                twin = self._copy(source, hooked)
+                is_whole = attempts.is_traced and attempts.rewrites and split is code
+                copy.append(watching_loops(attempts, code, twin) if is_whole else twin)
             if running.call is not None:
                 return compared(args, kwargs)
             self._arguments = args, kwargs

@@ -8,12 +8,13 @@ import functools
 import itertools
 import operator
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.tracing.bytecode import Hook, hooked
+from autodiff.tracing.bytecode import Hook, hooked, instructions
+from autodiff.tracing.capture.sites import BLOCK
 from autodiff.tracing.njit.numbers import converted
 from autodiff.tracing.njit.operators import (
     ARITHMETIC,
@@ -34,6 +35,7 @@ _STORES = ("STORE_FAST", "STORE_DEREF")
 @functools.lru_cache(maxsize=1024)
 def rewritten(
     code: types.CodeType,
+    original: types.CodeType,
     filename: str,
     variables: tuple[tuple[str, Any], ...],
     attributes: frozenset[str],
@@ -41,21 +43,27 @@ def rewritten(
 ) -> types.CodeType:
     """`code` with Numba's operators and the declared types of its `variables`.
 
-    Those `attributes` are read from `owner(name, x)` in place of `x`. The file name is part of the
-    cache's key, since equal code objects can come from different files.
+    It may be the `original` split into blocks. Those `attributes` are read from `owner(name, x)` in
+    place of `x`. The file name is part of the cache's key, since equal code objects can come from
+    different files.
     """
     declared, hooks = dict(variables), dict[int, Hook]()
+    uses = dict(_uses(original))
 
     def choose(part: types.CodeType, instructions: Instructions, position: int) -> Hook | None:
         each = instructions[position]
         if position == 0:
             hooks.clear()
-            hooks.update(_operator_hooks(part, instructions))
+            hooks.update(_operator_hooks(instructions, uses))
         if each.opname == "STORE_SUBSCR":
             return Hook(store, 3, result=False)
         if each.opname == "IS_OP":
             return Hook(lambda a, b: is_same(a, b) != bool(each.arg), 2)
-        if each.opname in _STORES and each.argval in declared and part is code:
+        if (
+            each.opname in _STORES
+            and each.argval in declared
+            and (part is code or part.co_name == BLOCK)
+        ):
             return Hook(lambda x: converted(x, declared[each.argval]), 1, keep=True)
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and each.argval in attributes:
             return Hook(functools.partial(owner, each.argval), 1, keep=True)
@@ -74,19 +82,30 @@ def _operator(each: dis.Instruction) -> Function | None:
     return COMPARISONS[each.argval] if each.opname == "COMPARE_OP" else _UNARY.get(each.opname)
 
 
-def _operator_hooks(code: types.CodeType, instructions: Instructions) -> dict[int, Hook]:
-    alike = collections.defaultdict(list)
-    for position, each in enumerate(instructions):
+def _uses(code: types.CodeType) -> Iterator[tuple[Any, Operator]]:
+    """Each use of an operator, by its place in the source."""
+    alike, listed = collections.defaultdict(list), list(instructions(code))
+    for position, each in enumerate(listed):
         if function := _operator(each):
             alike[each.positions and each.positions.lineno, function].append(position)
-    merges, hooks = has_merges(code), {}
     for (line, function), positions in alike.items():
         for nth, position in enumerate(positions):
-            place, is_part = (line or 0, nth, len(positions)), _is_part(instructions, position)
-            use = Operator(function, place, merges, _catches(code), is_part)
+            place, is_part = (line or 0, nth, len(positions)), _is_part(listed, position)
+            use = Operator(function, place, has_merges(code), _catches(code), is_part)
+            yield (listed[position].positions, function), use
+    for inner in code.co_consts:
+        if isinstance(inner, types.CodeType):
+            yield from _uses(inner)
+
+
+def _operator_hooks(listed: Instructions, uses: dict[Any, Operator]) -> dict[int, Hook]:
+    hooks = {}
+    for position, each in enumerate(listed):
+        if function := _operator(each):
+            use = uses.get((each.positions, function)) or Operator(function)
             if function in (operator.neg, operator.invert, operator.pos):
                 hooks[position] = Hook(use, 1)
-            elif instructions[position].argrepr.startswith("bool("):  # a jump needs a real bool
+            elif each.argrepr.startswith("bool("):  # a jump needs a real bool
                 hooks[position] = Hook(functools.partial(_truth, use), 2)
             else:
                 hooks[position] = Hook(use.binary, 2)

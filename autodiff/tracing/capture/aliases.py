@@ -1,0 +1,65 @@
+"""Arrays that share memory on some paths, or after some numbers of steps, and not on others.
+
+Each has a storage of its own. A write to one spoils the others, and as long as nothing uses those
+again, no harm is done.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+from autodiff.core.errors import TraceError
+from autodiff.core.node import Node, Scope
+from autodiff.tensor import Tensor
+from autodiff.tensor.moving import root_of
+from autodiff.tensor.storage import Storage
+from autodiff.tracing.capture.attempts import Attempts, current
+from autodiff.tracing.capture.sites import Site
+
+REASON = "an array is written to that two variables share on some paths only"
+
+
+class _Spoilt(Scope):
+    """Where the contents of a spoilt storage come from. They cannot be used."""
+
+    def __init__(self, attempts: Attempts, site: Site) -> None:
+        super().__init__(str(site))
+        self._attempts, self._site = attempts, site
+
+    def check_open(self) -> None:
+        if current() is self._attempts:
+            self._attempts.refuse(self._site, REASON)
+        raise TraceError(f"{self._site}: {REASON}, so its entries are unknown. Use a .copy().")
+
+
+def is_spoilt(node: Node) -> bool:
+    return isinstance(node.scope, _Spoilt)
+
+
+def storage_of(leaf: Any) -> Storage | None:
+    is_array = isinstance(leaf, Tensor) and leaf._is_mutable()
+    return root_of(leaf._linked().storage) if is_array else None
+
+
+def spoil(attempts: Attempts, site: Site, storage: Storage) -> None:
+    if not is_spoilt(storage.node):
+        attempts.spoilt.append(storage)
+        storage.reset(_Spoilt(attempts, site).input(*storage.node.spec))
+
+
+def entangle(attempts: Attempts, site: Site, storages: Iterable[Storage]) -> None:
+    group = list(dict.fromkeys(storages))
+
+    def on_write(written: Storage, earlier: Any) -> None:
+        if earlier is not None:
+            earlier()
+        for other in group:
+            if other is not written:
+                spoil(attempts, site, other)
+
+    for storage in group if len(group) > 1 else ():
+        attempts.entangled.append(storage)
+        storage.read()  # a write to a queue that is open would go unseen
+        storage.on_write = functools.partial(on_write, storage, storage.on_write)

@@ -1,0 +1,147 @@
+"""What the runs of one traceable call have learnt about its loops and branches.
+
+Capturing is optimistic. Whatever turns out to need another way notes that, and starts over.
+"""
+
+from __future__ import annotations
+
+import enum
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+from autodiff.core.errors import TraceError
+from autodiff.core.state import state
+from autodiff.tracing.capture.sites import Site
+from autodiff.tracing.paths import Explorer, StartOver
+
+MOST_UNROLLED = 2000
+"""Operations."""
+
+
+class TooLongError(StartOver):
+    """A loop on known values would take longer than compiling it."""
+
+
+class Mode(enum.Enum):
+    EAGER = enum.auto()
+    MAY_COMPILE = enum.auto()
+    """Values are known, but a long `@njit` loop raises `TooLongError`."""
+    TRACED = enum.auto()
+    COMPILING = enum.auto()
+    """Traced after that error, which is of no use if a long loop stays unrolled."""
+
+
+class Attempts:
+    def __init__(self, explorer: Explorer, mode: Mode) -> None:
+        self.explorer, self.mode = explorer, mode
+        self.is_traced = mode in (Mode.TRACED, Mode.COMPILING)
+        self.rewrites = mode is not Mode.EAGER
+        """Whether the rewritten code runs at all."""
+        self.lengths: dict[Site, int] = {}
+        """The loops to capture, from this many steps on."""
+        self.peeled: set[Site] = set()
+        """The loops whose first step differs in kind, and so runs by itself."""
+        self.refused: dict[Site, str] = {}
+        self.integer_tensors = False
+        """Whether new integer arrays that are assigned to become tensors."""
+        self._counts = [(scope, scope.count) for scope in state.scopes]
+        self.begin()
+
+    def begin(self) -> None:
+        """Forget what holds for one run alone."""
+        for scope, count in self._counts:
+            scope.count = count
+        self.depth, self.loops = state.depth, 0
+        """That of the transforms around the call, and how many captured loops are open."""
+        self.used: dict[Site, bool] = {}
+        """The captured ones, with whether each has made an integer or a boolean unknown."""
+        self.unrolled: dict[tuple[str, int], str] = {}
+        """By file and line, why a long loop was not captured."""
+        self.has_integer_arrays = False
+        self.spoilt: list[Any] = []
+        self.entangled: list[Any] = []
+        self.arrays: dict[int, tuple[Any, Any]] = {}
+        """The plain arrays that the open loops index, with their tensors."""
+
+    @property
+    def can_start_over(self) -> bool:
+        return not any(self.explorer.ledger.draws())
+
+    def obstacle(self, site: Site) -> str:
+        drawn = "" if self.can_start_over else "the function draws from a generator or an iterator"
+        return site.obstacle or self.refused.get(site) or drawn
+
+    def start_over(self, site: Site) -> NoReturn:
+        self.explorer.require_no_draws(str(site))
+        raise StartOver
+
+    def refuse(self, site: Site, reason: str) -> NoReturn:
+        if self.has_integer_arrays and not self.integer_tensors:
+            self.integer_tensors = True
+        else:
+            self.refused[site] = reason
+        self.start_over(site)
+
+    def retreat(self, error: Exception) -> bool:
+        """After a run that raised, capture less. Gives False if there is nothing to give up."""
+        if not (self.is_traced and self.rewrites and self.can_start_over) or self.unrolled:
+            return False
+        if self.has_integer_arrays and self.used and not self.integer_tensors:
+            self.integer_tensors = True
+        elif suspects := [site for site, flag in self.used.items() if flag]:
+            self.refused |= dict.fromkeys(suspects, f"then {error}")
+        elif self.used or self.integer_tensors or isinstance(error, RecursionError):
+            self.rewrites = False
+        else:
+            return False
+        return True
+
+    def note_unrolled(self, filename: str, line: int, reason: str) -> None:
+        self.unrolled[filename, line] = reason
+        if self.mode is Mode.COMPILING and not self.loops:
+            raise TraceError(f"{filename}:{line}: this loop cannot be captured, because {reason}")
+
+    def notes(self) -> Iterator[str]:
+        for site, reason in self.refused.items():
+            yield f"The loop or branch at {site} was not captured: {reason}"
+
+    def warn(self) -> None:
+        for (filename, line), reason in self.unrolled.items():
+            message = (
+                f"{filename}:{line}: this long loop is unrolled, which is slow to trace and to "
+                f"compile, because {reason.rstrip('.')}. Change that, or use autodiff.func.scan."
+            )
+            warnings.warn_explicit(message, RuntimeWarning, filename, line)
+
+
+class _Current(threading.local):
+    attempts: Attempts | None = None
+
+
+_current = _Current()
+
+
+@contextmanager
+def attempting(attempts: Attempts) -> Iterator[None]:
+    before, _current.attempts = _current.attempts, attempts
+    attempts.begin()
+    try:
+        yield
+    finally:
+        _current.attempts = before
+        for storage in attempts.entangled:
+            storage.on_write = None
+
+
+def current() -> Attempts | None:
+    """Those of the call whose own code is running, and not that of a transform inside it."""
+    attempts = _current.attempts
+    return attempts if attempts and attempts.depth == state.depth else None
+
+
+def tracing() -> Attempts | None:
+    attempts = current()
+    return attempts if attempts and attempts.is_traced and attempts.rewrites else None

@@ -1,0 +1,146 @@
+"""The variables and the arrays that one step of a captured loop hands to the next."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.node import Node, Scope, full
+from autodiff.numpy_api.convert import promote
+from autodiff.primitives.logic import cast
+from autodiff.primitives.structure import broadcast
+from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.calls import lay_out
+from autodiff.tensor.lending import claim, spacing_in
+from autodiff.tensor.storage import Storage
+from autodiff.tracing.capture.aliases import REASON, storage_of
+from autodiff.tracing.capture.joining import Joining, operand
+from autodiff.tracing.capture.regions import Ending, NotCapturableError, is_number
+from autodiff.tracing.holders import EMPTY
+from autodiff.tracing.njit.running import running
+
+
+class UnlikeError(NotCapturableError):
+    """A variable is another kind of thing after the first step."""
+
+
+@dataclass(eq=False)
+class Carry:
+    """One number or array in a variable."""
+
+    start: Node
+    weak: bool
+    origin: Any
+    """What the variable first held here."""
+    input: Any = None
+    lent: Any = None
+    """The tensor that the step gets."""
+    last: Any = None
+    """What the step leaves in the variable."""
+    following: Any = None
+
+    def tensor(self, node: Node) -> Tensor:
+        tensor = wrap(node, self.weak)
+        claim([lay_out(tensor, spacing_in(self.origin) if node.shape else None)])
+        return tensor
+
+    def lend(self, scope: Scope) -> Tensor:
+        self.input = scope.input(*self.start.spec, self.start.dtype.kind == "f")
+        self.lent = self.tensor(self.input)
+        return self.lent
+
+    def receive(self, leaf: Any, ending: Ending) -> bool:
+        """Gives whether the carry had to widen, so that the step must be traced again."""
+        new, before = operand(leaf, ending), (self.start.spec, self.weak)
+        if new.shape != self.start.shape and self.start.shape:
+            raise UnlikeError("a variable changes its shape")
+        self.start = broadcast(promote(wrap(self.start, self.weak), new)[0], new.shape)
+        self.weak &= new.weak
+        self.last, self.following = leaf, cast(new.node, self.start.dtype)
+        return before != (self.start.spec, self.weak)
+
+    def result(self, node: Node) -> Any:
+        """Python's own number if it is known, since it may be needed as a length."""
+        is_plain = self.weak or (running.call is not None and node.dtype.kind != "f")
+        return (
+            node.value.item()
+            if is_plain and not (node.scope or node.live or node.shape)
+            else (self.tensor(node))
+        )
+
+
+class Variable:
+    """Its leaves are carries, or else objects that no step replaces."""
+
+    def __init__(self, value: Any, is_set: bool) -> None:
+        """Unless it `is_set` before the loop, the value only gives the types."""
+        leaves, self._nesting = trees.flatten(value)
+        self._leaves = [self._carry(x, is_set) if is_number(x) else x for x in leaves]
+        self.carries = [x for x in self._leaves if isinstance(x, Carry)]
+
+    @staticmethod
+    def _carry(leaf: Any, is_set: bool) -> Carry:
+        tensor = operand(leaf)
+        if is_set:
+            return Carry(tensor.node, tensor.weak, leaf)
+        nothing = np.nan if tensor.dtype.kind == "f" else 0
+        return Carry(full(tensor.shape, nothing, tensor.dtype), tensor.weak, None)
+
+    def _with(self, values: Iterator[Any]) -> Any:
+        leaves = (next(values) if isinstance(x, Carry) else x for x in self._leaves)
+        return trees.unflatten(self._nesting, leaves)
+
+    def lend(self, scope: Scope) -> Any:
+        return self._with(carry.lend(scope) for carry in self.carries)
+
+    def receive(self, name: str, value: Any, ending: Ending) -> bool:
+        leaves, nesting = trees.flatten(value)
+        pairs = list(zip(self._leaves, leaves, strict=False))
+        if nesting != self._nesting or not all(
+            is_number(new) if isinstance(old, Carry) else old is new for old, new in pairs
+        ):
+            raise UnlikeError(f"`{name}` holds more than numbers, or changes its kind")
+        return any([old.receive(new, ending) for old, new in pairs if isinstance(old, Carry)])  # noqa: C419
+
+    def result(self, results: dict[Carry, Any]) -> Any:
+        return self._with(results[carry] for carry in self.carries)
+
+
+def is_scalar(value: Any) -> bool:
+    return value is not EMPTY and is_number(value) and not np.shape(value)
+
+
+def overwritten(
+    carries: Sequence[Carry], joining: Joining, written: Sequence[Storage], since: int
+) -> list[Storage]:
+    """The first values that some step writes to in place, and that are then out of date.
+
+    Raises if passing the arrays on by value would lose another write that two of them share.
+    """
+    arrays = [carry for carry in carries if carry.start.shape]
+    ends = {x: set(map(storage_of, joining.origins(x.last))) - {None} for x in arrays}
+    changed = {x for x in arrays if x.lent is not None and storage_of(x.lent).version}  # type: ignore[union-attr]
+    while more := {
+        x
+        for x in arrays
+        if x not in changed and any(storage_of(x.lent) in ends[y] for y in changed)
+    }:
+        changed |= more
+    starts = Counter(storage_of(x.origin) for x in arrays if x.lent is not None)
+    lasts = Counter(storage_of(x.last) for x in arrays if x.lent is not None)
+    for carry in (x for x in arrays if x.lent is not None):
+        own: Any = {storage_of(carry.origin), *ends[carry]}
+        is_shared = carry in changed and (
+            (starts[storage_of(carry.origin)] > 1 and storage_of(carry.origin) is not None)
+            or lasts[storage_of(carry.last)] > 1
+            or any(each.birth < since for each in ends[carry])  # type: ignore[union-attr]
+            or type(carry.origin) is np.ndarray
+        )
+        if is_shared or not own.isdisjoint(written):
+            raise NotCapturableError(REASON)
+    return [storage for x in changed if (storage := storage_of(x.origin)) is not None]

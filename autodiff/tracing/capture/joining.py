@@ -1,0 +1,138 @@
+"""One ending from those of all the paths through a region."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.control.choices import choose
+from autodiff.core import trees
+from autodiff.core.node import Node
+from autodiff.core.state import setting
+from autodiff.numpy_api.convert import as_node, is_weak, promote
+from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.calls import lay_out
+from autodiff.tensor.lending import claim, spacing_in
+from autodiff.tensor.storage import Storage
+from autodiff.tracing.capture.aliases import is_spoilt
+from autodiff.tracing.capture.regions import Ending, Frozen, NotCapturableError, Region, is_number
+from autodiff.tracing.capture.sites import Exit, Flag, Way
+from autodiff.tracing.holders import EMPTY
+from autodiff.tracing.merging import Outcome
+from autodiff.tracing.njit.running import running
+
+_RETURNS = (Way.RETURN, Way.RETURN_NONE)
+
+
+def operand(leaf: Any, ending: Ending | None = None) -> Tensor:
+    """A number or an array as a new tensor, with what it held at the ending."""
+    node = ending.contents[id(leaf)].node if ending and isinstance(leaf, Tensor) else as_node(leaf)
+    return wrap(node, is_weak(leaf) and running.call is None)
+
+
+def _flag(condition: Node, first: Flag, second: Flag) -> Flag:
+    if first is second:
+        return first
+    chosen, other = (
+        taken & flag if isinstance(flag, Node) else flag and taken
+        for taken, flag in ((condition, first), (~condition, second))
+    )
+    return other if chosen is False else chosen if other is False else chosen | other
+
+
+def _has_returned(ending: Ending) -> bool:
+    return ending.exit is not None and any(ending.exit.ways.get(way) is True for way in _RETURNS)
+
+
+class Joining:
+    def __init__(self, region: Region, before: dict[Storage, Node], since: int) -> None:
+        self._region, self._before, self._since = region, before, since
+        self.sources: dict[int, tuple[Tensor, list[Any]]] = {}
+        """By id, each array that was made here, and the user's own that it may be."""
+
+    def origins(self, leaf: Any) -> list[Any]:
+        return self.sources[id(leaf)][1] if id(leaf) in self.sources else [leaf]
+
+    def __call__(self, outcomes: Sequence[Outcome], depth: int = 0) -> Ending:
+        """For paths that raise nothing."""
+        if len(outcomes) == 1:
+            return outcomes[0].result
+        while len({each.decisions[depth].taken for each in outcomes}) == 1:
+            depth += 1
+        first, second = (
+            self([x for x in outcomes if x.decisions[depth].taken == side], depth + 1)
+            for side in (True, False)
+        )
+        with setting(recording=True):
+            return self._join(outcomes[0].decisions[depth].condition, first, second)
+
+    def _join(self, condition: Node, first: Ending, second: Ending) -> Ending:
+        endings, storages = (first, second), list(first.writes | second.writes)
+        pairs: list[Sequence[Node]] = [
+            [ending.writes.get(each, self._before[each]) for ending in endings] for each in storages
+        ]
+        pairs = [[*filter(is_spoilt, pair)][:1] * 2 or pair for pair in pairs]
+        made: dict[tuple[int, int], Tensor] = {}
+
+        def join(a: Any, b: Any, what: str) -> Any:
+            if a is b or b is EMPTY or a is EMPTY:
+                return b if a is EMPTY else a
+            (ours, nesting), (theirs, other) = trees.flatten(a), trees.flatten(b)
+            if nesting != other or any(map(self._is_old_container, (a, b))):
+                raise NotCapturableError(f"{what} is another kind of thing on each side")
+            return trees.unflatten(
+                nesting, [leaf(*x, what) for x in zip(ours, theirs, strict=True)]
+            )
+
+        def leaf(a: Any, b: Any, what: str) -> Any:
+            if a is b or (type(a) is type(b) and isinstance(a, str | int) and a == b):
+                return a
+            if not (is_number(a) and is_number(b)) or np.shape(a) != np.shape(b):
+                raise NotCapturableError(f"{what} has another shape or type on each side")
+            if any(type(x) is np.ndarray and self._region.existed(x) for x in (a, b)):
+                raise NotCapturableError(f"{what} is another integer array on each side")
+            if (id(a), id(b)) not in made:
+                x, y = operand(a, first), operand(b, second)
+                pairs.append(promote(x, y))
+                tensor = made[id(a), id(b)] = wrap(pairs[-1][0], x.weak and y.weak)
+                self._region.attempts.used[self._region.site] |= tensor.dtype.kind == "i"
+                self.sources[id(tensor)] = tensor, self.origins(a) + self.origins(b)
+            return made[id(a), id(b)]
+
+        sides = [ending for ending in endings if not _has_returned(ending)] or [first]
+        variables = sides[0].variables | {
+            name: join(sides[0].variables[name], sides[-1].variables[name], f"`{name}`")
+            for name in sorted(self._region.site.changed & first.variables.keys())
+        }
+        exits = [ending.exit or Exit({}) for ending in endings]
+        ways = {
+            way: _flag(condition, *(exit.ways.get(way, False) for exit in exits))
+            for way in exits[0].ways | exits[1].ways
+        }
+        values = [exit.value if Way.RETURN in exit.ways else EMPTY for exit in exits]
+        value = join(values[0], values[1], "what it returns")
+        # These show a storage that the sides wrote to.
+        views = [key for key in first.contents if key in second.contents]
+        pairs += [[ending.contents[key].node for ending in endings] for key in views]
+        firsts, seconds = ([pair[side] for pair in pairs] for side in (0, 1))
+        chosen = iter(choose(condition, firsts, seconds, self._since))
+        writes, contents = (
+            dict(zip(storages, chosen, strict=False)),
+            second.contents | first.contents,
+        )
+        for tensor, node in zip(made.values(), chosen, strict=False):
+            tensor._node, contents[id(tensor)] = node, Frozen(tensor, node)
+            spacings = set(map(spacing_in, self.origins(tensor)))
+            claim([lay_out(tensor, spacings.pop() if len(spacings) == 1 else None)])
+        for key, node in zip(views, chosen, strict=True):
+            contents[key] = contents[key]._replace(node=node)
+        return Ending(Exit(ways, value) if ways else None, variables, writes, contents)
+
+    def _is_old_container(self, thing: Any) -> bool:
+        """Whether others may hold it, or a part of it, and so see a later change."""
+        if isinstance(thing, list | dict) and self._region.existed(thing):
+            return True
+        parts = thing.values() if isinstance(thing, dict) else thing
+        return isinstance(thing, tuple | list | dict) and any(map(self._is_old_container, parts))

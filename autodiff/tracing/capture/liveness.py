@@ -1,0 +1,113 @@
+"""Which variables a statement assigns, and which may be read later, before they are assigned."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+Names = frozenset[str]
+
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
+
+
+def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """These and all inside them, but not inside a function or a class."""
+    for node in nodes:
+        yield node
+        if not isinstance(node, SCOPES):
+            yield from own_nodes(ast.iter_child_nodes(node))
+
+
+def assigned(nodes: Sequence[ast.AST]) -> Names:
+    parts = list(own_nodes(nodes))
+    hidden = {
+        x for each in parts if isinstance(each, ast.comprehension) for x in ast.walk(each.target)
+    }
+    names = set()
+    for node in parts:
+        if isinstance(node, ast.Name):
+            names |= set() if isinstance(node.ctx, ast.Load) or node in hidden else {node.id}
+        elif isinstance(node, ast.alias):
+            names.add((node.asname or node.name).partition(".")[0])
+        elif name := getattr(node, "name", None) or getattr(node, "rest", None):
+            names.add(name)
+    return frozenset(names)
+
+
+def _read(*nodes: ast.AST) -> Names:
+    parts = [part for node in nodes for part in ast.walk(node)]
+    updated = {part.target for part in parts if isinstance(part, ast.AugAssign)}
+    return frozenset(
+        x.id
+        for x in parts
+        if isinstance(x, ast.Name) and (x in updated or not isinstance(x.ctx, ast.Store))
+    )
+
+
+class _Exits(NamedTuple):
+    """What is live where `break` and `continue` lead."""
+
+    broken: Names = frozenset()
+    continued: Names = frozenset()
+
+
+class Liveness:
+    def __init__(self, function: ast.FunctionDef) -> None:
+        self.after: dict[ast.AST, Names] = {}
+        """For each statement, wherever it leads."""
+        self.entering: dict[ast.AST, Names] = {}
+        """For each loop, at the start of a step."""
+        self.leaving: dict[ast.AST, Names] = {}
+        """For each statement, where a `break` or a `continue` in it would lead."""
+        parts = list(own_nodes(function.body))
+        later = [x for x in parts if isinstance(x, (*SCOPES, ast.GeneratorExp, ast.Try))]
+        outer = [name for x in parts if isinstance(x, ast.Nonlocal) for name in x.names]
+        self.always = _read(*later).union(outer)
+        """Those that an inner function, a handler or the function's maker may read at any time."""
+        self._block(function.body, self.always, _Exits())
+
+    def _block(self, statements: Sequence[ast.stmt], live: Names, exits: _Exits) -> Names:
+        for statement in statements[::-1]:
+            self.after[statement], self.leaving[statement] = live, exits.broken | exits.continued
+            live = self._before(statement, live, exits) | self.always
+        return live
+
+    def _before(self, statement: ast.stmt, live: Names, exits: _Exits) -> Names:
+        if isinstance(statement, ast.Break | ast.Continue):
+            return exits[isinstance(statement, ast.Continue)]
+        if isinstance(statement, ast.Return | ast.Raise):
+            return _read(statement)
+        if isinstance(statement, ast.If):
+            sides = (self._block(side, live, exits) for side in (statement.body, statement.orelse))
+            return _read(statement.test).union(*sides)
+        if isinstance(statement, ast.For | ast.While):
+            return self._loop(statement, live, exits)
+        if isinstance(statement, ast.Assign):
+            return (live - assigned(statement.targets)) | _read(statement)
+        inner = [x for x in ast.iter_child_nodes(statement) if not isinstance(statement, SCOPES)]
+        if blocks := [block for x in (statement, *inner) for block in blocks_in(x)]:
+            live |= _read(statement) | exits.broken | exits.continued
+            for block in blocks:
+                self._block(block, live, exits)
+        return live | _read(statement)
+
+    def _loop(self, loop: ast.For | ast.While, live: Names, exits: _Exits) -> Names:
+        head = self._block(loop.orelse, live, exits)
+        head |= _read(loop.test) if isinstance(loop, ast.While) else frozenset()
+        while True:
+            entering = self._block(loop.body, head, _Exits(live, head))
+            if isinstance(loop, ast.For):
+                entering = (entering - assigned([loop.target])) | _read(loop.target)
+            if entering <= head:
+                break
+            head |= entering
+        self.entering[loop], self.after[loop] = entering, head | live
+        return head | (_read(loop.iter) if isinstance(loop, ast.For) else frozenset())
+
+
+def blocks_in(node: ast.AST) -> list[list[ast.stmt]]:
+    """The lists of statements of a `with`, a `try`, a handler or a case."""
+    if not isinstance(node, ast.With | ast.Try | ast.ExceptHandler | ast.match_case):
+        return []
+    return [block for name in ("body", "orelse", "finalbody") if (block := getattr(node, name, []))]

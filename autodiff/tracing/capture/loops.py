@@ -1,0 +1,214 @@
+"""Tracing one step of a user's loop, until it is known what the steps hand on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.control.choices import repeat_while
+from autodiff.control.counters import Counting
+from autodiff.control.ranges import run_range
+from autodiff.core.arrays import INT64
+from autodiff.core.catching import is_handled
+from autodiff.core.graph import Graph
+from autodiff.core.node import Node, Nodes, Scope, constant, next_serial
+from autodiff.core.state import setting
+from autodiff.primitives.logic import cast
+from autodiff.tensor.journal import undoing_captured_writes
+from autodiff.tensor.storage import Storage
+from autodiff.tracing.capture.aliases import entangle, is_spoilt, spoil, storage_of
+from autodiff.tracing.capture.attempts import Attempts
+from autodiff.tracing.capture.carries import Carry, UnlikeError, Variable, is_scalar, overwritten
+from autodiff.tracing.capture.joining import Joining
+from autodiff.tracing.capture.regions import Block, Ending, NotCapturableError, Region, refusing
+from autodiff.tracing.capture.sites import Exit, Flag, Site, Way
+from autodiff.tracing.holders import EMPTY
+from autodiff.tracing.merging import Failure, failures
+
+_MOST_TRACES = 12
+_RESULT = "the result"
+
+Step = Callable[[Any], Exit | None]
+"""Runs the body in the scope that it is given."""
+
+
+def _node(flag: Flag) -> Node:
+    return flag if isinstance(flag, Node) else constant(np.bool_(flag))
+
+
+class _Loop:
+    def __init__(self, attempts: Attempts, site: Site, blocks: Sequence[Block]) -> None:
+        self.attempts, self.site = attempts, site
+        self.region = region = Region(attempts, site, blocks)
+        self._first = {
+            name: Variable(value, True)
+            for name, value in region.first.items()
+            if name in site.changed and value is not EMPTY
+        }
+        self.variables = {
+            name: variable
+            for name, variable in self._first.items()
+            if name in site.entering and is_scalar(region.first[name])
+        }
+        """Those that a step reads and changes. Any array is first taken to stay the same one."""
+        self.storages: dict[Storage, Node] = {}
+        """Those that a step writes to, with their first contents."""
+        self._traces = 0
+
+    def trace(self, scope: Scope, step: Step) -> bool:
+        """Run one step on unknown carries. Gives whether those turned out to be all."""
+        region, self._traces = self.region, self._traces + 1
+        if self._traces > _MOST_TRACES:
+            raise NotCapturableError("its variables keep changing their types")
+        spoilt = len(self.attempts.spoilt)
+        with undoing_captured_writes() as held:
+            held.update(self.storages)
+            self.held = {x: scope.input(*y.spec, y.dtype.kind == "f") for x, y in held.items()}
+            for storage, node in self.held.items():
+                storage.reset(node)
+            lent = {name: variable.lend(scope) for name, variable in self.variables.items()}
+            region.assign(region.first | lent)
+            self.joining, self.ending, self.failed = self._explore(scope, step)
+            is_widened = self._receive(lent)
+        region.assign(region.first)
+        if len(self.variables) > len(lent):  # what it wrote to may have been those
+            return False
+        self.storages = {storage: storage.read() for storage in self.ending.writes}
+        if is_widened or self.storages.keys() != self.held.keys():
+            return False
+        for storage in overwritten(self.carries, self.joining, [*self.storages], scope.serial):
+            spoil(self.attempts, self.site, storage)
+        # The next step must not read what this one has spoilt.
+        return all(storage.birth > scope.serial for storage in self.attempts.spoilt[spoilt:])
+
+    def _explore(self, scope: Scope, step: Step) -> tuple[Joining, Ending, list[Failure]]:
+        since = next_serial()
+        lent = {storage_of(x.lent) for each in self.variables.values() for x in each.carries}
+        outcomes, before = self.region.explore(lambda: step(scope))
+        returned = [each for each in outcomes if each.error is None]
+        if not returned:
+            raise outcomes[0].error or AssertionError
+        joining = Joining(self.region, before, since)
+        ending = joining(returned)
+        writes = {storage: node for storage, node in ending.writes.items() if storage not in lent}
+        return joining, ending._replace(writes=writes), failures(outcomes)
+
+    def _receive(self, lent: dict[str, Any]) -> bool:
+        """Take in what the step left in the variables. Gives whether a carry had to widen."""
+        first, ending, is_widened = self.region.first, self.ending, False
+        self.leaving: dict[str, Variable] = {}
+        values = {name: ending.variables.get(name, EMPTY) for name in sorted(self.site.changed)}
+        if ending.exit and Way.RETURN in ending.exit.ways:
+            values[_RESULT] = ending.exit.value
+        for name, value in values.items():
+            old = first.get(name, EMPTY)
+            if name not in lent and (value is old or value is EMPTY):
+                continue
+            if name not in lent:
+                is_read = name in self.site.entering and name != _RESULT
+                group = self.variables if is_read else self.leaving
+                group[name] = self._first.get(name) or Variable(value, False)
+            is_wider = (self.variables | self.leaving)[name].receive(name, value, ending)
+            is_widened |= is_wider and name in lent
+        return is_widened
+
+    @property
+    def carries(self) -> list[Carry]:
+        return [x for each in (self.variables | self.leaving).values() for x in each.carries]
+
+    def close(self, scope: Scope, running: Node | None) -> list[Node]:
+        """The last values: of the carries, the storages, the ways out and the failures' counts."""
+        ways = self.ending.exit.ways if self.ending.exit else {}
+        own = [x.input for x in self.carries]
+        starts = [x.start for x in self.carries] + [*self.storages.values()]
+        following = [x.following for x in self.carries]
+        following += [self.ending.writes.get(storage, node) for storage, node in self.held.items()]
+        starts += [_node(False)] * len(ways) + [constant(np.int64(0))] * len(self.failed)
+        own += [*self.held.values(), *[None] * (len(ways) + len(self.failed))]
+        inputs = [
+            scope.input(*start.spec, start.dtype.kind == "f") if x is None else x
+            for x, start in zip(own, starts, strict=True)
+        ]
+        following += map(_node, ways.values())
+        failing = [condition for condition, _ in self.failed]
+        following += [
+            x + cast(y, INT64) for x, y in zip(inputs[len(following) :], failing, strict=True)
+        ]
+        ends = [*map(_node, ways.values()), *failing] if ways or running is not None else []
+        goes_on = _node(True)
+        for end in ends:
+            goes_on &= ~end
+        goes_on, *following = self.attempts.explorer.share.each([goes_on, *following])
+        if isinstance(scope, Counting):
+            return run_range(scope, inputs, following, starts, goes_on if ends else None)
+        assert running is not None
+        return repeat_while(Graph(inputs, [goes_on, *following]), running, starts, scope.serial)
+
+    def deliver(self, last: Nodes, since: int) -> tuple[Exit | None, list[Failure]]:
+        """Give the variables and the storages their last values."""
+        nodes = iter(last)
+        results = {carry: carry.result(next(nodes)) for carry in self.carries}
+        for storage in self.storages:
+            storage.replace(next(nodes))
+        values = {name: x.result(results) for name, x in (self.variables | self.leaving).items()}
+        value = values.pop(_RESULT, None)
+        self.region.assign(values)
+        is_counting = any(node.scope and node.dtype.kind == "i" for node in last[: len(results)])
+        self.attempts.used[self.site] |= is_counting
+        self._entangle(results, since)
+        ways = dict(zip(self.ending.exit.ways if self.ending.exit else (), nodes, strict=False))
+        flags = {way: x if x.scope else True for way, x in ways.items() if x.scope or x.value}
+        failed = [(count > 0, error) for count, (_, error) in zip(nodes, self.failed, strict=True)]
+        return Exit(flags, value) if flags else None, failed
+
+    def _entangle(self, results: dict[Carry, Any], since: int) -> None:
+        """A last value may be a first one, an older array, or that of another variable."""
+        lent = {storage_of(x.lent): storage_of(x.origin) for x in results if x.lent is not None}
+        holders: dict[Any, list[Any]] = {}
+        for carry, result in results.items():
+            ends = [*map(storage_of, self.joining.origins(carry.last))]
+            for source in {storage_of(carry.origin), *(lent.get(x, x) for x in ends)}:
+                if source is not None and not is_spoilt(source.node) and carry.start.shape:
+                    holders.setdefault(source, [source] * (source.birth < since))
+                    holders[source].append(storage_of(result))
+        for group in holders.values():
+            entangle(self.attempts, self.site, group)
+
+
+def capture_loop(
+    attempts: Attempts,
+    site: Site,
+    blocks: Sequence[Block],
+    step: Step,
+    bounds: Sequence[Node] = (),
+    running: Node | None = None,
+) -> Exit | None:
+    """A loop over a range with those `bounds`, or else one that starts if `running`.
+
+    `step` never gives `continue`. Either loop ends with the first step that gives another exit.
+    """
+    with refusing(attempts, site):
+        if is_handled((IndexError,)):
+            raise NotCapturableError("an `except` around it may wait for an IndexError")
+        loop, last = _Loop(attempts, site, blocks), None
+        attempts.loops += 1
+        try:
+            while last is None:
+                with Counting("a loop", *bounds) if bounds else Scope("a loop") as scope:
+                    if loop.trace(scope, step):
+                        with setting(recording=True):
+                            last = loop.close(scope, running)
+        except UnlikeError:
+            if site in attempts.peeled:
+                raise
+            attempts.peeled.add(site)
+            attempts.start_over(site)
+        finally:
+            attempts.loops -= 1
+        if not attempts.loops:
+            attempts.arrays.clear()
+        exit, failed = loop.deliver(last, scope.serial)
+    attempts.explorer.fail(failed, True)
+    return exit

@@ -1,0 +1,323 @@
+"""Rewriting a function, so that a driver decides how to run each loop and branch.
+
+    if test:                    def first():
+        y = f(x)                    nonlocal y
+    else:                           y = f(x)
+        return 0          ->    def second():
+    return g(y)                     return drivers.returning(0)
+                                def rest():
+                                    return drivers.returning(g(y))
+                                exit = drivers.branch(site, test, first, second)
+                                return drivers.result(drivers.then(site, exit, rest))
+
+A driver reaches the variables through the cells of those functions. Lines keep their numbers.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import functools
+import itertools
+from collections.abc import Sequence
+from types import CodeType
+from typing import Any, NamedTuple
+
+from autodiff.tracing.capture import drivers
+from autodiff.tracing.capture.liveness import SCOPES, Liveness, assigned, blocks_in, own_nodes
+from autodiff.tracing.capture.sites import BLOCK, Site, Way
+from autodiff.tracing.capture.source import compiled, tree_of
+
+_PLACEHOLDER = "\0capture "
+_NEED_THEIR_FRAME = {"dir", "eval", "exec", "locals", "super", "vars"}
+_ITERABLES = {"enumerate", "prange", "range", "reversed", "zip"}
+_NEW_ARRAYS = {"arange", "array", "copy", "empty", "full", "ones", "zeros"}
+_REWRITTEN = (ast.If, ast.For, ast.While, ast.IfExp, ast.BoolOp, ast.Subscript, ast.Compare)
+
+
+def _can_split(function: ast.FunctionDef) -> bool:
+    kinds = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.TryStar)
+    return not any(
+        isinstance(node, kinds)
+        or (_called(node) in _NEED_THEIR_FRAME and not node.args)  # type: ignore[attr-defined]
+        or _called(node) in ("eval", "exec")
+        for node in own_nodes(function.body)
+    )
+
+
+def _called(node: ast.AST) -> str:
+    """The last name of the function that the node calls, if it is a call."""
+    function = node.func if isinstance(node, ast.Call) else None
+    return getattr(function, "id", None) or getattr(function, "attr", "")
+
+
+def _escapes(node: ast.AST, in_loop: bool = False) -> bool:
+    """Whether it holds a `return`, or a `break` or `continue` of a loop around it."""
+    if isinstance(node, (*SCOPES, ast.expr)):
+        return False
+    if isinstance(node, ast.Return) or (isinstance(node, ast.Break | ast.Continue) and not in_loop):
+        return True
+    body = node.body if isinstance(node, ast.For | ast.While) else []
+    return any(_escapes(x, in_loop or x in body) for x in ast.iter_child_nodes(node))
+
+
+def _obstacle(statements: Sequence[ast.AST]) -> str:
+    for node in own_nodes(statements):
+        if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            return "it assigns to an attribute"
+        if isinstance(node, ast.Try):
+            return "it holds a `try`"
+    return ""
+
+
+def _at(model: Any, node: Any) -> Any:
+    """The node, placed at the start of the model."""
+    node.lineno = node.end_lineno = model.lineno
+    node.col_offset = node.end_col_offset = model.col_offset
+    return node
+
+
+def _name(name: str, context: type = ast.Load) -> ast.Name:
+    return ast.Name(name, context())
+
+
+def _parameters(*names: str) -> ast.arguments:
+    return ast.arguments([], [*map(ast.arg, names)], None, [], [], None, [])
+
+
+class _Objects:
+    """Constants that a syntax tree cannot hold. Strings stand for them until it is compiled."""
+
+    def __init__(self, filename: str) -> None:
+        self.filename, self._objects = filename, dict[str, Any]()
+
+    def constant(self, thing: Any) -> ast.expr:
+        self._objects[key := f"{_PLACEHOLDER}{len(self._objects)}"] = thing
+        return ast.Constant(key)
+
+    def call(self, model: Any, function: Any, *arguments: Any) -> ast.expr:
+        given = [x if isinstance(x, ast.AST) else self.constant(x) for x in arguments]
+        # The compiler would warn of a call of a string.
+        method = _at(model, ast.Attribute(self.constant(function), "__call__", ast.Load()))
+        return _at(model, ast.Call(method, given, []))
+
+    def filled(self, code: CodeType) -> CodeType:
+        def fill(x: Any) -> Any:
+            if isinstance(x, CodeType):
+                return self.filled(x)
+            return self._objects.get(x, x) if isinstance(x, str) else x
+
+        name = BLOCK if code.co_name.startswith(BLOCK) else code.co_name
+        return code.replace(co_consts=tuple(map(fill, code.co_consts)), co_name=name)
+
+
+class _Expressions(ast.NodeTransformer):
+    def __init__(self, objects: _Objects) -> None:
+        self.objects = objects
+
+    def _site(self, node: ast.expr) -> Site:
+        return Site(self.objects.filename, node.lineno)
+
+    def _later(self, node: ast.expr) -> ast.expr:
+        return _at(node, ast.Lambda(_parameters(), node))
+
+    def visit(self, node: ast.AST) -> Any:
+        # In a lambda, `:=` would assign to a variable of the lambda's.
+        is_split = isinstance(node, ast.IfExp | ast.BoolOp | ast.Compare)
+        if is_split and any(isinstance(x, ast.NamedExpr) for x in ast.walk(node)):
+            return node
+        return super().visit(node)
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        sides = map(self._later, map(self.visit, (node.body, node.orelse)))
+        return self.objects.call(
+            node, drivers.either, self._site(node), self.visit(node.test), *sides
+        )
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        *others, found = map(self.visit, node.values)
+        for first in others[::-1]:
+            arguments = self._site(node), isinstance(node.op, ast.And), first, self._later(found)
+            found = self.objects.call(node, drivers.joined, *arguments)
+        return found
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        self.generic_visit(node)
+        is_not = isinstance(node.op, ast.Not)
+        return self.objects.call(node, drivers.negated, node.operand) if is_not else node
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        """`a < b < c` is `a < b and b < c`, if computing `b` twice can have no effect."""
+        middles = [x for each in node.comparators[:-1] for x in ast.walk(each)]
+        if not middles or any(isinstance(x, ast.Call) for x in middles):
+            return self.generic_visit(node)
+        pairs = itertools.pairwise([node.left, *node.comparators])
+        tests: list[ast.expr] = [
+            ast.copy_location(ast.Compare(copy.deepcopy(left), [op], [right]), node)
+            for (left, right), op in zip(pairs, node.ops, strict=True)
+        ]
+        return self.visit(ast.copy_location(ast.BoolOp(ast.And(), tests), node))
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Load) and not isinstance(node.slice, ast.Constant):
+            node.value = self.objects.call(node.value, drivers.indexable, node.value)
+        return node
+
+    def iterable(self, node: ast.expr) -> ast.expr:
+        if not isinstance(node, ast.Call) or _called(node) not in _ITERABLES or node.keywords:
+            return self.visit(node)
+        return self.objects.call(node, drivers.steps, node.func, *map(self.iterable, node.args))
+
+
+class _Place(NamedTuple):
+    """Where statements are."""
+
+    in_block: bool = False
+    in_plain_loop: bool = False
+    is_open: bool = True
+    """Whether nothing follows their list, so that its rest can be handed to a driver."""
+
+
+class _Function:
+    def __init__(self, function: ast.FunctionDef, objects: _Objects) -> None:
+        self.objects, self.expressions = objects, _Expressions(objects)
+        self.liveness, self.count = Liveness(function), itertools.count()
+        parts = list(own_nodes(function.body))
+        self.indexed = {
+            x.value.id
+            for x in parts
+            if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)
+            if isinstance(x.value, ast.Name)
+        }
+        outer = [name for x in parts if isinstance(x, ast.Nonlocal) for name in x.names]
+        # A block's variables must be the function's, even if it never assigns them itself.
+        own = [_name(name, ast.Store) for name in sorted(assigned(function.body).difference(outer))]
+        binding = ast.Assign([_name(BLOCK, ast.Store), *own], ast.Constant(None))
+        first: list[ast.stmt] = [ast.Nonlocal(outer)] if outer else []
+        first.append(ast.If(ast.Constant(False), [binding], []))
+        function.body = [_at(function, x) for x in first] + self.statements(function.body, _Place())
+
+    def block(
+        self, model: Any, statements: list[ast.stmt], into: list[ast.stmt], *parameters: str
+    ) -> ast.expr:
+        """Define a function of the statements. Gives its name."""
+        names, name = sorted(assigned(statements)), f"{BLOCK}{next(self.count)}"
+        body = self.statements(statements, _Place(in_block=True))
+        body.insert(0, _at(model, ast.Nonlocal(names) if names else ast.Pass()))
+        definition: Any = ast.parse("def block(): pass").body[0]
+        definition.name, definition.args, definition.body = name, _parameters(*parameters), body
+        into.append(_at(model, definition))
+        return _at(model, _name(name))
+
+    def site(self, model: ast.stmt, parts: Sequence[ast.AST], last: ast.stmt) -> Site:
+        live = self.liveness.after[last] | self.liveness.leaving[last]
+        changed = assigned(parts) & (live if _escapes_any(parts) else self.liveness.after[last])
+        entering = changed & self.liveness.entering.get(model, changed)
+        return Site(self.objects.filename, model.lineno, changed, entering, _obstacle(parts))
+
+    def statements(self, statements: list[ast.stmt], place: _Place) -> list[ast.stmt]:
+        found: list[ast.stmt] = []
+        for position, statement in enumerate(statements):
+            if not isinstance(statement, ast.If | ast.For | ast.While):
+                found.append(self.simple(statement, place))
+            elif not _escapes(statement):
+                found.append(_at(statement, ast.Expr(self.compound(statement, found))))
+            elif not place.is_open:
+                found.append(self.plain(statement, place))
+            else:
+                rest = statements[position + 1 :]
+                site = self.site(statement, rest, statements[-1])
+                if rest and not place.in_block:
+                    rest.append(_at(rest[-1], ast.Return(None)))
+                    self.liveness.after[rest[-1]] = self.liveness.leaving[rest[-1]] = frozenset()
+                exit = self.compound(statement, found)
+                if rest:
+                    following = self.block(statement, rest, found)
+                    exit = self.objects.call(statement, drivers.then, site, exit, following)
+                if not place.in_block:
+                    exit = self.objects.call(statement, drivers.result, exit)
+                return [*found, _at(statement, ast.Return(exit))]
+        return found
+
+    def compound(self, statement: ast.If | ast.For | ast.While, into: list[ast.stmt]) -> ast.expr:
+        """The call of its driver."""
+        call, block = functools.partial(self.objects.call, statement), self.block
+        site = self.site(statement, [statement], statement)
+        if isinstance(statement, ast.If):
+            sides = [block(statement, side, into) for side in (statement.body, statement.orelse)]
+            return call(drivers.branch, site, self.expressions.visit(statement.test), *sides)
+        ending = self.site(statement, statement.orelse, statement)
+        if isinstance(statement, ast.For):
+            item = _at(statement, ast.Assign([statement.target], _name(BLOCK)))
+            body = block(statement, [item, *statement.body], into, BLOCK)
+            exit = call(drivers.for_loop, site, self.expressions.iterable(statement.iter), body)
+        else:
+            test = block(statement, [_at(statement, ast.Return(statement.test))], into)
+            exit = call(drivers.while_loop, site, test, block(statement, statement.body, into))
+        otherwise = [block(statement, statement.orelse, into)] if statement.orelse else []
+        return call(drivers.after_loop, ending, exit, *otherwise)
+
+    def plain(self, statement: Any, place: _Place) -> Any:
+        """A compound statement that stays Python's own."""
+        is_loop = isinstance(statement, ast.For | ast.While)
+        for name, field in ast.iter_fields(statement):
+            parts = field if isinstance(field, list) else [field]
+            if parts and isinstance(parts[0], ast.stmt):
+                in_loop = place.in_plain_loop or (is_loop and name == "body")
+                inner = place._replace(in_plain_loop=in_loop, is_open=False)
+                setattr(statement, name, self.statements(parts, inner))
+            for part in parts if name in ("handlers", "cases") else ():
+                self.plain(part, place)
+        return statement
+
+    def simple(self, statement: ast.stmt, place: _Place) -> ast.stmt:
+        call = functools.partial(self.objects.call, statement)
+        if isinstance(statement, SCOPES):
+            if isinstance(statement, ast.FunctionDef) and _can_split(statement):
+                _Function(statement, self.objects)
+            return statement
+        if blocks_in(statement) or isinstance(statement, ast.Match):
+            return self.plain(statement, place)
+        if isinstance(statement, ast.Nonlocal):
+            return _at(statement, ast.Pass())
+        if isinstance(statement, ast.AnnAssign):  # a name that is nonlocal takes no annotation
+            if statement.value is None:
+                return _at(statement, ast.Pass())
+            statement = ast.copy_location(
+                ast.Assign([statement.target], statement.value), statement
+            )
+        if isinstance(statement, ast.Break | ast.Continue) and not place.in_plain_loop:
+            way = Way.BREAK if isinstance(statement, ast.Break) else Way.CONTINUE
+            return _at(statement, ast.Return(call(drivers.leaving, way)))
+        is_new = isinstance(statement, ast.Assign) and (
+            _called(statement.value).removesuffix("_like") in _NEW_ARRAYS
+        )
+        found = self.expressions.visit(statement)
+        if is_new and getattr(found.targets[0], "id", None) in self.indexed:
+            found.value = call(drivers.writable, found.value)
+        if isinstance(found, ast.Return) and place.in_block:
+            found.value = call(drivers.returning, found.value or ast.Constant(None))
+        return found
+
+
+def _escapes_any(nodes: Sequence[ast.AST]) -> bool:
+    return any(map(_escapes, nodes))
+
+
+def captured(code: CodeType) -> CodeType:
+    """The rewritten code, or the same code if it has no source, or cannot be split."""
+    return _captured(code, code.co_filename)
+
+
+@functools.lru_cache(maxsize=1024)
+def _captured(code: CodeType, filename: str) -> CodeType:
+    """Equal code may come from two files."""
+    tree = tree_of(code)
+    if tree is None or not _can_split(tree):
+        return code
+    if not any(isinstance(node, _REWRITTEN) for node in ast.walk(tree)):
+        return code
+    _Function(tree, objects := _Objects(filename))
+    found = objects.filled(compiled(tree, code))
+    return found if found.co_freevars == code.co_freevars else code

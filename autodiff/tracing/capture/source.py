@@ -1,0 +1,65 @@
+"""A function's syntax tree, if its file still holds the code that is running."""
+
+from __future__ import annotations
+import __future__
+
+import ast
+import copy
+import dis
+import functools
+import linecache
+from types import CodeType
+from typing import Any
+
+_DEPENDS_ON_THE_MODULE = {"EXTENDED_ARG", "NOP", "PUSH_NULL"}
+
+
+@functools.lru_cache(maxsize=16)
+def _functions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
+    """By name and first line."""
+    try:
+        nodes = ast.walk(ast.parse(text))
+    except (SyntaxError, ValueError):
+        return {}
+    return {
+        (node.name, min(each.lineno for each in (node, *node.decorator_list))): node
+        for node in nodes
+        if isinstance(node, ast.FunctionDef)
+    }
+
+
+def compiled(tree: ast.FunctionDef, like: CodeType) -> CodeType:
+    """The tree's code, with the file and the free variables of the code `like`."""
+    maker: Any = ast.parse(f"def maker({', '.join(like.co_freevars)}): pass")
+    maker.body[0].body = [tree]
+    if tree.name not in like.co_freevars:
+        maker.body[0].body.insert(0, ast.Global([tree.name]))
+    flags = like.co_flags & __future__.annotations.compiler_flag
+    code = compile(ast.fix_missing_locations(maker), like.co_filename, "exec", flags, True)
+    for _ in range(2):
+        *_, code = (each for each in code.co_consts if isinstance(each, CodeType))
+    return code.replace(co_qualname=like.co_qualname)
+
+
+def _meaning(code: CodeType) -> list[Any]:
+    """What is the same wherever a function is compiled. A call of `np.sin` depends on imports."""
+    found: list[Any] = [code.co_varnames, code.co_freevars]
+    for each in dis.get_instructions(code):
+        if isinstance(each.argval, CodeType):
+            found.append(_meaning(each.argval))
+        elif each.opname not in _DEPENDS_ON_THE_MODULE:
+            operand = None if each.opcode in dis.hasjrel else each.argval
+            operand = sorted(map(repr, operand)) if isinstance(operand, frozenset) else operand
+            found.append((each.opname.replace("METHOD", "ATTR"), repr(operand), each.positions))
+    return found
+
+
+def tree_of(code: CodeType) -> ast.FunctionDef | None:
+    """A copy, for the caller to change."""
+    text = "".join(linecache.getlines(code.co_filename))
+    tree = _functions(text).get((code.co_name, code.co_firstlineno))
+    try:
+        is_same = tree is not None and _meaning(compiled(tree, code)) == _meaning(code)
+    except SyntaxError:
+        return None
+    return copy.deepcopy(tree) if is_same else None
