@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, constant
+from autodiff.core.state import state
 from autodiff.numpy_api.convert import as_boolean, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.ufuncs import ufunc
@@ -26,12 +27,23 @@ from autodiff.primitives.logic import (
     where_p,
 )
 
+
+def _noted(compare: Callable[[Node, Node], Node]) -> Callable[[Node, Node], Node]:
+    def noted(x: Node, y: Node) -> Node:
+        result = compare(x, y)
+        if state.comparisons is not None:
+            state.comparisons.note((x, y), result)
+        return result
+
+    return noted
+
+
 ufunc(np.equal, equal)
 ufunc(np.not_equal, not_equal)
-ufunc(np.less, less, boolean=lambda x, y: ~x & y)
-ufunc(np.less_equal, less_equal, boolean=lambda x, y: ~x | y)
-ufunc(np.greater, lambda x, y: y < x, boolean=lambda x, y: x & ~y)
-ufunc(np.greater_equal, lambda x, y: y <= x, boolean=lambda x, y: x | ~y)
+ufunc(np.less, _noted(less), boolean=lambda x, y: ~x & y, fast=True)
+ufunc(np.less_equal, _noted(less_equal), boolean=lambda x, y: ~x | y, fast=True)
+ufunc(np.greater, _noted(lambda x, y: y < x), boolean=lambda x, y: x & ~y)
+ufunc(np.greater_equal, _noted(lambda x, y: y <= x), boolean=lambda x, y: x | ~y)
 ufunc(np.isnan, isnan)
 ufunc(np.isinf, isinf)
 ufunc(np.isfinite, isfinite)

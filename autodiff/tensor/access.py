@@ -76,6 +76,8 @@ def read_item(link: Link, key: Key) -> Node | View:
 
 def is_same_view(link: Link, key: Key, other: Link | None) -> bool:
     """Whether assigning `other` to `link[key]` would change nothing."""
+    if isinstance(other, Moving):
+        return other.is_at(link, key)
     if not (isinstance(other, View) and other.storage is link.storage and is_basic(key)):
         return False
     _check_writable(link)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.handle import Handle
+from autodiff.core.handle import Handle, wrap
 from autodiff.core.node import Node
 from autodiff.numpy_api.indexing import Key, Window, select
 from autodiff.tensor.layout import spacing_of
@@ -17,8 +17,7 @@ def is_moving(given: Any) -> bool:
     """Whether a key, as the user gave it, would be a basic one if its integers were known."""
     return all(
         entry is None
-        or isinstance(entry, slice | int | type(...))
-        or (hasattr(entry, "__index__") and not hasattr(entry, "ndim"))
+        or type(entry) in (int, slice, type(...))
         or (_is_number(entry) and entry.dtype.kind in "iu")
         for entry in (given if isinstance(given, tuple) else (given,))
     )
@@ -32,14 +31,27 @@ def _is_number(entry: Any) -> bool:
 class Moving(Storage):
     """It holds a copy, which it reads again after its parent changes, and writes back at once."""
 
-    __slots__ = ("_key", "_seen", "_write", "parent")
+    __slots__ = ("_seen", "_write", "key", "parent")
 
     def __init__(self, parent: Storage | View, key: Key, node: Node, write: Any) -> None:
         """`write(parent, key, value)` assigns."""
-        self.parent, self._key, self._write = parent, key, write
+        self.parent, self.key, self._write = parent, key, write
         model = parent.layout[tuple(map(_at_zero, key))]
         super().__init__(node, spacing=spacing_of(model.shape, model.strides, model.itemsize))
         self._seen, self.watched = parent.storage.version, True
+
+    def joined(self, given: Any) -> tuple[Any, ...] | None:
+        """For `y[i][key]`, the key `i, key`, by which a loop sees that only those entries count."""
+        if not (all(type(entry) in (int, Node) for entry in self.key) and is_moving(given)):
+            return None
+        own = (wrap(entry) if type(entry) is Node else entry for entry in self.key)
+        return *own, *(given if isinstance(given, tuple) else (given,))
+
+    def is_at(self, parent: Storage | View, key: Key) -> bool:
+        def parts(key: Key) -> list[Any]:
+            return [x for entry in key for x in (entry if type(entry) is Window else [entry])]
+
+        return parent is self.parent and parts(key) == parts(self.key)
 
     @property
     def version(self) -> int:
@@ -51,7 +63,7 @@ class Moving(Storage):
 
     def read(self) -> Node:
         if self._seen != self.version:
-            self.node, self._seen = select(self.parent.read(), self._key), self.version
+            self.node, self._seen = select(self.parent.read(), self.key), self.version
         return self.node
 
     def check_writable(self) -> None:
@@ -59,7 +71,7 @@ class Moving(Storage):
         self.read()
 
     def _changed(self) -> None:
-        self._write(self.parent, self._key, self.node)
+        self._write(self.parent, self.key, self.node)
         self._seen = self.version
 
 

@@ -13,7 +13,7 @@ from autodiff.core.catching import is_handled
 from autodiff.core.handle import register_wrapper
 from autodiff.core.node import BULKY, Node, constant
 from autodiff.core.primitive import stop
-from autodiff.core.state import setting, state
+from autodiff.core.state import setting
 from autodiff.numpy_api.convert import as_node, astype, is_weak
 from autodiff.numpy_api.indexing import read_key, select
 from autodiff.numpy_api.registry import (
@@ -28,6 +28,7 @@ from autodiff.tensor.flat import Flat
 from autodiff.tensor.layout import is_permuted
 from autodiff.tensor.lending import spacing_of_copy
 from autodiff.tensor.likeness import Likeness, refuse_missing_attributes
+from autodiff.tensor.moving import Moving
 from autodiff.tensor.storage import Storage
 
 _new = object.__new__
@@ -133,19 +134,6 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any],
 _equal, _unequal = _binary(np.equal), _binary(np.not_equal)
 
 
-def _comparison(ufunc: np.ufunc) -> Callable[[Tensor, Any], Tensor]:
-    compare = _binary(ufunc)
-
-    def method(self: Tensor, other: Any) -> Tensor:
-        result = compare(self, other)
-        if state.comparisons is not None and type(result) is Tensor:
-            operands = (x.node for x in (self, other) if type(x) is Tensor)
-            state.comparisons.note(operands, result.node)
-        return result
-
-    return method
-
-
 def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[[Tensor, Any], Tensor], ...]:
     """An operator, its reflection, and its form in place."""
 
@@ -206,6 +194,8 @@ class Tensor(Likeness):
         if not shape and self._link is None:
             node = self.node
             return wrap(unshared(select(node, read_key(key)), node.serial + 1))
+        if type(self._link) is Moving and (joined := self._link.joined(key)):
+            return _wrap_link(self._link.parent)[joined]
         link, index = self._link or self._linked(), entries.as_index(key, shape)
         found: Any = None if index is None else entries.read(link, index, shape[len(index) :])
         if found is None:
@@ -215,6 +205,9 @@ class Tensor(Likeness):
     def __setitem__(self, key: Any, value: Any) -> None:
         if hasattr(type(value), "_assign_to"):
             value._assign_to(self, key)
+            return
+        if type(self._link) is Moving and (joined := self._link.joined(key)):
+            _wrap_link(self._link.parent)[joined] = value
             return
         if self._link is not None and _write_entry(self._link, key, value):
             return
@@ -243,8 +236,8 @@ class Tensor(Likeness):
     __lshift__, __rlshift__, __ilshift__ = _arithmetic(np.left_shift)
     __rshift__, __rrshift__, __irshift__ = _arithmetic(np.right_shift)
     __divmod__, __rdivmod__ = _binary(np.divmod), _binary(np.divmod, reflected=True)
-    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
-    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
+    __lt__, __le__ = _binary(np.less), _binary(np.less_equal)
+    __gt__, __ge__ = _binary(np.greater), _binary(np.greater_equal)
 
     def __eq__(self, other: Any) -> Any:
         self._check_found(other)

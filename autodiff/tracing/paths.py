@@ -122,8 +122,8 @@ class Explorer:
             if level.paths > self.max_paths:
                 raise TraceError(
                     f"{line}: with this branch there are more than max_paths={self.max_paths} "
-                    f"paths, as there always are for a `while` on data. {_WAY_OUT} Or move the "
-                    "`if` into a helper that returns its result, or pass traceable a larger "
+                    "paths, as there always are for a `while` on data that is not captured; that "
+                    f"needs the function's source file. {_WAY_OUT} Or pass traceable a larger "
                     "max_paths."
                 )
             taken = True

@@ -305,3 +305,21 @@ def test_state_in_a_captured_plain_array_is_refused_and_scratch_is_not(loop):
     with pytest.raises(TraceError, match=r"test_aliasing\.py:\d+: .* plain array"):
         loop(doubling, xs)
     assert loop(scratch, xs).tolist() == [3, 6]
+
+
+@pytest.mark.parametrize("i", [0, 1, 2])
+def test_a_row_or_a_window_at_an_unknown_index_is_a_view(i):
+    def f(x, i):
+        y = x * 1
+        row, window, column = y[i], y[i : i + 2, 1:], y[:, i]
+        row[0] = 5
+        y[1] *= 3
+        window += column[:2, None]
+        row[1:][::-1][0] += 1
+        return y * np.sum(row) + np.sum(window)
+
+    x = np.arange(12.0).reshape(4, 3)
+    np.testing.assert_array_equal(jit(f)(x, i), f(x, i))
+    np.testing.assert_array_equal(
+        f(autodiff.to_tensor(x), autodiff.to_tensor([i])[0]).numpy(), f(x, i)
+    )

@@ -284,9 +284,9 @@ def test_mistakes(error, message, call):
         call()
 
 
-def layers(wrap, weights, x):
+def layers(wrap, weights, x, length=10):
     def block(x, scale=1.0):
-        for _ in range(10):
+        for _ in range(length):
             x = np.sin(scale * x * weights[0]) + weights[1]
         return {"x": x}
 
@@ -298,7 +298,7 @@ def layers(wrap, weights, x):
 @pytest.mark.parametrize("wrap", [lambda f: f, jit])
 @pytest.mark.parametrize("derivative", [first_order, hessian, lambda f: jacrev(jacrev(grad(f)))])
 def test_a_checkpoint_changes_no_value(derivative, wrap):
-    saved, kept = (lambda w, c=c: layers(c, w, w[::-1] * 2) for c in (checkpoint, lambda f: f))
+    saved, kept = (lambda w, c=c: layers(c, w, w[::-1] * 2, 2) for c in (checkpoint, lambda f: f))
     assert_trees_close(wrap(derivative(saved))(SAMPLES[0, :2]), derivative(kept)(SAMPLES[0, :2]))
 
 

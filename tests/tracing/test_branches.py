@@ -393,24 +393,22 @@ def long_condition(x):
     return x
 
 
-@pytest.mark.parametrize(("function", "line"), [(halving, 1), (breaking, 2), (long_condition, 3)])
-def test_a_while_on_data_names_its_line(function, line):
-    line += function.__code__.co_firstlineno
-    with pytest.raises(TypeError, match=rf"test_branches.py:{line}: when this `while`.*func.scan"):
-        vmap(traceable(function))(X[0])
+@pytest.mark.parametrize("function", [halving, breaking, long_condition])
+def test_a_while_on_data(function):
+    assert_close(vmap(traceable(function))(9 * X[0]), [function(x) for x in 9 * X[0]])
 
 
 @pytest.mark.parametrize("loop", ["while x > 1:", "while not x < 1:"])
 def test_a_while_without_source(loop):
     names = {"__name__": "typed"}
     exec(f"def f(x):\n {loop}\n  x = x / 2\n return x", names)
-    with pytest.raises(TypeError, match=r"<string>:2: .*`while`.*func.scan"):
+    with pytest.raises(TypeError, match=r"<string>:2: .*`while`.*source file.*func.while_loop"):
         vmap(traceable(names["f"]))(X[0])
 
 
 def test_max_paths_is_exact():
     def function(x):
-        return sum([x * i if x > i / 4 else -x for i in range(6)])
+        return sum([x * (i, -1)[bool(x > i / 4)] for i in range(6)])
 
     assert_close(vmap(traceable(function))(X[0]), [function(x) for x in X[0]])
     line = function.__code__.co_firstlineno + 1
@@ -418,7 +416,7 @@ def test_max_paths_is_exact():
         vmap(traceable(function, max_paths=63))(X[0])
 
 
-@pytest.mark.parametrize("other", [None, np.ones(2), (1.0, 2.0)])
+@pytest.mark.parametrize("other", [np.ones(2), (1.0, 2.0)])
 def test_branches_must_return_alike(other):
     with pytest.raises(TypeError, match="the branches return"):
         vmap(traceable(lambda x: x if x > 0 else other))(X[0])

@@ -89,7 +89,7 @@ class Attempts:
         """After a run that raised, capture less. Gives False if there is nothing to give up."""
         if not (self.is_traced and self.rewrites and self.can_start_over) or self.unrolled:
             return False
-        if self.has_integer_arrays and self.used and not self.integer_tensors:
+        if self.has_integer_arrays and not self.integer_tensors:
             self.integer_tensors = True
         elif suspects := [site for site, flag in self.used.items() if flag]:
             self.refused |= dict.fromkeys(suspects, f"then {error}")

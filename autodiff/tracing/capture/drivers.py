@@ -195,12 +195,12 @@ def for_loop(site: Site, iterable: Any, body: Block) -> Exit | None:
     if span and (attempts := _is_captured(site, np.inf if length is None else length)):
         return _capture_for(attempts, site, span, body)
     obstacle = "" if span else "it runs over something other than a range or an array"
-    unrolling, exit = _Unrolling(site, length, obstacle), None  # type: ignore[arg-type]
+    unrolling, exit = _Unrolling(site, length, obstacle), None
     items: Iterator[Any] = plain(iterable)
     for item in items:
         exit = _unless(site, exit, functools.partial(_step, body, item), [body])
         if exit and exit.is_taken is not True:
-            if length and length >= _FEWEST_WITH_EXITS:  # type: ignore[operator]
+            if length and length >= _FEWEST_WITH_EXITS:
                 unrolling.capture_instead(_FEWEST_WITH_EXITS)
             # An iterator must not be asked for more items than Python would ask for.
             exit = exit if length else _decided(exit)

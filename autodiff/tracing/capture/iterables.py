@@ -11,6 +11,8 @@ from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.capture.attempts import tracing
 from autodiff.tracing.capture.selections import Selection
+from autodiff.tracing.njit.operators import store
+from autodiff.tracing.njit.running import running
 
 _EXACT = (np.float64, np.float32, np.int64, np.int32, np.uint32, np.bool_)
 """Narrower integers would wrap, and their tensors would not."""
@@ -70,6 +72,12 @@ class _Indexable(NamedTuple):
             known[id(entries)] = entries, as_node(entries)
         found = wrap(known[id(entries)][1])[key]
         return np.broadcast_to(found, found.shape) if found.shape else found  # read-only
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if running.call is None:
+            self.entries[key] = value
+        else:
+            store(value, self.entries, key)
 
 
 def indexable(x: Any) -> Any:

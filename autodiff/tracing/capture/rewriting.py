@@ -96,7 +96,7 @@ class _Objects:
         return ast.Constant(key)
 
     def call(self, model: Any, function: Any, *arguments: Any) -> ast.expr:
-        given = [x if isinstance(x, ast.AST) else self.constant(x) for x in arguments]
+        given = [x if isinstance(x, ast.expr) else self.constant(x) for x in arguments]
         # The compiler would warn of a call of a string.
         method = _at(model, ast.Attribute(self.constant(function), "__call__", ast.Load()))
         return _at(model, ast.Call(method, given, []))
@@ -271,6 +271,16 @@ class _Function:
                 self.plain(part, place)
         return statement
 
+    def writable(self, target: ast.expr, value: ast.expr) -> ast.expr:
+        """The value of an assignment, where any new array in it can take an unknown index."""
+        if isinstance(target, ast.Tuple) and isinstance(value, ast.Tuple):
+            if len(target.elts) == len(value.elts):
+                value.elts = [*map(self.writable, target.elts, value.elts)]
+            return value
+        is_new = _called(value).removesuffix("_like") in _NEW_ARRAYS
+        is_indexed = getattr(target, "id", None) in self.indexed
+        return self.objects.call(value, drivers.writable, value) if is_new and is_indexed else value
+
     def simple(self, statement: ast.stmt, place: _Place) -> ast.stmt:
         call = functools.partial(self.objects.call, statement)
         if isinstance(statement, SCOPES):
@@ -290,12 +300,11 @@ class _Function:
         if isinstance(statement, ast.Break | ast.Continue) and not place.in_plain_loop:
             way = Way.BREAK if isinstance(statement, ast.Break) else Way.CONTINUE
             return _at(statement, ast.Return(call(drivers.leaving, way)))
-        is_new = isinstance(statement, ast.Assign) and (
-            _called(statement.value).removesuffix("_like") in _NEW_ARRAYS
-        )
         found = self.expressions.visit(statement)
-        if is_new and getattr(found.targets[0], "id", None) in self.indexed:
-            found.value = call(drivers.writable, found.value)
+        if isinstance(found, ast.Assign):
+            found.value = self.writable(found.targets[0], found.value)
+        if isinstance(found, ast.AugAssign) and isinstance(found.target, ast.Subscript):
+            found.target.value = call(drivers.indexable, found.target.value)
         if isinstance(found, ast.Return) and place.in_block:
             found.value = call(drivers.returning, found.value or ast.Constant(None))
         return found

@@ -1,4 +1,4 @@
-"""`x[mask]` for an unknown mask. Its length is unknown, so it keeps the whole array and the mask."""
+"""`x[mask]` for an unknown mask. As its length is unknown, it keeps the whole array."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ def _functions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
     except (SyntaxError, ValueError):
         return {}
     return {
-        (node.name, min(each.lineno for each in (node, *node.decorator_list))): node
+        (node.name, min([node.lineno, *(x.lineno for x in node.decorator_list)])): node
         for node in nodes
         if isinstance(node, ast.FunctionDef)
     }
