@@ -14,7 +14,7 @@ NUMBA = "Numba"
 SCIPY = "SciPy"
 """Its finite differences, as a peer of our sparse derivatives."""
 EVALUATION = "one evaluation"
-"""The function itself in NumPy, as the unit in which a derivative's cost is given."""
+"""The function itself, as the unit in which a derivative's cost is given."""
 BUILT_IN = (OURS, OURS_PER_SAMPLE, NUMBA, SCIPY, EVALUATION)
 """Those that take part whichever peers are chosen."""
 

@@ -38,12 +38,13 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
-def test_snippets_run(page):
+def test_snippets_run(page, tmp_path):
     namespace = {"__name__": "__main__"}
     # One page declares a primitive, which other tests must not find.
     with mock.patch.dict(PRIMITIVES), mock.patch.dict(SCIPY_UFUNCS):
-        for snippet in snippets(page):
-            exec(compile(snippet, str(page), "exec"), namespace)
+        for number, snippet in enumerate(snippets(page)):
+            (file := tmp_path / f"{number}.py").write_text(snippet, encoding="utf-8")  # to capture
+            exec(compile(snippet, str(file), "exec"), namespace)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
-from scipy.optimize import curve_fit
+from scipy.optimize import brentq, curve_fit
 from scipy.spatial.transform import Rotation
 
 ROOT = Path(__file__).parents[1]
@@ -97,6 +97,41 @@ def check_bundle_adjustment(example):
     information = (example.fit.jac.T @ example.fit.jac).toarray() / example.NOISE**2
     standard_errors = np.sqrt(np.diag(np.linalg.inv(information)))
     assert np.all(np.abs(found - example.truth) < 5 * standard_errors)
+
+
+def check_adaptive_solver(example):
+    def misfit(p):
+        options = {"t_eval": example.TIMES, "method": "DOP853", "rtol": 1e-12, "atol": 1e-12}
+        found = solve_ivp(lambda t, y: example.rate.py_func(y, p), (0, 12), [1, 1], **options)
+        return 0.5 * np.sum((found.y.T - example.measured) ** 2) / example.NOISE**2
+
+    best, move = example.fit.x, example.errors * [0.01, -0.02, 0.01, 0.03]
+    ahead, behind = misfit(best + move) - misfit(best), misfit(best - move) - misfit(best)
+    curvature = example.curvature(best, example.TIMES, example.measured)
+    assert_allclose(ahead + behind, move @ curvature @ move, rtol=1e-4)
+    assert abs(ahead - behind) < 0.1 * (ahead + behind)
+    assert np.all(abs(best - example.truth) < 3 * example.errors)
+
+
+def check_plasticity(example):
+    """Against the closed form of radial return's tangent."""
+    shear, volume = example.SHEAR, np.outer(example.VOLUME, example.VOLUME)
+    deviatoric = np.eye(6) - volume / 3
+    for strain, plastic, found in zip(example.strains[:50], example.plastics, example.tangents):  # noqa: B905
+        deviator, expected = 2 * shear * deviatoric @ strain, 2 * shear * deviatoric
+        trial = np.sqrt(1.5) * np.linalg.norm(deviator)
+
+        def excess(step, trial=trial, plastic=plastic):
+            return trial - 3 * shear * step - example.strength(plastic + step)
+
+        if excess(0) > 0:
+            step, normal = brentq(excess, 0, 1, xtol=1e-18), deviator / np.linalg.norm(deviator)
+            slope = example.SATURATION * example.SPEED * np.exp(-example.SPEED * (plastic + step))
+            expected *= 1 - 3 * shear * step / trial
+            expected += (
+                6 * shear**2 * (step / trial - 1 / (3 * shear + slope)) * np.outer(normal, normal)
+            )
+        assert_allclose(found, example.BULK * volume + expected, rtol=1e-9, atol=1e-6)
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
