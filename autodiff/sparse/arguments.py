@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from autodiff.core.node import Node
 from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.indexing import gather, scatter_add
+from autodiff.sparse.contents import Contents
 from autodiff.sparse.matrices import scipy_sparse
 
 _MOST_TRIED_ALONE = 8
@@ -92,7 +92,7 @@ def _floats(x: Any) -> np.ndarray:
 
 def _identify(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
-        return leaf.shape, leaf.dtype, hashlib.sha256(leaf.tobytes()).digest()
+        return Contents(leaf)
     if scipy_sparse().issparse(leaf):
         entries = leaf.tocoo()
         return type(leaf), leaf.shape, *map(_identify, (entries.row, entries.col, entries.data))

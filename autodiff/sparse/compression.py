@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff.sparse.matrices import rows_of
 from kernels_numba.colouring import UNCOLOURED, colour_columns, colour_stars
 
 
@@ -22,10 +23,6 @@ class Sweep(NamedTuple):
     @property
     def product_count(self) -> int:
         return int(self.products.max(initial=-1)) + 1
-
-
-def _rows_of(pattern: Any) -> np.ndarray:
-    return np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
 
 
 def _with_only(pattern: Any, kept: np.ndarray) -> Any:
@@ -54,7 +51,7 @@ def _sweep(pattern: Any, chosen: np.ndarray, forward: bool) -> Sweep:
     In reverse, rows that share a column with them are left out of the seeds.
     """
     part, entries = _with_only(pattern, chosen), np.flatnonzero(chosen)
-    rows, columns = _rows_of(pattern)[entries], pattern.indices[entries]
+    rows, columns = rows_of(pattern)[entries], pattern.indices[entries]
     if forward:
         colours = colour_columns(part.tocsc(), part)
         return Sweep(True, colours, entries, colours[columns], rows)
@@ -65,7 +62,7 @@ def _sweep(pattern: Any, chosen: np.ndarray, forward: bool) -> Sweep:
 def compress(pattern: Any) -> list[Sweep]:
     """By columns, by rows, or by columns with the dense rows apart: whichever needs the fewest."""
     dense, forward_bound = _dense_rows(pattern)
-    in_dense = dense[_rows_of(pattern)]
+    in_dense = dense[rows_of(pattern)]
     reverse_bound = int(np.bincount(pattern.indices).max(initial=0))
     plans = [
         (forward_bound, [(~in_dense, True), (in_dense, False)]),
@@ -82,7 +79,7 @@ def compress(pattern: Any) -> list[Sweep]:
 def compress_symmetric(pattern: Any) -> list[Sweep]:
     """Star colouring: each entry is read from its own row, or else from its mirror image's."""
     dense, _ = _dense_rows(pattern)
-    rows, columns = _rows_of(pattern), pattern.indices.astype(np.int64)
+    rows, columns = rows_of(pattern), pattern.indices.astype(np.int64)
     colours = colour_stars(_with_only(pattern, ~dense[rows] & ~dense[columns]))
     colours[dense] = colours.max(initial=0) + 1 + np.arange(dense.sum())
     keys = rows * (colours.max(initial=0) + 1) + colours[columns]

@@ -1,77 +1,97 @@
-"""One derivative's pattern, and the compiled products that fill it."""
+"""One derivative's pattern, and the choice of what fills it: assembly, colouring, or both."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.pipeline import compile_graph
 from autodiff.core.graph import Graph
-from autodiff.core.node import Node, Scope, constant
-from autodiff.primitives.logic import where
-from autodiff.sparse.compression import Sweep, compress, compress_symmetric
-from autodiff.sparse.linear_maps import linear_map
-from autodiff.sparse.matrices import scipy_sparse
+from autodiff.core.node import Node, Scope
+from autodiff.sparse.assembly import Assembly
+from autodiff.sparse.blocks import Entry, entries_of
+from autodiff.sparse.compression import compress, compress_symmetric
+from autodiff.sparse.linear_maps import linear_map, transposed
+from autodiff.sparse.matrices import pattern_of, rows_of, scipy_sparse
 from autodiff.sparse.pattern import find_pattern
-from autodiff.transforms.batching import map_graph
+from autodiff.sparse.products import Products
+from autodiff.sparse.terms import split
 from autodiff.transforms.path import Path
-from kernels_numba.absence import ABSENT
-from kernels_numba.colouring import copy_entries
 
-_ENTRIES_AT_ONCE = 1 << 16
-"""Products are taken in groups of about this many entries, which stay in the cache."""
+Fill = Callable[[Sequence[Any]], np.ndarray]
+"""From the values of the variables to the stored values."""
 
 
-class _Products:
-    """A sweep, compiled for one group of colours at a time."""
+def _with_images(pattern: Any, symmetric: bool) -> Any:
+    """Of a symmetric matrix, the pattern and its transpose each hold every true entry."""
+    if symmetric:
+        pattern = scipy_sparse().csr_array(pattern.multiply(pattern.T))
+        pattern.sum_duplicates()
+    return pattern
 
-    def __init__(self, variables: Sequence[Node], linear: Graph, sweep: Sweep) -> None:
-        (source,), (target,) = linear.inputs, linear.outputs
-        most = max(1, _ENTRIES_AT_ONCE // max(source.size, target.size))
-        count = -(-sweep.product_count // most)
-        size = -(-sweep.product_count // count)
-        with Scope("a sparse derivative") as scope:
-            first = scope.input((), np.dtype(np.int64))
-            numbers = first + constant(np.arange(size).reshape(size, 1))
-            one = constant(source.dtype.type(1))
-            seeds = where(constant(sweep.colours).equals(numbers), one, ABSENT)
-            self._run = compile_graph(Graph([*variables, first], map_graph(linear, [seeds], size)))
-        groups, rows = np.divmod(sweep.products, size)
-        places = rows * target.size + sweep.positions
-        parts = np.split(np.argsort(groups, kind="stable"), np.cumsum(np.bincount(groups))[:-1])
-        self._groups = [
-            (np.int64(at * size), places[part], sweep.entries[part])
-            for at, part in enumerate(parts)
-        ]
 
-    def fill(self, data: np.ndarray, values: Sequence[Any]) -> None:
-        for first, places, entries in self._groups:
-            (found,) = self._run(*values, first)
-            copy_entries(found.astype(data.dtype, copy=False).ravel(), places, data, entries)
+def _by_assembly(
+    variables: Sequence[Node], linear: Graph, symmetric: bool
+) -> tuple[Any, Fill] | None:
+    """None if colouring would do better."""
+    (source,), (target,) = linear.inputs, linear.outputs
+    shape, dtype = (target.size, source.size), target.dtype
+    with Scope("a sparse derivative") as scope:
+        one = scope.input((), dtype)
+        terms, rest = split(linear, one)
+        entries = entries_of(terms, dtype)
+        if not entries:
+            return None
+        coordinates = [entry[:3] for entry in entries]
+        if rest is None:
+            pattern = _with_images(pattern_of(coordinates, shape), symmetric)
+            return pattern, Assembly(scope, variables, one, entries, pattern, symmetric)
+        part = find_pattern(rest)
+        coordinates.append((rows_of(part), part.indices, np.ones(part.nnz, bool)))
+        pattern = _with_images(pattern_of(coordinates, shape), symmetric)
+        if 2 * part.nnz > pattern.nnz:
+            return None
+
+        def either_way(forward: bool) -> Graph:
+            return rest if forward else transposed(lambda x: rest(x)[0], source.spec)
+
+        products = Products(variables, either_way, compress(part), dtype)
+        found = scope.input((part.nnz,), dtype)
+        entries.append(Entry(*coordinates[-1], found))
+        assembly = Assembly(scope, [*variables, found], one, entries, pattern, symmetric)
+        return pattern, lambda values: assembly([*values, products(values)])
+
+
+def _by_colouring(
+    variables: Sequence[Node], linear: Graph, path: Path, symmetric: bool
+) -> tuple[Any, Fill]:
+    def either_way(forward: bool) -> Graph:
+        return linear if forward else linear_map(path, forward=False)
+
+    pattern = _with_images(find_pattern(linear), symmetric)
+    sweeps = (compress_symmetric if symmetric else compress)(pattern)
+    return pattern, Products(variables, either_way, sweeps, linear.outputs[0].dtype)
 
 
 class Matrix:
     """The Jacobian along `path`, as a function of the values of `variables`."""
 
     def __init__(self, variables: Sequence[Node], path: Path, symmetric: bool) -> None:
-        sparse, forward = scipy_sparse(), linear_map(path, forward=True)
-        pattern = find_pattern(forward)
-        if symmetric:  # each of the two holds every true entry
-            pattern = sparse.csr_array(pattern.multiply(pattern.T))
-            pattern.sum_duplicates()
-        self._shape, self._dtype = pattern.shape, forward.outputs[0].dtype
+        linear = linear_map(path, forward=True)
+        pattern, self._fill = _by_assembly(variables, linear, symmetric) or _by_colouring(
+            variables, linear, path, symmetric
+        )
         index = np.int32 if max(pattern.nnz, *pattern.shape) < 2**31 else np.int64
         self._indices, self._starts = pattern.indices.astype(index), pattern.indptr.astype(index)
-        self._products = [
-            _Products(variables, forward if each.forward else linear_map(path, False), each)
-            for each in (compress_symmetric if symmetric else compress)(pattern)
-        ]
+        self._shape = pattern.shape
 
-    def __call__(self, values: Sequence[Any]) -> Any:
-        data = np.empty(self._indices.size, self._dtype)
-        for products in self._products:
-            products.fill(data, values)
+    def _holding(self, data: np.ndarray) -> Any:
         structure = self._indices.copy(), self._starts.copy()
         return scipy_sparse().csr_array((data, *structure), self._shape)
+
+    def pattern(self) -> Any:
+        return self._holding(np.ones(self._indices.size, bool))
+
+    def __call__(self, values: Sequence[Any]) -> Any:
+        return self._holding(self._fill(values))

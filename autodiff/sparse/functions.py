@@ -1,4 +1,4 @@
-"""The public functions: trace once for each kind of arguments, then run the compiled products."""
+"""The public functions: trace once for each kind of arguments, then run what was compiled."""
 
 from __future__ import annotations
 
@@ -64,6 +64,19 @@ class _SparseDerivative(Portable):
         return vars(self) | {"_structural": {}, "_matrices": {}}
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        matrix, values = self._matrix(args, kwargs)
+        return self._blocks(matrix(values), values)
+
+    def pattern(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A fresh boolean `csr_array`, true at each entry that a call with these arguments stores.
+
+        The entries are in the same order. Several `argnums` give tuples, as the call does.
+        """
+        matrix, values = self._matrix(args, kwargs)
+        return self._blocks(matrix.pattern(), values)
+
+    def _matrix(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Matrix, list[Any]]:
+        """The preparation for a call, and the values of its variables."""
         if state.depth:
             raise TypeError(
                 f"{self._name} gives a SciPy matrix, which no transform can trace. Call it outside."
@@ -78,8 +91,7 @@ class _SparseDerivative(Portable):
         if (arrangement := dependence.of(arguments.leaves)) != APART:
             key = *key[:2], arrangement
             matrix, _ = self._matrices.get(key) or self._prepare(arguments, fixed, key)
-        values = [x for at, x in arguments.arrays.items() if at not in fixed]
-        return self._blocks(matrix(values), [x.size for x in values[: len(self._numbers)]])
+        return matrix, [x for at, x in arguments.arrays.items() if at not in fixed]
 
     def _trace(
         self, scope: Scope, arguments: Arguments, fixed: Sequence[int], arrangement: Arrangement
@@ -123,10 +135,10 @@ class _SparseDerivative(Portable):
             self._matrices = _with(self._matrices, key, (matrix, dependence))
         return matrix, dependence
 
-    def _blocks(self, matrix: Any, widths: Sequence[int]) -> Any:
+    def _blocks(self, matrix: Any, values: Sequence[Any]) -> Any:
         if not self._several:
             return matrix
-        parts = [slice(*span) for span in spans(widths)]
+        parts = [slice(*span) for span in spans(x.size for x in values[: len(self._numbers)])]
         if not self._second:
             return tuple(matrix[:, columns] for columns in parts)
         return tuple(tuple(matrix[rows, columns] for columns in parts) for rows in parts)

@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autodiff.control.scan import scan_p
 from autodiff.core.graph import Graph, reapply
-from autodiff.core.node import Node, Scope, constant
+from autodiff.core.node import Node, Scope, Spec, constant
 from autodiff.core.shapes import spans, total_size
 from autodiff.primitives.contraction import contract_p
 from autodiff.primitives.elementwise import add, scale, scale_both
 from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.primitives.logic import cast
 from autodiff.primitives.slicing import take_range
-from autodiff.primitives.structure import reshape
+from autodiff.primitives.structure import absent_like, reshape
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import settle
 from autodiff.transforms.matrices import join
 from autodiff.transforms.path import Path
-from autodiff.transforms.reverse import pull_back
+from autodiff.transforms.reverse import at_zero, pull_back
 from kernels_numba.absence import ABSENT
 
 _LONGEST_ROW = 16
@@ -38,6 +39,16 @@ def linear_map(path: Path, forward: bool) -> Graph:
         ]
         found = (push_forward if forward else pull_back)(path, seeds)
         return _with_sparse_constants(Graph([seed], [join(list(map(settle, found, targets)))]), {})
+
+
+def transposed(linear: Callable[[Node], Node], spec: Spec) -> Graph:
+    """The transpose of a linear function of one array, as a graph."""
+    with Scope("a sparse derivative") as scope:
+        tangent = scope.input(*spec, live=True)
+        result = linear(tangent)
+        seed = scope.input(*result.spec)
+        (found,) = at_zero(pull_back(Path([result], [tangent]), [seed]), [tangent])
+        return Graph([seed], [absent_like(tangent) if found is None else found])
 
 
 def _with_sparse_constants(graph: Graph, known: dict[Node, Any]) -> Graph:

@@ -1,0 +1,73 @@
+"""Terms, cut into the entries of the elements' blocks: each has one value for every element."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from autodiff.core.node import Node
+from autodiff.primitives.elementwise import add
+from autodiff.primitives.logic import cast_tangent
+from autodiff.primitives.slicing import take_region
+from autodiff.primitives.structure import reshape, sum_over
+from autodiff.sparse.contents import Contents
+from autodiff.sparse.slots import is_short
+from autodiff.sparse.terms import Term
+
+_FEW = 4
+
+
+class Entry(NamedTuple):
+    """Four arrays of one shape. The values that are `kept` are added to the matrix."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    kept: np.ndarray
+    values: Node
+
+
+def entries_of(terms: Iterable[Term], dtype: np.dtype) -> list[Entry]:
+    """Those with the same rows and columns are added up at once."""
+    groups: dict[tuple[Contents, Contents], list[Term]] = {}
+    for part in (part for term in terms for part in _parts(term)):
+        groups.setdefault((Contents(part.rows), Contents(part.columns)), []).append(part)
+    entries = []
+    for parts in groups.values():
+        rows, columns = parts[0].rows - 1, parts[0].columns - 1
+        mask = functools.reduce(np.logical_or, [part.mask for part in parts])
+        if (kept := mask & (rows >= 0) & (columns >= 0)).any():
+            values = functools.reduce(add, [cast_tangent(part.values, dtype) for part in parts])
+            entries.append(Entry(rows, columns, kept, values))
+    return entries
+
+
+def _axes_of_block(term: Term) -> list[int]:
+    """The short ones. On a small grid's axes, the rows and the columns both vary."""
+    shape, axes = term.values.shape, list[int]()
+    for axis in sorted(range(len(shape)), key=shape.__getitem__)[:-1]:
+        is_grid = shape[axis] > _FEW and min(term.rows.shape[axis], term.columns.shape[axis]) > 1
+        count = math.prod(shape[at] for at in (*axes, axis))
+        if not is_grid and is_short(count, term.values.size):
+            axes.append(axis)
+    return axes
+
+
+def _parts(term: Term) -> Iterator[Term]:
+    """With the axes of the elements alone, and with full arrays of rows and columns."""
+    lengths = np.broadcast_shapes(term.rows.shape, term.columns.shape)
+    summed = tuple(axis for axis, n in enumerate(lengths) if n < term.values.shape[axis])
+    mask = np.asarray(term.mask.any(summed, keepdims=True))
+    term = term._replace(mask=mask, values=sum_over(term.values, summed, keepdims=True))
+    axes = _axes_of_block(term)
+    shape = tuple(n for axis, n in enumerate(lengths) if n > 1 and axis not in axes) or (1,)
+    labels = [np.broadcast_to(x, lengths) for x in (term.rows, term.columns, term.mask)]
+    for place in np.ndindex(*(lengths[axis] for axis in axes)):
+        region = tuple(map(dict(zip(axes, place, strict=True)).get, range(len(lengths))))
+        key = tuple(slice(None) if at is None else at for at in region)
+        rows, columns, mask = (x[key].reshape(shape) for x in labels)
+        if mask.any():
+            yield Term(rows, columns, mask, reshape(take_region(term.values, region), shape))
