@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,12 +19,6 @@ def _rates(u: Any, v: Any, roll: Callable[[Any, int, int], Any]) -> list[Any]:
 
     reaction = u * u * v
     return [1 + reaction - 4.4 * u + diffusion(u), 3.4 * u - reaction + diffusion(v)]
-
-
-def _entries(matrix: Any) -> np.ndarray:
-    """The stored values in row order, then their columns, so that a check covers the pattern."""
-    rows = matrix.tocsr().sorted_indices()
-    return np.concatenate([rows.data, rows.indices / rows.shape[1]], dtype=rows.dtype)
 
 
 @dataclass(frozen=True)
@@ -50,7 +44,11 @@ class Brusselator:
         if library == OURS:
             from autodiff import sparse
 
-            return [Contender("coloured", sparse.jacobian(self.function), collect=_entries)]
+            return [
+                Contender(
+                    "assembled", sparse.jacobian(self.function), collect=checks.stored_entries
+                )
+            ]
         if library == EVALUATION:
             return [Contender("NumPy", self.function, check=lambda inputs, result: None)]
         if library not in (SCIPY, "CasADi"):
@@ -74,10 +72,10 @@ class Brusselator:
 
         def check(inputs: Inputs, result: np.ndarray) -> None:
             checks.check_differences(
-                result, _entries(self._closed_form(*inputs)), "the closed form"
+                result, checks.stored_entries(self._closed_form(*inputs)), "the closed form"
             )
 
-        return Contender("2-point", run, collect=_entries, check=check)
+        return Contender("2-point", run, collect=checks.stored_entries, check=check)
 
     def _casadi(self, expand: bool) -> Contender:
         casadi = casadi_peer.load()
@@ -88,30 +86,16 @@ class Brusselator:
                 return casadi.vertcat(w[-shift:, :], w[:-shift, :])
             return casadi.horzcat(w[:, -shift:], w[:, :-shift])
 
-        @cache
-        def prepare() -> Any:
+        def derive() -> Any:
             y = casadi.MX.sym("y", self.default_batch)
             u, v = (
                 casadi.reshape(w, self.side, self.side) for w in casadi.vertsplit(y, self.side**2)
             )
             rates = casadi.vertcat(*map(casadi.vec, _rates(u, v, roll)))
             function = casadi.Function("jacobian", [y], [casadi.jacobian(rates, y)])
-            function = function.expand() if expand else function
-            return function.sparsity_out(0), *function.buffer()
+            return function.expand() if expand else function
 
-        def run(y: np.ndarray) -> Any:
-            """Through a buffer, which spares it the conversion to and from its own matrices."""
-            sparsity, buffer, evaluate = prepare()
-            data = np.empty(sparsity.nnz())
-            buffer.set_arg(0, y.data)
-            buffer.set_res(0, data.data)
-            evaluate()
-            return sparsity, data
-
-        def collect(result: Any) -> np.ndarray:
-            return _entries(casadi.DM(result[0], casadi.DM(result[1])).sparse())
-
-        return Contender("SX" if expand else "MX", run, collect=collect)
+        return casadi_peer.sparse_contender("SX" if expand else "MX", derive)
 
     def _closed_form(self, y: np.ndarray) -> Any:
         from scipy import sparse
@@ -127,7 +111,9 @@ class Brusselator:
         return sparse.block_array(blocks, format="csr").astype(y.dtype)
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
-        checks.check_agreement(result, _entries(self._closed_form(*inputs)), "the closed form")
+        checks.check_agreement(
+            result, checks.stored_entries(self._closed_form(*inputs)), "the closed form"
+        )
 
 
 CASE = Brusselator()

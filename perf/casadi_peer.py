@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from .case import Contender, SkippedError
+from .checks import stored_entries
 
 MOST_INSTRUCTIONS = 10_000
 """A C compiler's time grows faster than the program, and reaches minutes at twice this."""
@@ -174,3 +175,27 @@ def _compile(sample: Any, dtype: str, threads: int) -> Any:
     run.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_longlong, ctypes.c_int]
     run.restype = None
     return run
+
+
+def sparse_contender(mode: str, derive: Callable[[], Any]) -> Contender:
+    """`derive` gives a function from a vector to a sparse matrix, for CasADi's virtual machine."""
+    casadi = load()
+
+    @cache
+    def prepare() -> Any:
+        function = derive()
+        return function.sparsity_out(0), *function.buffer()
+
+    def run(x: np.ndarray) -> Any:
+        """Through a buffer, which spares it the conversion to and from its own matrices."""
+        sparsity, buffer, evaluate = prepare()
+        data = np.empty(sparsity.nnz())
+        buffer.set_arg(0, x.data)
+        buffer.set_res(0, data.data)
+        evaluate()
+        return sparsity, data
+
+    def collect(result: Any) -> np.ndarray:
+        return stored_entries(casadi.DM(result[0], casadi.DM(result[1])).sparse())
+
+    return Contender(mode, run, collect=collect)

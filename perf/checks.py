@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,12 @@ def check_batched_derivative(
         _check_close(result[row], fine, tolerance, f"differences at sample {row}", slack)
     if not np.isfinite(result).all():
         raise WrongResultError(f"entry {np.argwhere(~np.isfinite(result))[0]} is not finite")
+
+
+def stored_entries(matrix: Any) -> np.ndarray:
+    """The stored values in row order, then their columns, so that a check covers the pattern."""
+    rows = matrix.tocsr().sorted_indices()
+    return np.concatenate([rows.data, rows.indices / rows.shape[1]], dtype=rows.dtype)
 
 
 def check_agreement(result: np.ndarray, expected: np.ndarray, peer: str) -> None:
