@@ -1,28 +1,35 @@
-"""The kernel that adds the elements' blocks into a matrix's stored entries."""
+"""The kernel that adds the elements' blocks into a matrix's stored values."""
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.compiler.pipeline import Run, compile_graph
 from autodiff.core.graph import Graph
-from autodiff.core.node import Node, Scope, Shape, constant
-from autodiff.primitives.elementwise import add, fill_absent
+from autodiff.core.node import Node, Scope, Shape, full
+from autodiff.primitives.elementwise import add
 from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import reshape
 from autodiff.sparse.blocks import Entry
+from autodiff.sparse.budget import one_kernel
 from autodiff.sparse.contents import Contents
-from autodiff.sparse.matrices import places_in, rows_of, scipy_sparse
+from autodiff.sparse.matrices import index_type, places_in, rows_of, scipy_sparse
 from kernels_numba.absence import ABSENT
 
 _SPARSEST = 4
 """Values of which fewer than one in so many are kept are picked out first."""
+_RARE = 8
+"""Values are gathered to their places if fewer than one in so many has to share its place."""
+
+
+class _Placed(NamedTuple):
+    values: Node
+    places: np.ndarray
+    """Among the stored values. One more place after those takes whatever is not wanted."""
 
 
 class Assembly:
@@ -33,40 +40,30 @@ class Assembly:
 
     def __init__(
         self,
-        scope: Scope,
         variables: Sequence[Node],
         one: Node,
         entries: Sequence[Entry],
         pattern: Any,
         symmetric: bool,
     ) -> None:
-        self._scope, self._tables = scope, {one: one.dtype.type(1)}
-        """The kernel's other inputs. As constants, they would be widened, or built into the code."""
+        assert one.scope is not None
+        self._scope: Scope = one.scope
+        self._tables: dict[Node, Any] = {one: one.dtype.type(1)}
+        """The kernel's other inputs. Constants would be widened, or be built into its code."""
         target = scipy_sparse().triu(pattern, format="csr") if symmetric else pattern
         entries = [self._picked(x) for x in (self._upper(entries) if symmetric else entries)]
-        places = places_in(target, [(x.rows, x.columns, x.kept) for x in entries])
-        varying = set(Graph(variables, [x.values for x in entries]).nodes).union(variables)
-        fixed, changing = list[Any](), list[Any]()
-        for entry, at in zip(entries, places, strict=True):
-            (changing if entry.values in varying else fixed).append((entry.values, at))
-        start = np.zeros(target.nnz + 1, one.dtype)
-        if fixed:
-            found = Graph([*self._tables], [x for x, _ in fixed]).evaluate(*self._tables.values())
-            for values, (_, at) in zip(found, fixed, strict=True):
-                np.add.at(start, at.ravel(), values.ravel())
-        data = self._scattered(changing, self._table(start) if fixed else constant(start))
+        places = places_in(target, [entry[:3] for entry in entries])
+        placed = [*map(_Placed, (entry.values for entry in entries), places)]
+        varying = {*variables, *Graph(variables, [x.values for x in placed]).nodes}
+        start = self._start([x for x in placed if x.values not in varying], target.nnz, one.dtype)
+        changing = [x for x in placed if x.values in varying]
+        data = self._gathered(changing, start)
+        data = self._scattered(changing, start) if data is None else data
         if symmetric:
-            rows, columns = rows_of(pattern), pattern.indices
-            (images,) = places_in(
-                target,
-                [(np.minimum(rows, columns), np.maximum(rows, columns), np.ones(rows.shape, bool))],
-            )
-            data = gather(data, self._index(images), axis=0)
-        self._size, self._graph = pattern.nnz, Graph([*variables, *self._tables], [data])
-
-    @functools.cached_property
-    def _run(self) -> Run:
-        return compile_graph(self._graph)
+            ends = rows_of(pattern), pattern.indices
+            images = np.minimum(*ends), np.maximum(*ends), np.ones(pattern.nnz, bool)
+            data = gather(data, self._index(*places_in(target, [images])), axis=0)
+        self._size, self._run = pattern.nnz, one_kernel(Graph([*variables, *self._tables], [data]))
 
     def __call__(self, values: Sequence[Any]) -> np.ndarray:
         return self._run(*values, *self._tables.values())[0][: self._size]
@@ -77,45 +74,78 @@ class Assembly:
         return node
 
     def _index(self, array: np.ndarray) -> Node:
-        return cast(self._table(array), np.int64)
+        return cast(self._table(array.astype(index_type(array.max(initial=0)))), np.int64)
 
     def _upper(self, entries: Sequence[Entry]) -> list[Entry]:
         """Of an entry of a block and its mirror image, each element keeps the one that is above."""
-        waiting: dict[Any, Entry] = {}
+        waiting: dict[tuple[Contents, Contents], list[Entry]] = {}
         paired = []
-        for entry in entries:
-            entry = entry._replace(kept=entry.kept & (entry.rows <= entry.columns))
-            if not entry.kept.any():
-                continue
-            rows, columns = Contents(entry.rows), Contents(entry.columns)
-            if (image := waiting.pop((columns, rows), None)) is None:
-                waiting[rows, columns, *[object()] * ((rows, columns) in waiting)] = entry
-                continue
-            if (entry.kept & image.kept).any():  # an element has one unknown twice
-                values = add(
-                    *(where(self._table(x.kept), x.values, ABSENT) for x in (entry, image))
-                )
-            else:
-                values = where(self._table(entry.kept), entry.values, image.values)
-            ends = np.minimum(entry.rows, entry.columns), np.maximum(entry.rows, entry.columns)
-            paired.append(Entry(*ends, entry.kept | image.kept, values))
-        return [*waiting.values(), *paired]
+        for whole in entries:
+            entry = whole._replace(kept=whole.kept & (whole.rows <= whole.columns))
+            if entry.kept.any():
+                rows, columns = Contents(entry.rows), Contents(entry.columns)
+                if images := waiting.get((columns, rows)):
+                    paired.append(self._either(entry, images.pop()))
+                else:
+                    waiting.setdefault((rows, columns), []).append(entry)
+        return [entry for group in waiting.values() for entry in group] + paired
+
+    def _either(self, entry: Entry, image: Entry) -> Entry:
+        if (entry.kept & image.kept).any():  # an element has one unknown twice
+            values = add(*(where(self._table(x.kept), x.values, ABSENT) for x in (entry, image)))
+        else:
+            values = where(self._table(entry.kept), entry.values, image.values)
+        ends = np.minimum(entry.rows, entry.columns), np.maximum(entry.rows, entry.columns)
+        return Entry(*ends, entry.kept | image.kept, values)
 
     def _picked(self, entry: Entry) -> Entry:
-        if _SPARSEST * np.count_nonzero(entry.kept) > entry.kept.size:
+        rows, columns, kept, values = entry
+        if _SPARSEST * np.count_nonzero(kept) > kept.size:
             return entry
-        index = self._index(np.flatnonzero(entry.kept))
-        values = gather(reshape(entry.values, (entry.kept.size,)), index, axis=0)
-        return Entry(*(x[entry.kept] for x in entry[:3]), values)
+        values = gather(_flat(values), self._index(np.flatnonzero(kept)), axis=0)
+        return Entry(rows[kept], columns[kept], kept[kept], values)
 
-    def _scattered(self, terms: Sequence[tuple[Node, np.ndarray]], start: Node) -> Node:
-        """Entries of one shape go side by side, so that one loop computes and adds them all."""
-        groups: dict[Shape, list[tuple[Node, np.ndarray]]] = {}
-        for values, places in terms:
-            groups.setdefault(values.shape, []).append((values, places))
+    def _start(self, fixed: Sequence[_Placed], size: int, dtype: np.dtype) -> Node:
+        """The sum of the values that depend on no variable, which is computed now."""
+        if not fixed:
+            return full((size + 1,), 0, dtype)
+        graph = Graph([*self._tables], [each.values for each in fixed])
+        values = np.concatenate([np.ravel(x) for x in graph.evaluate(*self._tables.values())])
+        places = np.concatenate([each.places.ravel() for each in fixed])
+        with np.errstate(over="ignore"):
+            return self._table(np.bincount(places, values, size + 1).astype(dtype))
+
+    def _gathered(self, placed: Sequence[_Placed], start: Node) -> Node | None:
+        """If most places get one value, each fetches its own, so threads need no private sums."""
+        unwanted = start.size - 1
+        places = np.concatenate([np.zeros(0, int), *(each.places.ravel() for each in placed)])
+        count = np.count_nonzero(places != unwanted)
+        if not unwanted // 2 < count <= unwanted + unwanted // _RARE:
+            return None
+        sources = np.full(start.size, places.size)
+        sources[places] = np.arange(places.size)
+        others = np.flatnonzero((sources[places] != np.arange(places.size)) & (places != unwanted))
+        if _RARE * others.size > count:
+            return None
+        values = concat([*(_flat(each.values) for each in placed), full((1,), 0, start.dtype)])
+        data = add(start, gather(values, self._index(sources), axis=0))
+        if not others.size:
+            return data
+        later = _Placed(gather(values, self._index(others), axis=0), places[others])
+        return self._scattered([later], data)
+
+    def _scattered(self, placed: Sequence[_Placed], start: Node) -> Node:
+        """Values of one shape go side by side, so that one loop computes and adds them all."""
+        groups: dict[Shape, list[_Placed]] = {}
+        for each in placed:
+            groups.setdefault(each.values.shape, []).append(each)
         for shape, group in groups.items():
-            blocks = concat([reshape(values, (*shape, 1)) for values, _ in group], -1)
-            index = self._index(np.stack([places for _, places in group], -1))
+            blocks = concat([reshape(each.values, (*shape, 1)) for each in group], -1)
+            index = self._index(np.stack([each.places for each in group], -1))
             sums = scatter_add(blocks, index, axis=0, shape=(start.size, *[1] * len(shape)))
-            start = add(start, reshape(sums, start.shape))
+            start = add(start, _flat(sums))
         return start
+
+
+def _flat(x: Node) -> Node:
+    return reshape(x, (x.size,))

@@ -4,21 +4,19 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from autodiff.core.node import Node
+from autodiff.core.node import Node, Shape
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.logic import cast_tangent
 from autodiff.primitives.slicing import take_region
 from autodiff.primitives.structure import reshape, sum_over
 from autodiff.sparse.contents import Contents
-from autodiff.sparse.slots import is_short
+from autodiff.sparse.slots import ALWAYS_SHORT, is_short
 from autodiff.sparse.terms import Term
-
-_FEW = 4
 
 
 class Entry(NamedTuple):
@@ -30,10 +28,14 @@ class Entry(NamedTuple):
     values: Node
 
 
-def entries_of(terms: Iterable[Term], dtype: np.dtype) -> list[Entry]:
+def entries_of(terms: Sequence[Term], dtype: np.dtype) -> list[Entry]:
     """Those with the same rows and columns are added up at once."""
     groups: dict[tuple[Contents, Contents], list[Term]] = {}
-    for part in (part for term in terms for part in _parts(term)):
+    looped: dict[Shape, set[int]] = {}
+    for term in terms:
+        axes = [axis for axis, length in enumerate(term.columns.shape) if length > ALWAYS_SHORT]
+        looped.setdefault(term.values.shape, set()).update(axes)
+    for part in (part for term in terms for part in _parts(term, looped[term.values.shape])):
         groups.setdefault((Contents(part.rows), Contents(part.columns)), []).append(part)
     entries = []
     for parts in groups.values():
@@ -45,24 +47,25 @@ def entries_of(terms: Iterable[Term], dtype: np.dtype) -> list[Entry]:
     return entries
 
 
-def _axes_of_block(term: Term) -> list[int]:
-    """The short ones. On a small grid's axes, the rows and the columns both vary."""
-    shape, axes = term.values.shape, list[int]()
+def _axes_of_block(shape: Shape, looped: Collection[int]) -> list[int]:
+    axes: list[int] = []
     for axis in sorted(range(len(shape)), key=shape.__getitem__)[:-1]:
-        is_grid = shape[axis] > _FEW and min(term.rows.shape[axis], term.columns.shape[axis]) > 1
         count = math.prod(shape[at] for at in (*axes, axis))
-        if not is_grid and is_short(count, term.values.size):
+        if axis not in looped and is_short(count, math.prod(shape)):
             axes.append(axis)
     return axes
 
 
-def _parts(term: Term) -> Iterator[Term]:
-    """With the axes of the elements alone, and with full arrays of rows and columns."""
+def _parts(term: Term, looped: Collection[int]) -> Iterator[Term]:
+    """With the axes of the elements alone, and with full arrays of rows and columns.
+
+    The `looped` axes run over elements even if they are short, as on a small grid.
+    """
     lengths = np.broadcast_shapes(term.rows.shape, term.columns.shape)
     summed = tuple(axis for axis, n in enumerate(lengths) if n < term.values.shape[axis])
     mask = np.asarray(term.mask.any(summed, keepdims=True))
     term = term._replace(mask=mask, values=sum_over(term.values, summed, keepdims=True))
-    axes = _axes_of_block(term)
+    axes = _axes_of_block(lengths, looped)
     shape = tuple(n for axis, n in enumerate(lengths) if n > 1 and axis not in axes) or (1,)
     labels = [np.broadcast_to(x, lengths) for x in (term.rows, term.columns, term.mask)]
     for place in np.ndindex(*(lengths[axis] for axis in axes)):

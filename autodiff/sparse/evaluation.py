@@ -11,16 +11,20 @@ from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope
 from autodiff.sparse.assembly import Assembly
 from autodiff.sparse.blocks import Entry, entries_of
+from autodiff.sparse.budget import MOST_OPERATIONS, Budget, TooLargeError
 from autodiff.sparse.compression import compress, compress_symmetric
-from autodiff.sparse.linear_maps import linear_map, transposed
-from autodiff.sparse.matrices import pattern_of, rows_of, scipy_sparse
+from autodiff.sparse.linear_maps import linear_map, transposed, with_sparse_constants
+from autodiff.sparse.matrices import index_type, pattern_of, rows_of, scipy_sparse
 from autodiff.sparse.pattern import find_pattern
 from autodiff.sparse.products import Products
 from autodiff.sparse.terms import split
 from autodiff.transforms.path import Path
 
-Fill = Callable[[Sequence[Any]], np.ndarray]
-"""From the values of the variables to the stored values."""
+Plan = tuple[Any, Callable[[Sequence[Any]], np.ndarray]]
+"""A pattern, and a function from the values of the variables to its stored values."""
+
+_LARGEST_FOLDED = 256
+"""The compiler folds the zeros of a small matrix. In a mesh's geometry, it would test for each."""
 
 
 def _with_images(pattern: Any, symmetric: bool) -> Any:
@@ -31,43 +35,52 @@ def _with_images(pattern: Any, symmetric: bool) -> Any:
     return pattern
 
 
-def _by_assembly(
-    variables: Sequence[Node], linear: Graph, symmetric: bool
-) -> tuple[Any, Fill] | None:
+def _by_assembly(variables: Sequence[Node], linear: Graph, symmetric: bool) -> Plan | None:
     """None if colouring would do better."""
+    if len(linear.nodes) > MOST_OPERATIONS:
+        return None
+    linear = with_sparse_constants(linear, _LARGEST_FOLDED)
+    try:
+        with Budget("a sparse derivative") as scope:
+            return _assembled(scope, variables, linear, symmetric)
+    except TooLargeError:
+        return None
+
+
+def _assembled(
+    scope: Scope, variables: Sequence[Node], linear: Graph, symmetric: bool
+) -> Plan | None:
     (source,), (target,) = linear.inputs, linear.outputs
-    shape, dtype = (target.size, source.size), target.dtype
-    with Scope("a sparse derivative") as scope:
-        one = scope.input((), dtype)
-        terms, rest = split(linear, one)
-        entries = entries_of(terms, dtype)
-        if not entries:
-            return None
-        coordinates = [entry[:3] for entry in entries]
-        if rest is None:
-            pattern = _with_images(pattern_of(coordinates, shape), symmetric)
-            return pattern, Assembly(scope, variables, one, entries, pattern, symmetric)
-        part = find_pattern(rest)
-        coordinates.append((rows_of(part), part.indices, np.ones(part.nnz, bool)))
+    shape, one = (target.size, source.size), scope.input((), target.dtype)
+    terms, remainder = split(linear, one)
+    if not (entries := entries_of(terms, one.dtype)):
+        return None
+    coordinates = [entry[:3] for entry in entries]
+    if remainder is None:
         pattern = _with_images(pattern_of(coordinates, shape), symmetric)
-        if 2 * part.nnz > pattern.nnz:
-            return None
+        return pattern, Assembly(variables, one, entries, pattern, symmetric)
+    rest = with_sparse_constants(remainder)
+    part = find_pattern(rest)
+    coordinates.append((rows_of(part), part.indices, np.ones(part.nnz, bool)))
+    pattern = _with_images(pattern_of(coordinates, shape), symmetric)
+    if 2 * part.nnz > pattern.nnz:
+        return None
 
-        def either_way(forward: bool) -> Graph:
-            return rest if forward else transposed(lambda x: rest(x)[0], source.spec)
-
-        products = Products(variables, either_way, compress(part), dtype)
-        found = scope.input((part.nnz,), dtype)
-        entries.append(Entry(*coordinates[-1], found))
-        assembly = Assembly(scope, [*variables, found], one, entries, pattern, symmetric)
-        return pattern, lambda values: assembly([*values, products(values)])
-
-
-def _by_colouring(
-    variables: Sequence[Node], linear: Graph, path: Path, symmetric: bool
-) -> tuple[Any, Fill]:
     def either_way(forward: bool) -> Graph:
-        return linear if forward else linear_map(path, forward=False)
+        return rest if forward else transposed(lambda seed: rest(seed)[0], source.spec)
+
+    coloured = scope.input((part.nnz,), one.dtype)
+    entries.append(Entry(*coordinates[-1], coloured))
+    assembly = Assembly([*variables, coloured], one, entries, pattern, symmetric)
+    products = Products(variables, either_way, compress(part), one.dtype)
+    return pattern, lambda values: assembly([*values, products(values)])
+
+
+def _by_colouring(variables: Sequence[Node], linear: Graph, path: Path, symmetric: bool) -> Plan:
+    linear = with_sparse_constants(linear)
+
+    def either_way(forward: bool) -> Graph:
+        return linear if forward else with_sparse_constants(linear_map(path, forward=False))
 
     pattern = _with_images(find_pattern(linear), symmetric)
     sweeps = (compress_symmetric if symmetric else compress)(pattern)
@@ -79,12 +92,10 @@ class Matrix:
 
     def __init__(self, variables: Sequence[Node], path: Path, symmetric: bool) -> None:
         linear = linear_map(path, forward=True)
-        pattern, self._fill = _by_assembly(variables, linear, symmetric) or _by_colouring(
-            variables, linear, path, symmetric
-        )
-        index = np.int32 if max(pattern.nnz, *pattern.shape) < 2**31 else np.int64
+        plan = _by_assembly(variables, linear, symmetric)
+        pattern, self._fill = plan or _by_colouring(variables, linear, path, symmetric)
+        self._shape, index = pattern.shape, index_type(max(pattern.nnz, *pattern.shape))
         self._indices, self._starts = pattern.indices.astype(index), pattern.indptr.astype(index)
-        self._shape = pattern.shape
 
     def _holding(self, data: np.ndarray) -> Any:
         structure = self._indices.copy(), self._starts.copy()

@@ -98,8 +98,8 @@ def reached(node: Node, masks: dict[int, np.ndarray]) -> np.ndarray:
         return moved(node, masks)
     if node.primitive.name == "contract":
         ((at, mask),) = masks.items()
-        if (other := node.operands[1 - at].value) is not None and node.params["absent"][1 - at]:
-            labels, factor = node.params["labels"], ~is_absent(compact(other))
+        if (other := node.operands[1 - at].value) is not None and node.params["absent"][at]:
+            labels, factor = node.params["labels"], compact(other) != 0
             return compact(np.einsum(mask, labels[at], factor, labels[1 - at], labels[2]))
     axes, parts = node.primitive.axes(node), []
     for at, mask in masks.items():

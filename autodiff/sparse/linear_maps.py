@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from autodiff.compiler.passes.simplify import compact
 from autodiff.control.scan import scan_p
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope, Spec, constant
@@ -38,7 +40,7 @@ def linear_map(path: Path, forward: bool) -> Graph:
             for node, part in zip(sources, bounds, strict=True)
         ]
         found = (push_forward if forward else pull_back)(path, seeds)
-        return _with_sparse_constants(Graph([seed], [join(list(map(settle, found, targets)))]), {})
+        return Graph([seed], [join(list(map(settle, found, targets)))])
 
 
 def transposed(linear: Callable[[Node], Node], spec: Spec) -> Graph:
@@ -51,23 +53,31 @@ def transposed(linear: Callable[[Node], Node], spec: Spec) -> Graph:
         return Graph([seed], [absent_like(tangent) if found is None else found])
 
 
-def _with_sparse_constants(graph: Graph, known: dict[Node, Any]) -> Graph:
+def with_sparse_constants(graph: Graph, largest: float = math.inf) -> Graph:
     """The zeros of a constant matrix become structure, which no NaN can cross.
 
-    `known` has the values of the inputs through which constants reach the body of a loop.
+    That is left out for one with more entries than `largest`.
     """
+    return _with_sparse_constants(graph, {}, largest)
+
+
+def _with_sparse_constants(graph: Graph, known: dict[Node, Any], largest: float) -> Graph:
+    """`known` has the values of the inputs through which constants reach the body of a loop."""
 
     def step(node: Node, operands: list[Any]) -> Any:
         if node.primitive is contract_p:
             for at, value in enumerate(known.get(x, x.value) for x in node.operands):
-                if value is not None and node.params["absent"][1 - at] and not value.all():
+                is_factor = value is not None and node.params["absent"][1 - at]
+                if is_factor and compact(value).size <= largest and not value.all():
                     operands[at] = constant(np.where(value == 0, ABSENT, value))
                     return contract_p(*operands, labels=node.params["labels"], absent=(True, True))
         if node.primitive is scan_p:
             body, steps = node.params["body"], node.params["steps"]
             shared = zip(steps.split(body.inputs)[2], steps.split(node.operands)[2], strict=True)
             values = {inner: known.get(outer, outer.value) for inner, outer in shared}
-            return scan_p(*operands, body=_with_sparse_constants(body, values), steps=steps)
+            return scan_p(
+                *operands, body=_with_sparse_constants(body, values, largest), steps=steps
+            )
         by_rows = _by_rows(node.size, *operands) if node.primitive is scatter_add else None
         return reapply(node, operands) if by_rows is None else by_rows
 

@@ -24,6 +24,10 @@ def scipy_sparse() -> Any:
     return scipy.sparse
 
 
+def index_type(largest: int) -> type[np.integer]:
+    return np.int32 if largest < 2**31 else np.int64
+
+
 def rows_of(pattern: Any) -> np.ndarray:
     """The row of each stored entry."""
     return np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
@@ -43,7 +47,7 @@ def pattern_of(parts: Sequence[Coordinates], shape: tuple[int, int]) -> Any:
 def places_in(pattern: Any, parts: Sequence[Coordinates]) -> list[np.ndarray]:
     """Where each entry is stored. One that is not stored, or not kept, goes after the last."""
     size, (rows, columns) = pattern.nnz, _joined(parts)
-    countdown = np.arange(size, 0, -1, dtype=np.int32 if size < 2**31 else np.int64)
+    countdown = np.arange(size, 0, -1, dtype=index_type(size))
     numbered = scipy_sparse().csr_array((countdown, pattern.indices, pattern.indptr), pattern.shape)
     # In one call, since SciPy searches a row from its start if it is asked for few entries.
     found = size - np.asarray(numbered[rows, columns]).ravel() if rows.size else rows

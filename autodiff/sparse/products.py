@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.compiler.pipeline import Run, compile_graph
+from autodiff.compiler.pipeline import compile_graph
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, constant
 from autodiff.primitives.logic import where
@@ -76,18 +75,13 @@ class Products:
         products = [each.products for each in self._groups]
         is_repeated = sum(len(each.parts) for each in self._groups) > 1
         partials = _partials(variables, Graph([first], products)) if is_repeated else []
-        self._once = Graph(variables, partials)
-        self._graphs = [Graph([*variables, *partials, first], [each]) for each in products]
-
-    @functools.cached_property
-    def _runs(self) -> tuple[Run | None, list[Run]]:
-        once = compile_graph(self._once) if self._once.outputs else None
-        return once, [*map(compile_graph, self._graphs)]
+        self._once = compile_graph(Graph(variables, partials)) if partials else None
+        self._runs = [compile_graph(Graph([*variables, *partials, first], [x])) for x in products]
 
     def __call__(self, values: Sequence[Any]) -> np.ndarray:
-        (once, runs), data = self._runs, np.empty(self._size, self._dtype)
-        partials = once(*values) if once else []
-        for run, groups in zip(runs, self._groups, strict=True):
+        data = np.empty(self._size, self._dtype)
+        partials = self._once(*values) if self._once else []
+        for run, groups in zip(self._runs, self._groups, strict=True):
             for first, places, entries in groups.parts:
                 (found,) = run(*values, *partials, first)
                 copy_entries(found.astype(data.dtype, copy=False).ravel(), places, data, entries)

@@ -33,10 +33,11 @@ from autodiff.sparse.labels import (
     only_moves,
     reached,
 )
+from autodiff.sparse.matrices import index_type
 from kernels_numba.absence import ABSENT
 
 MOST_SLOTS = 64
-_ALWAYS_SHORT = 4
+ALWAYS_SHORT = 4
 _SIDE_BY_SIDE = ("concat", "slice_assign")
 _BANDED = ("correlate", "cumsum", "recurrence")
 """An entry of their result depends on only a part of the axis that they mix."""
@@ -60,12 +61,12 @@ class NotLocalError(Exception):
 
 def is_short(count: int, size: int) -> bool:
     """Whether `size` entries are many elements of `count` each, which are worth unrolling."""
-    return count <= _ALWAYS_SHORT or (count <= MOST_SLOTS and count * count <= size)
+    return count <= ALWAYS_SHORT or (count <= MOST_SLOTS and count * count <= size)
 
 
 def of_inputs(size: int) -> Tangent:
     """The tangent of a vector of the inputs themselves."""
-    numbers = np.arange(1, size + 1, dtype=np.int32 if size < 2**31 - 1 else np.int64)
+    numbers = np.arange(1, size + 1, dtype=index_type(size))
     return [Slot(numbers, everywhere(1))] if size else []
 
 

@@ -32,6 +32,7 @@ _PLACING = {
     "reshape",
     "scatter_add",
     "slice_assign",
+    "sum",
     "transpose",
 }
 
