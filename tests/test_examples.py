@@ -71,6 +71,31 @@ def check_finite_elements(example):
     assert 1.8 < np.log(third / second) / np.log(second / first) < 2.2
 
 
+def check_hyperelastic_mesh(example):
+    def stresses(positions):
+        deformations = positions[example.triangles].mT @ slopes
+        dilation = np.log(np.linalg.det(deformations))[:, None, None]
+        inverse = np.linalg.inv(deformations).mT
+        return example.SHEAR * (deformations - inverse) + example.LAME * dilation * inverse
+
+    def forces(positions):
+        total = np.zeros_like(positions)
+        pieces = example.areas[:, None, None] * slopes @ stresses(positions).mT
+        np.add.at(total, example.triangles, pieces)
+        return total[example.free].ravel()
+
+    slopes = np.array([[-1, -1], [1, 0], [0, 1]]) @ example.inverses
+    positions, unknowns = example.positions, example.unknowns
+    assert np.abs(forces(positions)).max() < 1e-10
+    assert_allclose(np.ptp(positions[:, 0]), 2 * example.STRETCH)
+    assert_allclose(example.areas.sum(), 4 - np.pi * example.RADIUS**2, rtol=1e-3)
+    step = np.zeros_like(positions)
+    step[example.free] = np.random.default_rng(1).normal(0, 1e-7, step[example.free].shape)
+    change = example.stiffness(unknowns, example.STRETCH) @ step[example.free].ravel()
+    assert_allclose(change, (forces(positions + step) - forces(positions - step)) / 2, atol=1e-13)
+    assert max(map(len, example.histories)) <= 7
+
+
 def check_physics_informed(example):
     points = np.random.default_rng(1).uniform(size=(200, 2))
     learned = [example.network(point, example.fit.x) for point in points]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,20 +50,22 @@ class Assembly:
         self._scope: Scope = one.scope
         self._tables: dict[Node, Any] = {one: one.dtype.type(1)}
         """The kernel's other inputs. Constants would be widened, or be built into its code."""
+        count = sum(entry.kept.size for entry in entries)
         target = scipy_sparse().triu(pattern, format="csr") if symmetric else pattern
         entries = [self._picked(x) for x in (self._upper(entries) if symmetric else entries)]
         places = places_in(target, [entry[:3] for entry in entries])
         placed = [*map(_Placed, (entry.values for entry in entries), places)]
         varying = {*variables, *Graph(variables, [x.values for x in placed]).nodes}
         start = self._start([x for x in placed if x.values not in varying], target.nnz, one.dtype)
-        changing = [x for x in placed if x.values in varying]
+        changing = _side_by_side(x for x in placed if x.values in varying)
         data = self._gathered(changing, start)
         data = self._scattered(changing, start) if data is None else data
         if symmetric:
             ends = rows_of(pattern), pattern.indices
             images = np.minimum(*ends), np.maximum(*ends), np.ones(pattern.nnz, bool)
             data = gather(data, self._index(*places_in(target, [images])), axis=0)
-        self._size, self._run = pattern.nnz, one_kernel(Graph([*variables, *self._tables], [data]))
+        graph = Graph([*variables, *self._tables], [data])
+        self._size, self._run = pattern.nnz, one_kernel(graph, count)
 
     def __call__(self, values: Sequence[Any]) -> np.ndarray:
         return self._run(*values, *self._tables.values())[0][: self._size]
@@ -112,8 +114,7 @@ class Assembly:
         graph = Graph([*self._tables], [each.values for each in fixed])
         values = np.concatenate([np.ravel(x) for x in graph.evaluate(*self._tables.values())])
         places = np.concatenate([each.places.ravel() for each in fixed])
-        with np.errstate(over="ignore"):
-            return self._table(np.bincount(places, values, size + 1).astype(dtype))
+        return self._table(np.bincount(places, values, size + 1).astype(dtype))
 
     def _gathered(self, placed: Sequence[_Placed], start: Node) -> Node | None:
         """If most places get one value, each fetches its own, so threads need no private sums."""
@@ -135,16 +136,24 @@ class Assembly:
         return self._scattered([later], data)
 
     def _scattered(self, placed: Sequence[_Placed], start: Node) -> Node:
-        """Values of one shape go side by side, so that one loop computes and adds them all."""
-        groups: dict[Shape, list[_Placed]] = {}
-        for each in placed:
-            groups.setdefault(each.values.shape, []).append(each)
-        for shape, group in groups.items():
-            blocks = concat([reshape(each.values, (*shape, 1)) for each in group], -1)
-            index = self._index(np.stack([each.places for each in group], -1))
-            sums = scatter_add(blocks, index, axis=0, shape=(start.size, *[1] * len(shape)))
-            start = add(start, _flat(sums))
+        for values, places in placed:
+            shape = (start.size, *[1] * (values.ndim - 1))
+            start = add(start, _flat(scatter_add(values, self._index(places), axis=0, shape=shape)))
         return start
+
+
+def _side_by_side(placed: Iterable[_Placed]) -> list[_Placed]:
+    """Values of one shape as the blocks of their elements, which one loop then computes."""
+    groups: dict[Shape, list[_Placed]] = {}
+    for each in placed:
+        groups.setdefault(each.values.shape, []).append(each)
+    return [
+        _Placed(
+            concat([reshape(each.values, (*shape, 1)) for each in group], -1),
+            np.stack([each.places for each in group], -1),
+        )
+        for shape, group in groups.items()
+    ]
 
 
 def _flat(x: Node) -> Node:

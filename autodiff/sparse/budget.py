@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import warnings
+
 from autodiff.compiler.pipeline import Run, Uncompiled, compile_graph
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope
 
-MOST_OPERATIONS = 5000
-_MOST_ATTEMPTED = 3 * MOST_OPERATIONS
-"""Some operations are applied on paths that come to nothing."""
+MOST_OPERATIONS = 15_000
+_QUICK_TO_COMPILE, _VALUES_PER_OPERATION = 600, 10
+"""More operations than the first must each serve that many values, to repay their compilation."""
 
 
 class TooLargeError(Exception):
-    """One kernel cannot hold the assembly."""
+    """The assembly does not fit in a kernel, or is not worth compiling."""
 
 
 class Budget(Scope):
@@ -22,11 +24,17 @@ class Budget(Scope):
 
     def adopt(self, node: Node) -> None:
         self._spent += 1
-        if self._spent > _MOST_ATTEMPTED:
+        if self._spent > MOST_OPERATIONS:
             raise TooLargeError
 
 
-def one_kernel(graph: Graph) -> Run:
-    if len(graph.nodes) > MOST_OPERATIONS or isinstance(run := compile_graph(graph), Uncompiled):
+def one_kernel(graph: Graph, values: int) -> Run:
+    """For a graph that computes so many values of blocks."""
+    if len(graph.nodes) > max(_QUICK_TO_COMPILE, values / _VALUES_PER_OPERATION):
+        raise TooLargeError
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This function unrolls")
+        run = compile_graph(graph)
+    if isinstance(run, Uncompiled):
         raise TooLargeError
     return run

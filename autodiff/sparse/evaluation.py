@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope
+from autodiff.core.shapes import spans
 from autodiff.sparse.assembly import Assembly
 from autodiff.sparse.blocks import Entry, entries_of
 from autodiff.sparse.budget import MOST_OPERATIONS, Budget, TooLargeError
@@ -20,6 +21,7 @@ from autodiff.sparse.products import Products
 from autodiff.sparse.terms import split
 from autodiff.transforms.path import Path
 
+Blocks = tuple[tuple[Any, ...], ...]
 Plan = tuple[Any, Callable[[Sequence[Any]], np.ndarray]]
 """A pattern, and a function from the values of the variables to its stored values."""
 
@@ -56,11 +58,10 @@ def _assembled(
     if not (entries := entries_of(terms, one.dtype)):
         return None
     coordinates = [entry[:3] for entry in entries]
-    if remainder is None:
+    rest = remainder and with_sparse_constants(remainder)
+    if rest is None or not (part := find_pattern(rest)).nnz:
         pattern = _with_images(pattern_of(coordinates, shape), symmetric)
         return pattern, Assembly(variables, one, entries, pattern, symmetric)
-    rest = with_sparse_constants(remainder)
-    part = find_pattern(rest)
     coordinates.append((rows_of(part), part.indices, np.ones(part.nnz, bool)))
     pattern = _with_images(pattern_of(coordinates, shape), symmetric)
     if 2 * part.nnz > pattern.nnz:
@@ -87,22 +88,51 @@ def _by_colouring(variables: Sequence[Node], linear: Graph, path: Path, symmetri
     return pattern, Products(variables, either_way, sweeps, linear.outputs[0].dtype)
 
 
+class _Block(NamedTuple):
+    shape: tuple[int, int]
+    indices: np.ndarray
+    starts: np.ndarray
+    places: np.ndarray | None
+    """Where the whole matrix stores the block's values, unless the block is the whole."""
+
+    def holding(self, data: np.ndarray) -> Any:
+        own = data if self.places is None else data.take(self.places)
+        return scipy_sparse().csr_array((own, self.indices.copy(), self.starts.copy()), self.shape)
+
+
+def _block(pattern: Any, rows: tuple[int, int], columns: tuple[int, int]) -> _Block:
+    places = None
+    if (rows[1] - rows[0], columns[1] - columns[0]) != pattern.shape:
+        parts = np.arange(pattern.nnz), pattern.indices, pattern.indptr
+        pattern = scipy_sparse().csr_array(parts, pattern.shape)[slice(*rows), slice(*columns)]
+        places = pattern.data
+    index = index_type(max(pattern.nnz, *pattern.shape))
+    return _Block(
+        pattern.shape, pattern.indices.astype(index), pattern.indptr.astype(index), places
+    )
+
+
 class Matrix:
-    """The Jacobian along `path`, as a function of the values of `variables`."""
+    """The Jacobian along `path`, as a function of the values of `variables`.
+
+    It comes in rows of blocks: a column for each input, and if it is symmetric, a row for each too.
+    """
 
     def __init__(self, variables: Sequence[Node], path: Path, symmetric: bool) -> None:
         linear = linear_map(path, forward=True)
-        plan = _by_assembly(variables, linear, symmetric)
-        pattern, self._fill = plan or _by_colouring(variables, linear, path, symmetric)
-        self._shape, index = pattern.shape, index_type(max(pattern.nnz, *pattern.shape))
-        self._indices, self._starts = pattern.indices.astype(index), pattern.indptr.astype(index)
+        with np.errstate(all="ignore"):  # a fixed unknown's partials need not be finite
+            plan = _by_assembly(variables, linear, symmetric)
+            pattern, self._fill = plan or _by_colouring(variables, linear, path, symmetric)
+        widths = list(spans(node.size for node in path.inputs))
+        heights = widths if symmetric else [(0, pattern.shape[0])]
+        self._blocks = [[_block(pattern, rows, columns) for columns in widths] for rows in heights]
+        self._size = pattern.nnz
 
-    def _holding(self, data: np.ndarray) -> Any:
-        structure = self._indices.copy(), self._starts.copy()
-        return scipy_sparse().csr_array((data, *structure), self._shape)
+    def _holding(self, data: np.ndarray) -> Blocks:
+        return tuple(tuple(block.holding(data) for block in row) for row in self._blocks)
 
-    def pattern(self) -> Any:
-        return self._holding(np.ones(self._indices.size, bool))
+    def pattern(self) -> Blocks:
+        return self._holding(np.ones(self._size, bool))
 
-    def __call__(self, values: Sequence[Any]) -> Any:
+    def __call__(self, values: Sequence[Any]) -> Blocks:
         return self._holding(self._fill(values))

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from autodiff.core.graph import reaches_live
 from autodiff.core.node import Node, Scope
 from autodiff.core.orders import orders
-from autodiff.core.shapes import spans
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import (
     Function,
@@ -25,7 +24,7 @@ from autodiff.func.products import Argnums
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.identity import stand_in
 from autodiff.sparse.arguments import Arguments, used_as_index
-from autodiff.sparse.evaluation import Matrix
+from autodiff.sparse.evaluation import Blocks, Matrix
 from autodiff.sparse.matrices import scipy_sparse
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.lending import APART, Arrangement, Dependence, lending
@@ -65,15 +64,14 @@ class _SparseDerivative(Portable):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         matrix, values = self._matrix(args, kwargs)
-        return self._blocks(matrix(values), values)
+        return self._nested(matrix(values))
 
     def pattern(self, /, *args: Any, **kwargs: Any) -> Any:
         """A fresh boolean `csr_array`, true at each entry that a call with these arguments stores.
 
         The entries are in the same order. Several `argnums` give tuples, as the call does.
         """
-        matrix, values = self._matrix(args, kwargs)
-        return self._blocks(matrix.pattern(), values)
+        return self._nested(self._matrix(args, kwargs)[0].pattern())
 
     def _matrix(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Matrix, list[Any]]:
         """The preparation for a call, and the values of its variables."""
@@ -135,13 +133,8 @@ class _SparseDerivative(Portable):
             self._matrices = _with(self._matrices, key, (matrix, dependence))
         return matrix, dependence
 
-    def _blocks(self, matrix: Any, values: Sequence[Any]) -> Any:
-        if not self._several:
-            return matrix
-        parts = [slice(*span) for span in spans(x.size for x in values[: len(self._numbers)])]
-        if not self._second:
-            return tuple(matrix[:, columns] for columns in parts)
-        return tuple(tuple(matrix[rows, columns] for columns in parts) for rows in parts)
+    def _nested(self, blocks: Blocks) -> Any:
+        return blocks[0][0] if not self._several else blocks if self._second else blocks[0]
 
 
 def jacobian(fun: Function, argnums: Argnums = 0) -> Function:
@@ -149,6 +142,7 @@ def jacobian(fun: Function, argnums: Argnums = 0) -> Function:
 
     The pattern comes from the structure of `fun`, and is found at the first call with each
     combination of shapes and of index arguments. A tuple of `argnums` gives a tuple of matrices.
+    The function's method `pattern` takes the same arguments, and gives the structure alone.
     """
     return _SparseDerivative(fun, argnums, second=False)
 

@@ -14,6 +14,8 @@ import numpy as np
 
 from autodiff.compiler.passes.simplify import compact
 from autodiff.core.node import Node
+from autodiff.core.primitive import Axes
+from autodiff.primitives.structure import same_axes
 from kernels_numba.absence import is_absent
 
 Targets = Sequence[int | None]
@@ -31,6 +33,12 @@ def only_moves(node: Node) -> bool:
     """Whether it takes entries to places that are known now."""
     name = node.primitive.name
     return name in _BY_POSITION or (name in _BY_INDEX and node.operands[1].value is not None)
+
+
+def axes_of(node: Node) -> Axes:
+    """An entry that is cleared by an unknown index is either absent or what it was."""
+    is_chosen = node.primitive.name == "clear" and not only_moves(node)
+    return same_axes(node) if is_chosen else node.primitive.axes(node)
 
 
 def mixed_axes(labels: np.ndarray, targets: Targets) -> list[int]:
@@ -89,7 +97,7 @@ def collides(node: Node) -> bool:
     if (size := node.operands[0].size) > node.size:
         return True
     filled = moved(node, {0: everywhere(node.ndim)})
-    return np.count_nonzero(filled) * (node.size // filled.size) < size
+    return int(filled.sum()) * (node.size // filled.size) < size
 
 
 def reached(node: Node, masks: dict[int, np.ndarray]) -> np.ndarray:
@@ -101,10 +109,10 @@ def reached(node: Node, masks: dict[int, np.ndarray]) -> np.ndarray:
         if (other := node.operands[1 - at].value) is not None and node.params["absent"][at]:
             labels, factor = node.params["labels"], compact(other) != 0
             return compact(np.einsum(mask, labels[at], factor, labels[1 - at], labels[2]))
-    axes, parts = node.primitive.axes(node), []
+    axes, parts = axes_of(node), []
     for at, mask in masks.items():
-        mask = mask.any(tuple(mixed_axes(mask, axes[at])), keepdims=True)
-        parts.append(aligned(np.asarray(mask), axes[at], node.ndim) & _admitted(node, at))
+        spread = np.asarray(mask.any(tuple(mixed_axes(mask, axes[at])), keepdims=True))
+        parts.append(aligned(spread, axes[at], node.ndim) & _admitted(node, at))
     return compact(functools.reduce(np.logical_or, parts))
 
 

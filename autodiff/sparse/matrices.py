@@ -52,7 +52,7 @@ def places_in(pattern: Any, parts: Sequence[Coordinates]) -> list[np.ndarray]:
     # In one call, since SciPy searches a row from its start if it is asked for few entries.
     found = size - np.asarray(numbered[rows, columns]).ravel() if rows.size else rows
     places = [np.full(kept.shape, size, countdown.dtype) for _, _, kept in parts]
-    bounds = spans(np.count_nonzero(kept) for _, _, kept in parts)
+    bounds = spans(int(kept.sum()) for _, _, kept in parts)
     for each, (_, _, kept), (start, stop) in zip(places, parts, bounds, strict=True):
         each[kept] = found[start:stop]
     return places

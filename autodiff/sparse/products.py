@@ -43,7 +43,7 @@ class _Groups:
 
 def _partials(variables: Sequence[Node], products: Graph) -> list[Node]:
     """What the products read that is computed from the variables. A view is left to its reader."""
-    partials = {}
+    partials: dict[Node, None] = {}
     for node in products.captured:
         while (
             node.scope and node.operands and node.primitive.view and node.primitive.name != "pick"

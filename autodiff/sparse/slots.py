@@ -26,6 +26,7 @@ from autodiff.sparse.contents import Contents
 from autodiff.sparse.labels import (
     Targets,
     aligned,
+    axes_of,
     collides,
     everywhere,
     mixed_axes,
@@ -53,6 +54,7 @@ class Slot(NamedTuple):
 
 
 Tangent = list[Slot]
+"""The sum of its slots. No two have the same columns."""
 
 
 class NotLocalError(Exception):
@@ -104,7 +106,7 @@ class Propagation:
         if rules.name in _BANDED:
             parts = [self.run(_in_simpler_steps(node, at), x) for at, x in tangents.items()]
             return self.total(itertools.chain(*parts), node)
-        axes = rules.axes(node)
+        axes = axes_of(node)
         slots = [(at, slot) for at, each in tangents.items() for slot in each]
         travels = any(mixed_axes(slot.columns, axes[at]) for at, slot in slots)
         if (
@@ -123,34 +125,19 @@ class Propagation:
             for slot in self._unmixed(tangent, node.operands[at], axes[at]):
                 columns = aligned(slot.columns, axes[at], node.ndim)
                 by_columns.setdefault(Contents(columns), {})[at] = slot._replace(columns=columns)
-        return self._tidied([self._apply(node, group, tangents) for group in by_columns.values()])
+        return self.total((self._apply(node, x, tangents) for x in by_columns.values()), node)
 
     def total(self, slots: Iterable[Slot], like: Node) -> Tangent:
         """The same sum, with one slot for each array of columns."""
         merged: dict[Contents, Slot] = {}
-        for slot in slots:
+        for slot in _packed(slots):
             if other := merged.get(key := Contents(slot.columns)):
                 values = add(self.values(other, like), self.values(slot, like))
                 slot = Slot(slot.columns, compact(slot.mask | other.mask), values)
             merged[key] = slot
-        return self._tidied(merged.values())
-
-    def _tidied(self, slots: Iterable[Slot]) -> Tangent:
-        """Without the empty slots, and with copies that fill different entries as one."""
-        kept: Tangent = []
-        for slot in (x for x in slots if x.mask.any() and x.columns.any()):
-            for at, other in enumerate(kept):
-                if (
-                    _are_copies([slot, other])
-                    and not np.logical_and(slot.columns, other.columns).any()
-                ):
-                    kept[at] = slot._replace(columns=compact(slot.columns + other.columns))
-                    break
-            else:
-                kept.append(slot)
-            if len(kept) > MOST_SLOTS:
+            if len(merged) > MOST_SLOTS:
                 raise NotLocalError
-        return kept
+        return list(merged.values())
 
     def _unmixed(self, tangent: Tangent, like: Node, targets: Targets) -> Tangent:
         """The same sum, in slots whose columns do not vary along an axis that is mixed."""
@@ -178,7 +165,7 @@ class Propagation:
         """A `linear` operand that has no slot in the group is absent."""
         given = {at: self.values(slot, node.operands[at]) for at, slot in group.items()}
         if node.primitive is add and len(given) == 1:
-            return broadcast(*given.values(), node.shape)
+            return broadcast(given[min(given)], node.shape)
         operands = [
             given[at] if at in given else absent_like(x) if at in linear else x
             for at, x in enumerate(node.operands)
@@ -227,6 +214,22 @@ def _in_simpler_steps(node: Node, position: int) -> Graph:
         return [result]
 
     return trace(simpler, [node.operands[position].spec])
+
+
+def _packed(slots: Iterable[Slot]) -> Iterator[Slot]:
+    """Without the empty ones, and with copies that fill different entries as one."""
+    copies: list[np.ndarray] = []
+    for slot in (each for each in slots if each.mask.any() and each.columns.any()):
+        if slot.values is not None or len(copies) > MOST_SLOTS:
+            yield slot
+            continue
+        for at, columns in enumerate(copies):
+            if not np.logical_and(columns, slot.columns).any():
+                copies[at] = compact(columns + slot.columns)
+                break
+        else:
+            copies.append(slot.columns)
+    yield from (Slot(columns, everywhere(columns.ndim)) for columns in copies)
 
 
 def _are_copies(slots: Iterable[Slot]) -> bool:

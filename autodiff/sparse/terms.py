@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,26 +57,26 @@ def split(linear: Graph, one: Node) -> tuple[list[Term], Graph | None]:
         return [], None
     tangents = _forwards(linear, propagation, readers)
     arrived: dict[Node, Tangent] = {target: of_inputs(target.size)}
-    passed: set[Edge] = set()
-    terms, found = list[Term](), set[Edge]()
+    terms, passed, met = list[Term](), set[Edge](), set[Edge]()
     for node in [source, *linear.nodes][::-1]:
         edges = [edge for edge in readers[node] if edge in passed]
-        is_whole, slots = len(edges) == len(readers[node]), arrived.pop(node, [])
+        is_whole = len(edges) == len(readers[node])
+        try:
+            cotangent = propagation.total(arrived.pop(node, []), node)
+        except NotLocalError:
+            continue
         if node in tangents and not (is_whole and _only_places(node)):
-            with contextlib.suppress(NotLocalError):
-                pairs = itertools.product(propagation.total(slots, node), tangents[node])
-                terms += [_product(propagation, node, *pair) for pair in pairs]
-                found.update(edges)
-            continue
-        if not is_whole:
-            continue
-        for at in (at for at, operand in enumerate(node.operands) if operand in readers):
-            with contextlib.suppress(NotLocalError):
-                given = propagation.total(slots, node)
-                back = propagation.run(_back(node, at, readers.__contains__), given)
-                arrived.setdefault(node.operands[at], []).extend(back)
-                passed.add((node, at))
-    return terms, None if target in tangents and not passed else _without(linear, found)
+            pairs = itertools.product(cotangent, tangents[node])
+            terms += [_product(propagation, node, *pair) for pair in pairs]
+            met.update(edges)
+        elif is_whole:
+            seeded = [operand in readers for operand in node.operands]
+            for at in itertools.compress(range(len(seeded)), seeded):
+                with contextlib.suppress(NotLocalError):
+                    back = propagation.run(_back(node, at, seeded), cotangent)
+                    arrived.setdefault(node.operands[at], []).extend(back)
+                    passed.add((node, at))
+    return terms, None if target in tangents else _without(linear, met)
 
 
 def _readers(linear: Graph) -> dict[Node, list[Edge]]:
@@ -115,17 +115,19 @@ def _forwards(
     return tangents
 
 
-def _back(node: Node, position: int, is_linear: Callable[[Node], bool]) -> Graph:
-    """From a node's cotangent to that of one operand."""
-    if (
-        node.dtype is None
-        or node.primitive.axes is None
-        or node.operands[position].dtype.kind != "f"
-    ):
+def _back(node: Node, position: int, seeded: Sequence[bool]) -> Graph:
+    """From a node's cotangent to that of one of the operands that are `seeded`."""
+    rules = node.primitive
+    if node.dtype is None or rules.axes is None:
+        raise NotLocalError
+    # A loop in a user's rule may give a partial derivative beside a tangent.
+    is_linear = sum(seeded) == 1 or (rules.linear and rules.linear(seeded))
+    if not is_linear or any(x.dtype.kind != "f" for x in itertools.compress(node.operands, seeded)):
         raise NotLocalError
 
     def alone(tangent: Node) -> Node:
-        operands = [absent_like(x) if is_linear(x) else x for x in node.operands]
+        pairs = zip(node.operands, seeded, strict=True)
+        operands = [absent_like(x) if flag else x for x, flag in pairs]
         operands[position] = tangent
         return reapply(node, operands)
 
@@ -133,10 +135,10 @@ def _back(node: Node, position: int, is_linear: Callable[[Node], bool]) -> Graph
 
 
 def _product(propagation: Propagation, like: Node, left: Slot, right: Slot) -> Term:
-    factors = [slot.values for slot in (left, right) if slot.values is not None]
-    values = (
-        scale_both(*factors) if len(factors) == 2 else [*factors, propagation.values(left, like)][0]
-    )
+    if left.values is None or right.values is None:
+        values = propagation.values(right if left.values is None else left, like)
+    else:
+        values = scale_both(left.values, right.values)
     return Term(left.columns, right.columns, compact(left.mask & right.mask), values)
 
 

@@ -9,16 +9,16 @@ import scipy.sparse
 from scipy import integrate, optimize
 
 from autodiff import func, sparse, to_tensor
-from autodiff.sparse import evaluation
+from autodiff.sparse import functions
 
 X = np.linspace(0.5, 1.5, 6)
 
 
 @pytest.fixture
 def preparations(monkeypatch):
-    graphs, find = [], evaluation.find_pattern
-    monkeypatch.setattr(evaluation, "find_pattern", lambda x: graphs.append(x) or find(x))
-    return graphs
+    calls, prepare = [], functions.Matrix
+    monkeypatch.setattr(functions, "Matrix", lambda *x, **y: calls.append(x) or prepare(*x, **y))
+    return calls
 
 
 @pytest.mark.parametrize(

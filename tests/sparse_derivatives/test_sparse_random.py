@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse
 
 from autodiff import func, sparse
-from autodiff.sparse import evaluation
+from autodiff.compiler.pipeline import Uncompiled
+from autodiff.sparse import assembly, evaluation, products
 
 ROWS, COLUMNS = 18, 3
 
@@ -113,11 +114,18 @@ def check(seed, second, monkeypatch):
     np.testing.assert_array_equal(found.indices, pattern.indices)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.fixture(autouse=True)
+def uncompiled(monkeypatch):
+    """The graphs run one operation at a time, which allows many more programs."""
+    monkeypatch.setattr(assembly, "one_kernel", lambda graph, values: Uncompiled(graph))
+    monkeypatch.setattr(products, "compile_graph", Uncompiled)
+
+
+@pytest.mark.parametrize("seed", range(60))
 def test_a_random_jacobian(seed, monkeypatch):
     check(seed, False, monkeypatch)
 
 
-@pytest.mark.parametrize("seed", range(24, 36))
+@pytest.mark.parametrize("seed", range(60, 90))
 def test_a_random_hessian(seed, monkeypatch):
     check(seed, True, monkeypatch)

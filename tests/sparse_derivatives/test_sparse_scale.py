@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 from autodiff import sparse
-from autodiff.sparse import evaluation
+from autodiff.sparse import evaluation, products
 from autodiff.sparse.compression import compress, compress_symmetric
 
 N = 100_000
@@ -49,22 +49,27 @@ def with_total(y, x):
 
 
 @pytest.mark.parametrize(
-    ("derivative", "parts"),
+    ("kind", "function", "parts"),
     [
-        (sparse.jacobian(lambda x: with_total(3 * x, x)), (3.0, 2 * X)),
-        (sparse.jacobian(lambda x: x * x[0]), (X[0], 0.0, X)),
-        (sparse.jacobian(lambda x: with_total(x * x[0], x)), (X[0], 2 * X, X)),
-        (sparse.hessian(lambda x: x[0] * np.sum(x**2) + np.sum(x)), (2 * X[0], 2 * X, 2 * X)),
+        (sparse.jacobian, lambda x: with_total(3 * x, x), (3.0, 2 * X)),
+        (sparse.jacobian, lambda x: x * x[0], (X[0], 0.0, X)),
+        (sparse.jacobian, lambda x: with_total(x * x[0], x), (X[0], 2 * X, X)),
+        (sparse.hessian, lambda x: x[0] * np.sum(x**2) + np.sum(x), (2 * X[0], 2 * X, 2 * X)),
     ],
     ids=["row", "column", "both", "arrow"],
 )
-def test_a_dense_line_costs_a_few_products_and_linear_memory(derivative, parts, monkeypatch):
-    counts, products = [], evaluation._Products
+@pytest.mark.parametrize("assembled", [True, False])
+def test_a_dense_line_costs_a_few_products_and_linear_memory(
+    kind, function, parts, assembled, monkeypatch
+):
+    counts, groups, derivative = [], products._Groups, kind(function)
     monkeypatch.setattr(
-        evaluation, "_Products", lambda *x: counts.append(x[-1].product_count) or products(*x)
+        products, "_Groups", lambda *x: counts.append(x[1].product_count) or groups(*x)
     )
+    if not assembled:
+        monkeypatch.setattr(evaluation, "_by_assembly", lambda *arguments: None)
     found, expected = derivative(X), bordered(*parts)
-    assert sum(counts) <= 3
+    assert sum(counts) in ([0] if assembled else [1, 2, 3])
     assert found.nnz == expected.nnz
     assert abs(found - expected).max() < 1e-14
     assert peak_bytes(lambda: derivative(X)) < 100 * found.nnz
