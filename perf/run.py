@@ -16,6 +16,7 @@ from . import (
     loop_cases,
     machine,
     memory,
+    mesh_hessian,
     numba_code,
     peers,
     plot,
@@ -43,7 +44,7 @@ GROUPS: dict[str, Sequence[Case]] = {
     "numba": numba_code.CASES,
     "loops": loop_cases.LOOPS,
     "iterations": loop_cases.ITERATIONS,
-    "sparse": [brusselator.CASE],
+    "sparse": [brusselator.CASE, mesh_hessian.CASE],
     "to_numba": [callers.CASE],
     "startup": [startup.CASE],
 }

@@ -16,9 +16,7 @@ orders = _Orders()
 def why_so_large() -> str:
     """The likely cause of a huge graph, and its remedy."""
     if orders.highest < 4:
-        return (
-            "Use autodiff.func.traceable, scan, vmap or whole-array operations for its long loop."
-        )
+        return "Write its long loop with autodiff.func.scan, vmap or arrays, or use traceable."
     return (
         f"It nests derivatives to order {orders.highest}, and each order multiplies the operations "
         "by about three. Take a lower order, shorten the function, or call it without jit."

@@ -15,14 +15,13 @@ import numpy as np
 from autodiff.compiler.passes.simplify import compact
 from autodiff.core.node import Node
 from autodiff.core.primitive import Axes
-from autodiff.primitives.structure import same_axes
 from kernels_numba.absence import is_absent
 
 Targets = Sequence[int | None]
 """For each axis of an operand, the result's axis that it lines up with: see `Primitive.axes`."""
 
 _BY_POSITION = {"broadcast", "concat", "embed", "reshape", "slice", "slice_assign", "transpose"}
-_BY_INDEX = {"clear", "gather", "scatter_add"}
+_BY_INDEX = {"gather", "put", "scatter_add"}
 
 
 def everywhere(ndim: int) -> np.ndarray:
@@ -32,13 +31,15 @@ def everywhere(ndim: int) -> np.ndarray:
 def only_moves(node: Node) -> bool:
     """Whether it takes entries to places that are known now."""
     name = node.primitive.name
-    return name in _BY_POSITION or (name in _BY_INDEX and node.operands[1].value is not None)
+    return name in _BY_POSITION or (name in _BY_INDEX and node.operands[-1].value is not None)
 
 
 def axes_of(node: Node) -> Axes:
-    """An entry that is cleared by an unknown index is either absent or what it was."""
-    is_chosen = node.primitive.name == "clear" and not only_moves(node)
-    return same_axes(node) if is_chosen else node.primitive.axes(node)
+    """Where an unknown index writes, an entry of the array stays in its place or is gone."""
+    axes = list(node.primitive.axes(node))
+    if node.primitive.name == "put" and not only_moves(node):
+        axes[0] = range(node.ndim)
+    return axes
 
 
 def mixed_axes(labels: np.ndarray, targets: Targets) -> list[int]:
@@ -62,7 +63,8 @@ def moved(node: Node, labels: dict[int, np.ndarray]) -> np.ndarray:
     name, axes, params = node.primitive.name, node.primitive.axes(node), dict(node.params)
     if name in ("broadcast", "transpose"):
         return aligned(labels[0], axes[0], node.ndim)
-    given = labels | ({1: compact(node.operands[1].value)} if name in _BY_INDEX else {})
+    last = len(node.operands) - 1
+    given = labels | ({last: compact(node.operands[last].value)} if name in _BY_INDEX else {})
     varying = {
         to for at, x in given.items() for n, to in zip(x.shape, axes[at], strict=True) if n > 1
     }

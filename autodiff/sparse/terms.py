@@ -25,10 +25,10 @@ from autodiff.sparse.slots import NotLocalError, Propagation, Slot, Tangent, of_
 
 _PLACING = {
     "add",
-    "clear",
     "concat",
     "embed",
     "fill_absent",
+    "put",
     "reshape",
     "scatter_add",
     "slice_assign",

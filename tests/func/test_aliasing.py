@@ -320,6 +320,4 @@ def test_a_row_or_a_window_at_an_unknown_index_is_a_view(i):
 
     x = np.arange(12.0).reshape(4, 3)
     np.testing.assert_array_equal(jit(f)(x, i), f(x, i))
-    np.testing.assert_array_equal(
-        f(autodiff.to_tensor(x), autodiff.to_tensor([i])[0]).numpy(), f(x, i)
-    )
+    np.testing.assert_array_equal(f(to_tensor(x), to_tensor([i])[0]).numpy(), f(x, i))

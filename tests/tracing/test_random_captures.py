@@ -39,9 +39,7 @@ def test_a_random_program(seed, reasons, tmp_path):
         numba.njit(module.f) if seed % 3 == 0 else traceable(module.f), (0, 1)
     )
     expected = [function(*sample)[1] for sample in samples]
-    way = [lambda f: each_sample(jit(f)), vmap, lambda f: jit(vmap(f)), vmap][
-        seed % 4 if seed % 8 < 4 else 1
-    ]
+    way = {0: lambda f: each_sample(jit(f)), 2: lambda f: jit(vmap(f))}.get(seed % 4, vmap)
     try:
         found, gradients = way(function)(*map(np.stack, zip(*samples, strict=True)))
     except TraceError as error:
