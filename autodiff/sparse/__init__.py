@@ -1,5 +1,6 @@
-"""Jacobians and Hessians as `scipy.sparse.csr_array`, at a cost that is linear in the non-zeros."""
+"""Sparse Jacobians, Hessians and linear systems, with no dense matrix on the way."""
 
 from autodiff.sparse.functions import hessian, jacobian
+from autodiff.sparse.solving import solve
 
-__all__ = ["hessian", "jacobian"]
+__all__ = ["hessian", "jacobian", "solve"]

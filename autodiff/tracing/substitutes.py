@@ -16,12 +16,14 @@ from autodiff.core import trees
 from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.numpy_api.convert import holds_tensors, promote
 from autodiff.numpy_api.registry import IMPLEMENTATIONS
+from autodiff.numpy_api.sparse import is_sparse
 from autodiff.tensor import Tensor, numbers, wrap
 from autodiff.tensor.calls import call, follow_order
 from autodiff.tensor.lending import as_view_of
 from autodiff.tensor.likeness import model
 from autodiff.tracing import maths, scipy_linalg
 from autodiff.tracing.constants import all_constant, as_tensor, is_constant, plain, stacked
+from autodiff.tracing.sparse_substitutes import substitute_sparse
 
 Function = Callable[..., Any]
 
@@ -205,6 +207,8 @@ class _TypeType(type):
             return super().__call__(*args, **kwargs)
         if len(args) != 1:
             return type(*args, **kwargs)
+        if is_sparse(args[0]):
+            return substitute(args[0].__class__)
         kind = type(model(args[0]) if isinstance(args[0], Tensor) else args[0])
         return _BY_ID.get(id(kind), kind)
 
@@ -297,6 +301,8 @@ def substitute(original: Any) -> Any:
         ):
             return substitute(np.dtype(original.name).type)
         return _NUMBA.get(name, original)
+    if module[:2] == ["scipy", "sparse"]:
+        return substitute_sparse(original, ArrayFunction)
     is_routine = callable(original) and not isinstance(original, type) and bool(name)
     if isinstance(original, np.ufunc) or (is_routine and module[0] in ("numpy", "scipy")):
         return ArrayFunction(

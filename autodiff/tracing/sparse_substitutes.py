@@ -1,0 +1,131 @@
+"""What stands for the classes, matrices and functions of `scipy.sparse` in a traceable function.
+
+A matrix of constants stays SciPy's, in a subclass whose operators give way when they meet a tensor.
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from autodiff.core import trees
+from autodiff.core.packages import package_of
+from autodiff.numpy_api.sparse import is_sparse
+from autodiff.tensor import Tensor
+from autodiff.tracing.constants import as_tensor, is_constant, plain
+from autodiff.tracing.scipy_sparse import FUNCTIONS, Factors, construct
+from autodiff.tracing.sparse_tensor import SparseTensor, lift, unsupported
+
+Function = Callable[..., Any]
+
+_OPERATORS = [f"__{side}{name}__" for name in ("add", "sub", "mul", "matmul") for side in ("", "r")]
+_LIFTING = {*_OPERATORS, "__truediv__", "dot", "multiply"}
+_OTHERS = {"__abs__", "__getitem__", "__imul__", "__itruediv__", "__neg__", "__pow__"}
+
+
+def _varies(tree: Any) -> bool:
+    return any(type(x) is SparseTensor or not is_constant(x) for x in trees.flatten(tree)[0])
+
+
+def _has_substitute(kind: type) -> bool:
+    """A DOK matrix is a dict, and a traceable function copies it as one."""
+    return package_of(kind) == "scipy" and hasattr(kind, "tocoo") and not issubclass(kind, dict)
+
+
+def _adopted(x: Any) -> Any:
+    """For one of SciPy's matrices, the same one in the class that stands for its own."""
+    if not _has_substitute(type(x)) or _class_for(type(x)) is type(x):
+        return x
+    twin: Any = object.__new__(_class_for(type(x)))
+    twin.__dict__ = vars(x)
+    return twin
+
+
+def _on_constants(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
+    if not any(isinstance(x, Tensor) for x in trees.flatten((args, kwargs))[0]):
+        return _adopted(function(*args, **kwargs))
+    args, kwargs = trees.map_leaves(plain, (args, kwargs))
+    return as_tensor(_adopted(function(*args, **kwargs)))
+
+
+def _method(name: str, original: Function) -> Function:
+    @functools.wraps(original)
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if not _varies((args, kwargs)):
+            return _on_constants(functools.partial(original, self), args, kwargs)
+        if name not in _LIFTING:
+            raise unsupported(f"{name} with a tensor")
+        return getattr(lift(self), name)(*args, **kwargs)
+
+    return method
+
+
+def _missing(self: Any, name: str) -> None:
+    """A tensor's operators look for this on the object and defer. NumPy's look on the class."""
+    if name != "__array_ufunc__":
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+@functools.cache
+def _class_for(original: Any) -> Any:
+    if "__traceable_original__" in vars(original):
+        return original
+
+    def new(kind: type, *args: Any, **kwargs: Any) -> Any:
+        if kind is twin and _varies((args, kwargs)):
+            return construct(original, *args, **kwargs)
+        return object.__new__(kind)
+
+    def initialise(self: Any, *args: Any, **kwargs: Any) -> None:
+        _on_constants(functools.partial(original.__init__, self), args, kwargs)
+
+    members = {
+        name: _method(name, member)
+        for name, member in inspect.getmembers(original, inspect.isfunction)
+        if name in _LIFTING | _OTHERS or not name.startswith("_")
+    }
+    members |= {
+        "__module__": original.__module__,
+        "__traceable_original__": original,
+        "__new__": new,
+        "__init__": initialise,
+        "__getattr__": _missing,
+        "__reduce_ex__": lambda self, protocol: (object.__new__, (original,), vars(self)),
+    }
+    twin = type(original)(original.__name__, (original,), members)
+    return twin
+
+
+def _function_for(original: Function, on_constants: Function) -> Function:
+    name = original.__name__
+
+    @functools.wraps(original)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if name in FUNCTIONS and _varies((args, kwargs)):
+            return FUNCTIONS[name](original, *args, **kwargs)
+        holds_ours = any(type(x) is SparseTensor for x in trees.flatten((args, kwargs))[0])
+        if holds_ours and not name.startswith("is"):
+            raise unsupported(f"SciPy's {name}")
+        result = on_constants(*args, **kwargs)
+        if name in ("splu", "factorized"):
+            matrix = args[0] if args else kwargs["A"]
+            if matrix.dtype.kind != "c" and hasattr(
+                own := getattr(result, "__self__", result), "L"
+            ):
+                return Factors(matrix, own) if name == "splu" else Factors(matrix, own).solve
+        return _adopted(result)
+
+    return function
+
+
+def substitute_sparse(original: Any, for_routine: Callable[[Function], Function]) -> Any:
+    """What stands for an object of `scipy.sparse`. `for_routine` gives its meaning on constants."""
+    if isinstance(original, type):
+        return _class_for(original) if _has_substitute(original) else original
+    if is_sparse(original):
+        return _adopted(original)
+    if callable(original) and hasattr(original, "__name__"):
+        return _function_for(original, for_routine(original))
+    return original
