@@ -1,4 +1,4 @@
-"""Square sparse systems by SciPy's SuperLU. While a factorisation is kept, equal matrices share it."""
+"""Sparse systems by SciPy's SuperLU. While a factorisation is kept, equal matrices share it."""
 
 from __future__ import annotations
 
@@ -132,7 +132,7 @@ class Keeper:
         return "SuperLU"
 
     def factorise(self, *triplets: np.ndarray, size: int) -> Iterator[tuple[Any, Factorisation]]:
-        """The index and the factorisation of each matrix, for triplets of one shape (..., count)."""
+        """Each matrix's index and factorisation, for triplets of one shape (..., count)."""
         room = MOST_KEPT_ENTRIES
         for number, index in enumerate(np.ndindex(triplets[0].shape[:-1])):
             found = _find([each[index] for each in triplets], size)

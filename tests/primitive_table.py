@@ -5,6 +5,7 @@ from primitive_case import Case, fixed, flags, integers, positive, real, tied
 from primitive_rows.elementwise import CASES as ELEMENTWISE_CASES
 from primitive_rows.linalg import CASES as LINALG_CASES
 from primitive_rows.reductions import CASES as REDUCTION_CASES
+from primitive_rows.sparse import CASES as SPARSE_CASES
 from primitive_rows.special import CASES as SPECIAL_CASES
 
 from autodiff.control.calls import apply_call
@@ -14,7 +15,7 @@ from autodiff.core.node import PRIMITIVES
 from autodiff.core.primitive import Primitive, stop
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.transcendental import cos, sin
-from autodiff.transforms.custom import callback, with_rule
+from autodiff.transforms.custom import callback, with_reverse_rule, with_rule
 from autodiff.transforms.shortcut import shortcut
 from kernels_numba.reverse_steps import find
 
@@ -60,6 +61,14 @@ def by_rule(x, y):
         return [scale(dx, y * cos(x)) + scale(dy, sin(x))]
 
     return with_rule(x, y, stop(y * sin(x)), rule=rule, count=1)[0]
+
+
+def by_reverse_rule(x, y):
+    def rule(primals, results, cotangents, transposing):
+        (x, y), (cotangent,) = primals, cotangents
+        return [scale(cotangent, y * cos(x)), scale(cotangent, sin(x))]
+
+    return with_reverse_rule(x, y, stop(y * sin(x)), rule=rule, count=1)[0]
 
 
 def by_callback(x, y):
@@ -206,6 +215,8 @@ CASES = [
     Case("after", lambda x, i: x, real(2), integers(3, below=2)),
     Case("shortcut", lambda x, y: x * y + 2 * np.sin(x), real(2), real(2), through=by_shortcut),
     Case("with_rule", lambda x, y: y * np.sin(x), real(2), real(2), through=by_rule),
+    Case("with_reverse_rule", lambda x, y: y * np.sin(x), real(2), real(2),
+         through=by_reverse_rule),
     Case("callback", lambda x, y: np.cumsum(x) * y, real(3), real(), through=by_callback),
 
     Case("root", np.sqrt, positive(3)),
@@ -221,4 +232,5 @@ CASES = [
 CASES += REDUCTION_CASES
 CASES += SPECIAL_CASES
 CASES += LINALG_CASES
+CASES += SPARSE_CASES
 CASES += ELEMENTWISE_CASES

@@ -1,8 +1,7 @@
-"""`custom_jvp`: a function with the user's own derivative."""
+"""A function with the user's own derivative, and `custom_jvp`, which takes a forward rule."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Sequence
@@ -11,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
-from autodiff.core.errors import TraceError, UnsupportedError
+from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import reaches_live
 from autodiff.core.methods import Bindable
 from autodiff.core.node import Node, Nodes, Scope, full, next_serial
-from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.eager.captures import Captures
 from autodiff.func.boundary import (
@@ -27,35 +25,30 @@ from autodiff.func.boundary import (
     resolve,
     result_nodes,
 )
-from autodiff.func.plain_calls import Arguments, call_later, call_plain, closure_error
+from autodiff.func.plain_calls import NEEDS_ARRAYS, Arguments, closure_error, results_of
 from autodiff.numpy_api.convert import as_floating
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast
 from autodiff.tensor import Tensor, wrap
-from autodiff.tracing.traceable import for_transform
 from autodiff.transforms.custom import with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.linearity import NotLinearError, has_constant_term
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import at_zero
 
-_NEEDS_ARRAYS = (TraceError, UnsupportedError)
 
+class WithOwnRule(Bindable):
+    """A function whose derivative is the user's. On plain arrays it is the function itself."""
 
-class CustomFunction(Bindable):
-    """What `custom_jvp` returns."""
+    transform: str
 
     def __init__(self, function: Function, nondiff_argnums: Sequence[int]) -> None:
+        accept(function, self.transform)
         functools.update_wrapper(self, function, updated=())
-        self.function, self._fixed = function, nondiff_argnums
+        self.function, self._fixed = function, positions(nondiff_argnums, "nondiff_argnums")
         self.rule: Function | None = None
-
-    def defjvp(self, rule: Function) -> Function:
-        """Set `rule(*nondiff, primals, tangents) -> (out, tangent)`. Also a decorator."""
-        self.rule = accept(rule, "defjvp")
-        return rule
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not holds_tensor((args, kwargs)):
@@ -63,17 +56,15 @@ class CustomFunction(Bindable):
             if reaches_live(
                 [x.node for x in trees.flatten(result)[0] if isinstance(x, Tensor)], start
             ):
-                raise closure_error("The function given to custom_jvp")
+                raise closure_error(f"The function given to {self.transform}")
             return result
         args = self._by_position(args, kwargs)
         fixed = sorted(resolve(self._fixed, len(args), "nondiff_argnums"))
-        arguments = Arguments(args, fixed)
-        results, nesting = self._evaluate(arguments)
-        if not results:
-            return trees.unflatten(nesting, [])
-        rule = _Rule(self, arguments, fixed, nesting)
-        nodes = with_rule(*arguments.nodes, *results, rule=rule, count=len(results))
+        nodes, nesting = self._apply(Arguments(args, fixed), fixed)
         return trees.unflatten(nesting, map(wrap, nodes))
+
+    def _apply(self, arguments: Arguments, fixed: list[int]) -> tuple[Nodes, trees.Structure]:
+        raise NotImplementedError
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         try:
@@ -89,45 +80,28 @@ class CustomFunction(Bindable):
                 {name: x for name, x in bound.kwargs.items() if name in given},
             )
         if kwargs:
-            raise TypeError(f"A custom_jvp rule cannot see {list(kwargs)}. Make them positional.")
+            raise TypeError(
+                f"A {self.transform} rule cannot see {list(kwargs)}. Make them positional."
+            )
         return args
 
-    def _evaluate(self, arguments: Arguments) -> tuple[list[Node], trees.Structure]:
-        """On arrays if the values are known; else traced, or failing that, for each sample."""
-        nodes, start = arguments.nodes, next_serial()
-        known = not any(node.scope for node in nodes)
-        if known:
-            with contextlib.suppress(*_NEEDS_ARRAYS):  # it may have captured a tensor
-                arrays = arguments.as_arrays([node.value for node in nodes])
-                return call_plain(self.function, arrays, "custom_jvp")
-        try:
-            tensors = arguments.as_tensors(list(map(stop, nodes)))
-            result = call(for_transform(self.function), *tensors)
-        except (TypeError, ValueError, AttributeError):  # as foreign code refuses a tensor
-            if known:
-                raise
-            return self._sample_by_sample(arguments)
-        results, nesting = result_nodes(result, "custom_jvp")
-        if reaches_live(results, start):
-            raise closure_error("The function given to custom_jvp")
-        return list(map(stop, results)), nesting
 
-    def _sample_by_sample(self, arguments: Arguments) -> tuple[list[Node], trees.Structure]:
-        """One call on made-up values tells the shapes of the results."""
-        arrays = arguments.as_arrays(list(map(_example, arguments.nodes)))
-        with np.errstate(all="ignore"):
-            models, nesting = call_plain(self.function, arrays, "custom_jvp")
-        return call_later(self.function, arguments, [x.spec for x in models], "custom_jvp"), nesting
+class CustomFunction(WithOwnRule):
+    """What `custom_jvp` returns."""
 
+    transform = "custom_jvp"
 
-def _example(node: Node) -> Any:
-    """A value in most domains: inside (0, 1), positive definite, or a valid index."""
-    if node.scope is None:
-        return node.value
-    if node.dtype.kind != "f":
-        return np.zeros(*node.spec)
-    halves = np.full(node.shape, 0.5, node.dtype)
-    return halves if node.ndim < 2 else halves + np.eye(*node.shape[-2:], dtype=node.dtype) / 4
+    def defjvp(self, rule: Function) -> Function:
+        """Set `rule(*nondiff, primals, tangents) -> (out, tangent)`. Also a decorator."""
+        self.rule = accept(rule, "defjvp")
+        return rule
+
+    def _apply(self, arguments: Arguments, fixed: list[int]) -> tuple[Nodes, trees.Structure]:
+        results, nesting = results_of(self.function, arguments, self.transform)
+        if results:
+            rule = _Rule(self, arguments, fixed, nesting)
+            results = with_rule(*arguments.nodes, *results, rule=rule, count=len(results))
+        return results, nesting
 
 
 class _Rule:
@@ -152,7 +126,7 @@ class _Rule:
             try:
                 found = self._apply(self._arguments.as_tensors(stand_ins), unknowns, results)
                 cause = None
-            except _NEEDS_ARRAYS as error:
+            except NEEDS_ARRAYS as error:
                 if any(x.scope for x in primals):
                     raise
                 found = self._apply(
@@ -168,8 +142,13 @@ class _Rule:
             pushed = at_zero(push_forward(Path(found, unknowns), seeds), unknowns)
         if cause is None:
             return pushed
+        refusal = (
+            "A higher derivative must differentiate a custom_jvp rule that runs only on plain "
+            f"arrays. Give what it calls a custom_jvp of its own. The obstacle: {cause}"
+        )
         return [
-            t if t is None else scale(t, _dead_end(primals, t.dtype, str(cause))) for t in pushed
+            t if t is None else scale(t, *dead_ends(primals, [full((), 1, t.dtype)], refusal))
+            for t in pushed
         ]
 
     def _require_linear(self, found: Nodes, unknowns: Nodes) -> None:
@@ -208,19 +187,15 @@ class _Rule:
         return found
 
 
-def _dead_end(primals: Nodes, dtype: np.dtype, cause: str) -> Node:
-    """One, with an error for a derivative: a rule that ran on plain arrays is of first order."""
+def dead_ends(sources: Nodes, results: Nodes, refusal: str) -> list[Node]:
+    """Results that were computed from `sources` on plain arrays, with an error for a derivative."""
 
     def refuse(*unused: Nodes) -> list[Node]:
-        raise UnsupportedError(
-            "A higher derivative must differentiate a custom_jvp rule that runs only on plain "
-            f"arrays. Give what it calls a custom_jvp of its own. The obstacle: {cause}"
-        )
+        raise UnsupportedError(refusal)
 
-    return with_rule(*primals, full((), 1, dtype), rule=refuse, count=1)[0]
+    return with_rule(*sources, *results, rule=refuse, count=len(results))
 
 
 def custom_jvp(fun: Function, nondiff_argnums: Sequence[int] = ()) -> CustomFunction:
     """`fun`, to be differentiated by the rule that `.defjvp` sets, in any mode and order."""
-    accept(fun, "custom_jvp")
-    return CustomFunction(fun, positions(nondiff_argnums, "nondiff_argnums"))
+    return CustomFunction(fun, nondiff_argnums)

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import enum
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.core import trees
-from autodiff.core.errors import TraceError
-from autodiff.core.node import Node, Spec
+from autodiff.core.errors import TraceError, UnsupportedError
+from autodiff.core.graph import reaches_live
+from autodiff.core.node import Node, Spec, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.eager.captures import Captures
-from autodiff.func.boundary import Function, result_nodes
+from autodiff.func.boundary import Function, call, result_nodes
 from autodiff.numpy_api.convert import as_node, is_weak
 from autodiff.tensor import Tensor, wrap
-from autodiff.transforms.custom import callback
+from autodiff.tracing.traceable import for_transform
+from autodiff.transforms.custom import callback, callback_where
+
+NEEDS_ARRAYS = (TraceError, UnsupportedError)
 
 
 class Arguments:
@@ -31,17 +37,18 @@ class Arguments:
     def __init__(self, args: Sequence[Any], fixed: Collection[int] = ()) -> None:
         leaves, self._nesting = trees.flatten(tuple(args))
         frozen = [at in fixed for at, arg in enumerate(args) for _ in trees.flatten(arg)[0]]
-        self._places = [
+        self.places = [
             place
             for place, leaf in enumerate(leaves)
             if isinstance(leaf, Tensor) or (_is_floating(leaf) and not frozen[place])
         ]
-        self._weak = [is_weak(leaves[place]) for place in self._places]
+        """Where the nodes are among the leaves."""
+        self._weak = [is_weak(leaves[place]) for place in self.places]
         self.nodes = [
-            stop(as_node(leaves[at])) if frozen[at] else as_node(leaves[at]) for at in self._places
+            stop(as_node(leaves[at])) if frozen[at] else as_node(leaves[at]) for at in self.places
         ]
         # A rule reads them later, when the caller may have written to the originals.
-        self._leaves = [None if at in self._places else _copied(x) for at, x in enumerate(leaves)]
+        self._leaves = [None if at in self.places else _copied(x) for at, x in enumerate(leaves)]
 
     def without_nodes(self) -> Arguments:
         """For a rule to keep, since what it holds cannot be released."""
@@ -57,10 +64,10 @@ class Arguments:
     @property
     def key(self) -> Hashable:
         """Equal for two calls that differ only in their nodes."""
-        return repr(self._nesting), *self._places, *self._weak, *map(_identify, self._leaves)
+        return repr(self._nesting), *self.places, *self._weak, *map(_identify, self._leaves)
 
     def _rebuild(self, entries: Sequence[Any]) -> Any:
-        replaced = dict(zip(self._places, entries, strict=True))
+        replaced = dict(zip(self.places, entries, strict=True))
         return trees.unflatten(
             self._nesting, (replaced.get(at, _copied(x)) for at, x in enumerate(self._leaves))
         )
@@ -75,7 +82,7 @@ class Arguments:
 
     def as_tangents(self, nodes: Sequence[Node]) -> Any:
         """An integer argument has a tangent too, which is zero."""
-        replaced = dict(zip(self._places, map(wrap, nodes, self._weak), strict=True))
+        replaced = dict(zip(self.places, map(wrap, nodes, self._weak), strict=True))
         zeros = [
             np.zeros(np.shape(leaf))[()]
             if isinstance(leaf, int | np.ndarray | np.generic)
@@ -107,13 +114,111 @@ def closure_error(what: str) -> TraceError:
     )
 
 
-def call_plain(function: Function, args: Sequence[Any], what: str) -> tuple[list[Node], Any]:
-    """The results, as if no transform were active."""
+def _outside_transforms(function: Function, args: Sequence[Any]) -> Any:
     with setting(depth=0, recording=True, compiling=False):
-        nodes, nesting = result_nodes(function(*args), what)
+        return function(*args)
+
+
+def _plain_nodes(result: Any, what: str) -> tuple[list[Node], trees.Structure]:
+    nodes, nesting = result_nodes(result, what)
     if any(node.live or node.scope for node in nodes):
         raise closure_error(f"The function given to {what}")
     return nodes, nesting
+
+
+class Way(enum.Enum):
+    """What a function ran on."""
+
+    ARRAYS = enum.auto()
+    TENSORS = enum.auto()
+    EXAMPLES = enum.auto()
+    """Made-up arrays, which tell only the shapes of its results."""
+
+
+class Run(NamedTuple):
+    way: Way
+    args: Any
+    result: Any
+
+
+def run_somehow(function: Function, arguments: Arguments, what: str) -> Run:
+    """On arrays if the values are known; else on tensors, or failing that, on examples.
+
+    No derivative leads to the result.
+    """
+    nodes, start = arguments.nodes, next_serial()
+
+    def finished(way: Way, args: Any, result: Any) -> Run:
+        if reaches_live([x.node for x in trees.flatten(result)[0] if isinstance(x, Tensor)], start):
+            raise closure_error(f"The function given to {what}")
+        return Run(way, args, result)
+
+    known = not any(node.scope for node in nodes)
+    if known:
+        with contextlib.suppress(*NEEDS_ARRAYS):  # it may have captured a tensor
+            args = arguments.as_arrays([node.value for node in nodes])
+            return finished(Way.ARRAYS, args, _outside_transforms(function, args))
+    args = arguments.as_tensors(list(map(stop, nodes)))
+    try:
+        result = call(for_transform(function), *args)
+    except Exception:  # foreign code refuses a tensor in any way, and a true fault comes again
+        if known:
+            raise
+    else:
+        return finished(Way.TENSORS, args, result)
+    args = arguments.as_arrays(list(map(_example, nodes)))
+    try:
+        with np.errstate(all="ignore"):
+            result = _outside_transforms(function, args)
+    except Exception as error:
+        error.add_note(
+            f"The function given to {what} does not run on tensors, so it was called on made-up "
+            "arrays to learn the shapes of its results. Capture what cannot be made up, such as "
+            "a mesh's indices, instead of passing it."
+        )
+        raise
+    return finished(Way.EXAMPLES, args, result)
+
+
+def _example(node: Node) -> Any:
+    """A value in most domains: inside (0, 1), positive definite, or a valid index."""
+    if node.scope is None:
+        return node.value
+    if node.dtype.kind != "f":
+        return np.zeros(*node.spec)
+    halves = np.full(node.shape, 0.5, node.dtype)
+    return halves if node.ndim < 2 else halves + np.eye(*node.shape[-2:], dtype=node.dtype) / 4
+
+
+def results_of(
+    function: Function, arguments: Arguments, what: str
+) -> tuple[list[Node], trees.Structure]:
+    """The function's results, with no derivative. If it needs plain arrays, it is called later."""
+    run = run_somehow(function, arguments, what)
+    if run.way is Way.EXAMPLES:
+        models, nesting = _plain_nodes(run.result, what)
+        return call_later(function, arguments, [x.spec for x in models], what), nesting
+    nodes, nesting = result_nodes(run.result, what)
+    return list(map(stop, nodes)), nesting
+
+
+@dataclass(frozen=True, repr=False)
+class Adapter:
+    """Runs `convert(function, settings, *args)`. Unlike closures, two of them can be equal."""
+
+    convert: Function
+    function: Any
+    settings: Hashable
+
+    def __hash__(self) -> int:
+        return id(self.function)
+
+    @property
+    def __name__(self) -> str:
+        return getattr(self.function, "__name__", "function")
+
+    def __call__(self, *args: Any) -> Any:
+        return self.convert(self.function, self.settings, *args)
 
 
 @dataclass(unsafe_hash=True)
@@ -132,7 +237,8 @@ class _PlainCall:
 
     def __call__(self, *values: Any) -> list[Any]:
         with self.captures.restored():
-            nodes, _ = call_plain(self.function, self.arguments.as_arrays(values), self.what)
+            result = _outside_transforms(self.function, self.arguments.as_arrays(values))
+            nodes, _ = _plain_nodes(result, self.what)
         found, expected = ([each.shape for each in group] for group in (nodes, self.specs))
         if found != expected:
             raise ValueError(
@@ -150,11 +256,20 @@ class _PlainCall:
 
 
 def call_later(
-    function: Function, arguments: Arguments, specs: Sequence[Spec], what: str
+    function: Function,
+    arguments: Arguments,
+    specs: Sequence[Spec],
+    what: str,
+    taken: Node | None = None,
 ) -> list[Node]:
-    """Nodes for results that are known to fit `specs`, computed whenever the values are known."""
-    key = id(function), arguments.key
+    """Nodes for results that are known to fit `specs`, computed whenever the values are known.
+
+    Where `taken` is false the call is not made, and they are zeros.
+    """
+    key = function if isinstance(function, Adapter) else id(function), arguments.key
     is_later = any(node.scope for node in arguments.nodes)
     captures = Captures(*[function, *arguments.others] if is_later else [])
     plain = _PlainCall(key, tuple(specs), function, arguments.without_nodes(), captures, what)
+    if taken is not None:
+        return callback_where(taken, arguments.nodes, plain, plain.specs)
     return callback(*arguments.nodes, function=plain, specs=plain.specs)

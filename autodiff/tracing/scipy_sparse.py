@@ -13,9 +13,9 @@ from autodiff.core.errors import TraceError, user_line
 from autodiff.core.node import Node, Shape
 from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.sparse import checked_places, is_sparse, solve_triplets
-from autodiff.tensor import Tensor, wrap
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import reshape
+from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.constants import as_tensor, is_constant, plain, stacked
 from autodiff.tracing.sparse_tensor import (
     SparseTensor,
@@ -69,7 +69,7 @@ def _from_parts(parts: tuple[Any, ...], shape: Any, format: str, is_matrix: bool
         raise unsupported("This form of the constructor")
     if len(shape) != 2:
         raise unsupported(f"The shape {shape}")
-    row, col = map(_known, checked_places(data.shape, *places, shape))  # type: ignore[call-arg, arg-type]
+    row, col = map(_known, checked_places(data.shape, places[0], places[1], shape))
     return SparseTensor(data, row, col, shape, format, is_matrix)
 
 

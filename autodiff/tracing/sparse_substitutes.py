@@ -36,9 +36,10 @@ def _has_substitute(kind: type) -> bool:
 
 def _adopted(x: Any) -> Any:
     """For one of SciPy's matrices, the same one in the class that stands for its own."""
-    if not _has_substitute(type(x)) or _class_for(type(x)) is type(x):
+    kind: Any = type(x)
+    if not _has_substitute(kind) or _class_for(kind) is kind:
         return x
-    twin: Any = object.__new__(_class_for(type(x)))
+    twin: Any = object.__new__(_class_for(kind))
     twin.__dict__ = vars(x)
     return twin
 

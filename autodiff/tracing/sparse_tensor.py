@@ -35,7 +35,7 @@ def tensor_of(x: Any) -> Tensor:
 
 def _summed(values: Any, places: Any, shape: Shape) -> Tensor:
     total = wrap(as_node(np.zeros(shape, values.dtype)))
-    np.add.at(total, places, values)  # type: ignore[arg-type]
+    np.add.at(total, places, values)
     return total
 
 
@@ -235,7 +235,8 @@ class SparseTensor:
                 f"Cannot add sparse matrices of shapes {self.shape} and {other.shape}."
             )
         pairs = (self._data, other._data), (self._row, other._row), (self._col, other._col)
-        return self._from(*map(np.concatenate, pairs), self.shape)  # type: ignore[call-arg]
+        data, row, col = map(np.concatenate, pairs)
+        return self._from(data, row, col, self.shape)
 
     __radd__ = __add__
 
@@ -311,7 +312,8 @@ class SparseTensor:
 def _matches(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every i and j for which left[i] == right[j]."""
     order = np.argsort(right, kind="stable")
-    starts, ends = (np.searchsorted(right[order], left, side) for side in ("left", "right"))  # type: ignore[call-overload]
+    starts = np.searchsorted(right, left, "left", order)
+    ends = np.searchsorted(right, left, "right", order)
     firsts = np.repeat(np.arange(left.size), ends - starts)
     return firsts, order[np.arange(firsts.size) + (ends - np.cumsum(ends - starts))[firsts]]
 

@@ -15,6 +15,10 @@ def dense(values):
     )
 
 
+def is_singular(values, rows, columns):
+    return (np.linalg.det(dense(values)) == 0).astype(values.dtype)[:, None, None]
+
+
 def with_zeros(random):
     return random.integers(0, 2, (5, 4, 1)).astype(float)
 
@@ -27,7 +31,6 @@ CASES = [
     Case("sparse_solve", lambda a, rows, columns, b: np.linalg.solve(dense(a).mT, b),
          real(2, 4, 1, low=1.0), *PLACES, real(1, 2, 2),
          transposed=True, absent=True, keeper=Keeper()),
-    Case("sparse_singular", lambda a, *_: (np.linalg.det(dense(a)) == 0).astype(a.dtype)[:, None, None],
-         Operand(with_zeros), *PLACES, size=2, keeper=Keeper()),
+    Case("sparse_singular", is_singular, Operand(with_zeros), *PLACES, size=2, keeper=Keeper()),
 ]
 # fmt: on

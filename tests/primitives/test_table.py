@@ -139,7 +139,7 @@ def test_batching_any_operands_matches_a_loop(case, size):
                 assert_close(node.value[row] if flag else node.value, expected)
 
 
-@cases(lambda case: case.primitive.decompose and str(case) not in ("call", "with_rule"))
+@cases(lambda case: case.primitive.decompose and not str(case).endswith(("call", "_rule")))
 def test_a_decomposition_has_the_same_value(case):
     def decomposed(*nodes):
         simpler = case.primitive.decompose(*case.complete(nodes, constant), **case.params)

@@ -92,7 +92,7 @@ def test_the_pattern_may_be_an_argument_or_differ_by_sample():
     ]
     assert_close([compiled(BOTH, *at) for at in zip(rows, columns, strict=True)], expected, 1e-9)
     assert_close(jit(vmap(grad(loss), (None, 0, 0)))(BOTH, rows, columns), expected, 1e-9)
-    with pytest.raises(ValueError, match="One of the rows .* out of range. It has 3 rows"):
+    with pytest.raises(ValueError, match=r"One of the rows .* out of range. It has 3 rows"):
         compiled(BOTH, ROWS - 1, COLUMNS)
 
 
@@ -206,7 +206,7 @@ def test_a_singular_matrix_raises_in_values_and_derivatives(system):
         return sparse.solve(values, rows, columns, b).sum()
 
     for function in total, jit(grad(total, 1)):
-        with pytest.raises(LinAlgError, match="Singular matrix.*boundary condition"):
+        with pytest.raises(LinAlgError, match=r"Singular matrix.*boundary condition"):
             function(values, b)
 
 

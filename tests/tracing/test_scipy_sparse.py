@@ -1,13 +1,13 @@
 """SciPy's sparse matrices with tensor values, against SciPy itself and its finite differences."""
 
-import copy
+import copy  # noqa: F401
 import pickle
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from differences import assert_close, jacobian
-from scipy.sparse.linalg import cg, factorized, splu, spsolve
+from scipy.sparse.linalg import cg, factorized, splu, spsolve  # noqa: F401
 
 from autodiff import TraceError, UnsupportedError
 from autodiff.func import grad, hessian, jacfwd, jacrev, jit, scan, traceable, vmap
@@ -144,8 +144,16 @@ def test_type_tests_answer_as_for_scipy():
     def answers(x):
         found.append(
             [
-                (sp.issparse(m), sp.isspmatrix_csc(m), isinstance(m, sp.csr_array), m.format)
-                + (type(m) is sp.csr_array, hasattr(m, "row"), hasattr(m, "indptr"), m.shape)
+                (
+                    sp.issparse(m),
+                    sp.isspmatrix_csc(m),
+                    isinstance(m, sp.csr_array),
+                    m.format,
+                    type(m) is sp.csr_array,
+                    hasattr(m, "row"),
+                    hasattr(m, "indptr"),
+                    m.shape,
+                )
                 for m in (triplets(x), triplets(x, "coo_matrix"), FIXED, FIXED_MATRIX * x[0])
             ]
         )

@@ -1,0 +1,105 @@
+"""What the `bwd` of a `custom_vjp` returns: whether it fits, and whether it is linear."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.graph import Graph, reapply
+from autodiff.core.node import Node, Nodes, Spec
+from autodiff.core.primitive import Primitive
+from autodiff.func.boundary import Function, result_nodes
+from autodiff.func.saving import as_pair
+from autodiff.primitives.identity import stop_p
+from autodiff.primitives.logic import cast
+from autodiff.primitives.structure import broadcast, sum_over
+from autodiff.tensor import wrap
+from autodiff.transforms.custom import callback, with_reverse_rule, with_rule
+from autodiff.transforms.linearity import NotLinearError, has_constant_term
+
+BWD = "defvjp as bwd"
+
+Layout = tuple[str, tuple[tuple[bool, trees.Structure], ...], tuple[tuple[int, Spec], ...]]
+"""The function's name, whether each argument is fixed and its nesting, and the primals' places."""
+
+
+def terms_of(answer: Any, layout: Layout) -> list[Node | None]:
+    """What `bwd` returned, checked, as a cotangent or None for each primal."""
+    name, nestings, specs = layout
+    count = sum(not is_fixed for is_fixed, _ in nestings)
+    if not isinstance(answer, tuple | list) or len(answer) != count:
+        raise TypeError(
+            f"The bwd of {name} must return a tuple with an entry for each of the {count} "
+            "arguments that are not in nondiff_argnums. Write (cotangent,) for one, and None for "
+            "a zero."
+        )
+    leaves, parts = list[Any](), iter(answer)
+    for is_fixed, nesting in nestings:
+        part, what = None if is_fixed else next(parts), f"A cotangent from the bwd of {name}"
+        found = trees.match(nesting, part, what, prefix=True)
+        if sum(x is not None for x in found) > len(trees.flatten(part)[0]):
+            trees.match(nesting, part, what)  # only None may stand for a whole container
+        leaves += found
+    terms: list[Node | None] = []
+    for place, (shape, dtype) in specs:
+        if leaves[place] is None or dtype.kind != "f":
+            terms.append(None)
+            continue
+        ((term,), _) = result_nodes(leaves[place], BWD)
+        if term.shape != shape:
+            raise ValueError(
+                f"The bwd of {name} gave a cotangent of shape {term.shape} for an argument of "
+                f"shape {shape}. Sum it over the axes along which the argument was broadcast."
+            )
+        terms.append(cast(term, dtype))
+    return terms
+
+
+def plain_terms(bwd: Function, layout: Layout, *args: Any) -> list[Any]:
+    """`terms_of` for a call on plain arrays, with zeros for None."""
+    pairs = zip(terms_of(bwd(*args), layout), layout[2], strict=True)
+    return [np.zeros(spec.shape) if term is None else wrap(term) for term, (_, spec) in pairs]
+
+
+def from_arguments(functions: Any, unused: None, fixed: Any, args: Any, cotangent: Any) -> Any:
+    """`bwd`, after a new run of `fwd`."""
+    fwd, bwd = functions
+    return bwd(*fixed, as_pair(fwd(*args))[1], cotangent)
+
+
+def nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:
+    """Why the terms cannot be shown to be linear in the unknown cotangents, if they cannot."""
+    try:
+        return "it has a term without it" if has_constant_term(terms, unknowns) else None
+    except NotLinearError as error:
+        return f"it applies {error.operation} to it"
+
+
+def visible_nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:
+    """The same, but a black box that has a rule counts as linear, as an adjoint's solver is."""
+    graph = Graph(unknowns, terms)
+    around, within = (with_rule, with_reverse_rule), (callback, stop_p)
+    faults = (nonlinearity(_with_sums(graph, each), unknowns) for each in (around, within))
+    return next(filter(None, faults), None)
+
+
+def _with_sums(graph: Graph, replaced: Collection[Primitive]) -> list[Node]:
+    """The outputs, if the `replaced` operations only summed what depends on the inputs."""
+    captured = set(graph.captured)
+
+    def step(node: Node, operands: list[Any]) -> Any:
+        pairs = zip(operands, node.operands, strict=True)
+        # The operands of a rule that are not live are its results, and what it saved.
+        varying = [x for x, old in pairs if old not in captured and (old.live or not node.live)]
+        if node.primitive not in replaced or not varying:
+            return reapply(node, operands)
+        first, *others = [sum_over(x, range(x.ndim)) for x in varying]
+        total = sum((cast(x, first.dtype) for x in others), first)
+        specs = node.shape if node.dtype is None else [node]
+        sums = [broadcast(cast(total, y.dtype), y.shape) for y in specs]
+        return sums if node.dtype is None else sums[0]
+
+    return graph.interpret(graph.inputs, step, lambda node: node)

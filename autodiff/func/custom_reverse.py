@@ -1,0 +1,231 @@
+"""`custom_vjp`: a function with the user's own reverse rule."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.errors import UnsupportedError
+from autodiff.core.graph import Graph, reaches_live
+from autodiff.core.node import Node, Nodes, Scope, Spec, full, next_serial
+from autodiff.core.primitive import stop
+from autodiff.core.state import setting, state
+from autodiff.eager.captures import Captures
+from autodiff.func.boundary import Function, accept, call
+from autodiff.func.cotangents import (
+    BWD,
+    Layout,
+    from_arguments,
+    nonlinearity,
+    plain_terms,
+    terms_of,
+    visible_nonlinearity,
+)
+from autodiff.func.custom import WithOwnRule, dead_ends
+from autodiff.func.plain_calls import Adapter, Arguments, call_later, closure_error, results_of
+from autodiff.func.saving import Forward, as_pair
+from autodiff.numpy_api.convert import as_floating
+from autodiff.primitives.elementwise import fill_absent, scale
+from autodiff.primitives.identity import stand_in
+from autodiff.primitives.logic import isnan, where
+from autodiff.primitives.structure import sum_over
+from autodiff.tensor import wrap
+from autodiff.tracing.traceable import for_transform
+from autodiff.transforms.custom import with_reverse_rule
+from autodiff.transforms.forward import push_forward
+from autodiff.transforms.path import Path, placed
+from autodiff.transforms.reverse import at_zero
+from kernels_numba.absence import ABSENT
+
+
+class CustomReverse(WithOwnRule):
+    """What `custom_vjp` returns."""
+
+    transform = "custom_vjp"
+
+    def defvjp(self, fwd: Function, bwd: Function) -> None:
+        """Set `fwd(*args) -> (out, saved)` and `bwd(*nondiff, saved, cotangent) -> tuple`."""
+        forward, backward = accept(fwd, "defvjp"), accept(bwd, "defvjp")
+        # One function of the user's, in whose closure `traceable` and `Captures` find both.
+        self.rule = functools.wraps(bwd)(lambda: (forward, backward))
+
+    def _apply(self, arguments: Arguments, fixed: list[int]) -> tuple[Nodes, trees.Structure]:
+        rule, saved = _Rule(self, arguments, fixed), list[Node]()
+        if self.rule and state.recording and any(node.live for node in arguments.nodes):
+            rule.forward = forward = Forward(
+                for_transform(self.rule()[0]), arguments, rule.captures
+            )
+            results, saved, rule.nesting = forward.results, forward.saved, forward.nesting
+            forward.results = forward.saved = []  # what a rule holds cannot be released
+        else:
+            results, rule.nesting = results_of(self.function, arguments, self.transform)
+        if results:
+            operands = *arguments.nodes, *saved, *results
+            results = with_reverse_rule(*operands, rule=rule, count=len(results))
+        return results, rule.nesting
+
+
+class _Rule:
+    """The rule of one call. Its primals are the arguments' nodes, and then the saved ones."""
+
+    def __init__(self, owner: CustomReverse, arguments: Arguments, fixed: list[int]) -> None:
+        self._owner, self._rule, self._fixed = owner, owner.rule, fixed
+        self._arguments, self._count = arguments.without_nodes(), len(arguments.nodes)
+        self._called = next_serial()
+        may_run = any(node.live or node.scope for node in arguments.nodes)
+        self.captures = Captures(*[owner.rule, *arguments.others] if may_run else [])
+        self.forward: Forward | None = None
+        """None if no derivative was in sight at the call, so that `fwd` has yet to run."""
+        self.nesting: trees.Structure = None
+
+    def __repr__(self) -> str:
+        return getattr(self._owner, "__name__", "rule")
+
+    def __call__(
+        self, primals: Nodes, results: Nodes, cotangents: Nodes, transposing: bool
+    ) -> list[Node | None]:
+        rule = self._rule or self._owner.rule
+        if rule is None:
+            raise RuntimeError(
+                f"{self!r} has no derivative yet. Give it one with .defvjp(fwd, bwd)."
+            )
+        own, saved = primals[: self._count], list(map(stop, primals[self._count :]))
+        with self.captures.restored():
+            fwd, bwd = rule()
+            try:
+                terms = self._on_tensors(fwd, bwd, own, saved, results, cotangents, transposing)
+            except _NeedsArraysError as signal:
+                refusal = (
+                    f"must differentiate the rule of {self!r}, which runs only on plain arrays. "
+                    "Use a first derivative in reverse mode, or write bwd in operations on "
+                    f"tensors, among which may be other custom functions. The obstacle: {signal}"
+                )
+                if transposing:
+                    raise UnsupportedError(f"Forward mode {refusal}") from signal.__cause__
+                found = self._on_arrays(fwd, bwd, own, saved, cotangents)
+                terms = dead_ends([*own, *cotangents], found, f"A higher derivative {refusal}")
+        floats = [x.dtype.kind == "f" for x in own]
+        return [
+            *(t if flag else None for t, flag in zip(terms, floats, strict=True)),
+            *[None] * len(saved),
+        ]
+
+    def _saved_tensors(self, fwd: Function, primals: Nodes, saved: Nodes, results: Nodes) -> Any:
+        forward = self.forward
+        if forward is None:
+            return as_pair(call(fwd, *self._arguments.as_tensors(primals)))[1]
+        if forward.kept is None or (forward.holds_objects and state.recording):
+            return forward.again(primals)
+        with setting(recording=True):
+            return forward.differentiable(primals, results, saved)
+
+    def _on_tensors(
+        self,
+        fwd: Function,
+        bwd: Function,
+        primals: Nodes,
+        saved: Nodes,
+        results: Nodes,
+        cotangents: Nodes,
+        transposing: bool,
+    ) -> Sequence[Node | None]:
+        """`bwd` is traced on unknown cotangents, which shows whether it is linear in them."""
+        # A pullback that was saved has live nodes of its own, from the time of the call.
+        start = self._called if self.forward and self.forward.holds_objects else next_serial()
+        with setting(recording=True):
+            primals, results = (
+                [stand_in(x) if x.live else x for x in xs] for xs in (primals, results)
+            )
+        args = self._arguments.as_tensors(primals)
+        with Scope("a custom_vjp rule") as scope:
+            unknowns = [scope.input(*y.spec, True) for y in results if y.dtype.kind == "f"]
+            try:
+                given = (
+                    self._saved_tensors(fwd, primals, saved, results),
+                    self._tree(unknowns, results),
+                )
+                answer = call(bwd, *(args[at] for at in self._fixed), *given)
+            except Exception as error:  # a true fault comes again on arrays
+                raise _NeedsArraysError(error) from error
+            with setting(recording=True):
+                terms = terms_of(answer, self._layout(args, primals))
+            found = [term for term in terms if term is not None]
+            if reaches_live(found, start, [*primals, *results]):
+                raise closure_error(f"The function given to {BWD}")
+            seeds = [seed for seed in cotangents if seed.dtype.kind == "f"]
+            if nonlinearity(found, unknowns) is None:
+                # As tangents, the cotangents keep their absent entries.
+                pulled: Sequence[Node | None] = at_zero(
+                    push_forward(Path(found, unknowns), seeds), unknowns
+                )
+            elif transposing and (fault := visible_nonlinearity(found, unknowns)):
+                raise UnsupportedError(
+                    f"Forward mode needs the bwd of {self!r} to be linear in its cotangent, but "
+                    f"{fault}. Use reverse mode, or give the rule with autodiff.func.custom_jvp."
+                )
+            elif transposing:
+                pulled = Graph(unknowns, found)(*seeds)
+            else:
+                pulled = _masked(
+                    Graph(unknowns, found)(*map(fill_absent, seeds)), _any_present(seeds)
+                )
+        return placed([term is not None for term in terms], pulled)
+
+    def _on_arrays(
+        self, fwd: Function, bwd: Function, primals: Nodes, saved: Nodes, cotangents: Nodes
+    ) -> Sequence[Any]:
+        args, kept = (
+            self._arguments.as_tensors(list(map(stop, primals))),
+            self.forward and self.forward.kept,
+        )
+        seeds = [stop(seed) for seed in cotangents if seed.dtype.kind == "f"]
+        cotangent = self._tree(list(map(fill_absent, seeds)), cotangents)
+        fixed, layout = [args[at] for at in self._fixed], self._layout(args, primals)
+        if kept:
+            function, given = Adapter(plain_terms, bwd, layout), [*fixed, *kept.as_tensors(saved)]
+        else:
+            function = Adapter(plain_terms, Adapter(from_arguments, (fwd, bwd), None), layout)
+            given = [fixed, args]
+        taken, specs = _any_present(seeds), [Spec(x.shape, as_floating(x).dtype) for x in primals]
+        found = call_later(
+            function, Arguments([*given, cotangent], range(len(given))), specs, BWD, taken
+        )
+        return _masked(found, taken)
+
+    def _tree(self, seeds: Nodes, results: Nodes) -> Any:
+        """The cotangent as `bwd` takes it. That of an integer result is zero."""
+        pairs = zip(placed([y.dtype.kind == "f" for y in results], seeds), results, strict=True)
+        leaves = [np.zeros(y.shape)[()] if seed is None else wrap(seed) for seed, y in pairs]
+        return trees.unflatten(self.nesting, leaves)
+
+    def _layout(self, args: Sequence[Any], primals: Nodes) -> Layout:
+        specs = {at: x.spec for at, x in zip(self._arguments.places, primals, strict=True)}
+        nestings = tuple((at in self._fixed, trees.flatten(x)[1]) for at, x in enumerate(args))
+        return repr(self), nestings, tuple(specs.items())
+
+
+class _NeedsArraysError(Exception):
+    pass
+
+
+def _any_present(cotangents: Nodes) -> Node:
+    """Only an absent entry stays a number when it is scaled by NaN."""
+    marks = [scale(stop(x), full((), np.nan, x.dtype)) for x in cotangents]
+    return functools.reduce(operator.or_, [isnan(sum_over(x, range(x.ndim))) for x in marks])
+
+
+def _masked(terms: Nodes, taken: Node) -> list[Any]:
+    return [where(taken, fill_absent(term), ABSENT) for term in terms]
+
+
+def custom_vjp(fun: Function, nondiff_argnums: Sequence[int] = ()) -> CustomReverse:
+    """`fun`, to be differentiated by the pair of functions that `.defvjp` sets.
+
+    Reverse mode takes any pair. Forward mode and higher orders need a `bwd` that runs on tensors.
+    """
+    return CustomReverse(fun, nondiff_argnums)

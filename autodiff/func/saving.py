@@ -1,0 +1,139 @@
+"""The forward half of `custom_vjp`: running `fwd`, and the derivatives of what it saves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autodiff.core import trees
+from autodiff.core.errors import UnsupportedError
+from autodiff.core.node import Node, Nodes, full
+from autodiff.core.primitive import stop
+from autodiff.eager.captures import Captures
+from autodiff.func.boundary import Function, call, result_nodes
+from autodiff.func.plain_calls import Adapter, Arguments, Way, call_later, run_somehow
+from autodiff.numpy_api.convert import as_node, is_weak
+from autodiff.primitives.checks import check
+from autodiff.primitives.elementwise import scale
+from autodiff.primitives.identity import stand_in
+from autodiff.primitives.logic import cast_tangent, isnan
+from autodiff.tensor import Tensor, wrap
+from autodiff.transforms.custom import with_rule
+from autodiff.transforms.forward import push_forward
+from autodiff.transforms.path import Path
+
+_FWD = "defvjp as fwd"
+_PLAIN_FWD = (
+    "A higher derivative must differentiate what the fwd of a custom_vjp saves, but it runs only "
+    "on plain arrays. Save its arguments and results as they are, and compute the rest in bwd."
+)
+
+
+def as_pair(answer: Any) -> Sequence[Any]:
+    if not (isinstance(answer, tuple | list) and len(answer) == 2):
+        raise TypeError("The fwd of a custom_vjp must return a pair, (out, saved).")
+    return answer
+
+
+def _is_number(leaf: Any) -> bool:
+    if isinstance(leaf, Tensor | np.ndarray | np.generic):
+        return leaf.dtype.kind in "biuf"
+    return isinstance(leaf, int | float)
+
+
+def _has_no_derivative(leaf: Any) -> bool:
+    return _is_number(leaf) or isinstance(leaf, str | bytes | slice | type | np.dtype)
+
+
+def _flat_pair(fwd: Function, settings: Any, *args: Any) -> list[Any]:
+    nesting, with_saved = settings
+    answer = tuple(as_pair(fwd(*args)))
+    return trees.match(nesting, answer if with_saved else answer[0], "The result of fwd")
+
+
+class Forward:
+    """One call of `fwd`: the `results`, and the nodes that it `saved`, all with no derivative."""
+
+    def __init__(self, fwd: Function, arguments: Arguments, captures: Captures) -> None:
+        self._fwd, self._arguments, self._captures = fwd, arguments.without_nodes(), captures
+        run = run_somehow(fwd, arguments, _FWD)
+        out, saved = as_pair(run.result)
+        results, self.nesting = result_nodes(out, _FWD)
+        leaves, saved_nesting = trees.flatten(saved)
+        self.holds_objects = not all(map(_has_no_derivative, leaves))
+        """Whether it saved something, such as a closure, whose derivative cannot be followed."""
+        keeps = run.way is Way.ARRAYS or not self.holds_objects
+        if run.way is Way.EXAMPLES:
+            keeps = all(map(_is_number, leaves))
+            numbers, specs = leaves if keeps else [], [y.spec for y in results]
+            nesting = trees.flatten((out, saved))[1] if keeps else self.nesting
+            flat = Adapter(_flat_pair, fwd, (nesting, keeps))
+            nodes = call_later(flat, arguments, specs + [as_node(x).spec for x in numbers], _FWD)
+            results, tensors = (
+                nodes[: len(specs)],
+                map(wrap, nodes[len(specs) :], map(is_weak, numbers)),
+            )
+            saved = trees.unflatten(saved_nesting, tensors) if keeps else None
+        kept = Arguments([saved if keeps else None])
+        self.results, self.saved = list(map(stop, results)), list(map(stop, kept.nodes))
+        self.kept = kept.without_nodes() if keeps else None
+        """Rebuilds what was saved from its nodes. None if `fwd` has to run again instead."""
+        given = trees.flatten(run.args)[0]
+        owners = [*(given[at] for at in arguments.places), *trees.flatten(out)[0]]
+        candidates = list(zip(owners, [*arguments.nodes, *results], strict=True))
+        self._sources = [
+            _source(leaves[at], node, candidates, run.way)
+            for at, node in zip(kept.places, kept.nodes, strict=True)
+        ]
+
+    def differentiable(self, primals: Nodes, results: Nodes, saved: Nodes) -> Any:
+        """What was saved, as tensors that depend on the primals and on the results."""
+        assert self.kept is not None
+        nodes, sources = list(saved), [*primals, *results]
+        floats = [at for at, node in enumerate(saved) if node.dtype.kind == "f"]
+        for at in floats:
+            if (source := self._sources[at]) is not None:
+                (nodes[at],) = with_rule(sources[source], saved[at], rule=_same_tangent, count=1)
+        others = [at for at in floats if self._sources[at] is None]
+        places = [self.kept.places[at] for at in others]
+
+        def by_tracing(xs: Nodes, values: Nodes, tangents: Nodes) -> list[Node | None]:
+            moving = [stand_in(x) if x.live else x for x in xs]
+            try:
+                leaves = trees.flatten(self.again(moving))[0]
+            except Exception as error:
+                raise UnsupportedError(f"{_PLAIN_FWD} The obstacle: {error}") from error
+            pushed = push_forward(Path([as_node(leaves[at]) for at in places], moving), tangents)
+            pairs = zip(pushed, values, strict=True)
+            return [t if t is None else cast_tangent(t, value.dtype) for t, value in pairs]
+
+        if others:
+            found = with_rule(
+                *primals, *(saved[at] for at in others), rule=by_tracing, count=len(others)
+            )
+            for at, node in zip(others, found, strict=True):
+                nodes[at] = node
+        return self.kept.as_tensors(nodes)[0]
+
+    def again(self, primals: Nodes) -> Any:
+        with self._captures.restored():
+            return as_pair(call(self._fwd, *self._arguments.as_tensors(primals)))[1]
+
+
+def _source(leaf: Any, node: Node, candidates: Sequence[tuple[Any, Node]], way: Way) -> int | None:
+    """Which of the arguments and results a saved array is, if `fwd` handed it on unchanged."""
+    for position, (owner, original) in enumerate(candidates):
+        if owner is not leaf or isinstance(leaf, Tensor) or node.spec != original.spec:
+            continue
+        if way is Way.EXAMPLES or np.array_equal(node.value, original.value, equal_nan=True):
+            return position
+    return None
+
+
+def _same_tangent(primals: Nodes, results: Nodes, tangents: Nodes) -> list[Node]:
+    """On other values than the examples, `fwd` may have saved something else."""
+    (source,), (saved,) = primals, results
+    is_same, one = source.equals(saved) | isnan(source), full((), 1, saved.dtype)
+    return [scale(tangents[0], check(is_same, one, error=UnsupportedError, message=_PLAIN_FWD))]
