@@ -12,6 +12,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 from scipy.optimize import brentq, curve_fit
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import spsolve
 from scipy.spatial.transform import Rotation
 
 ROOT = Path(__file__).parents[1]
@@ -157,6 +159,24 @@ def check_plasticity(example):
                 6 * shear**2 * (step / trial - 1 / (3 * shear + slope)) * np.outer(normal, normal)
             )
         assert_allclose(found, example.BULK * volume + expected, rtol=1e-9, atol=1e-6)
+
+
+def check_topology_optimisation(example):
+    density = example.smoothing @ example.design
+    moduli = example.VOID + (1 - example.VOID) * density**3
+    blocks, unknowns, free = moduli[:, None, None] * example.element, example.unknowns, example.free
+    places = np.repeat(unknowns, 8, axis=1).ravel(), np.tile(unknowns, 8).ravel()
+    moved = np.zeros(free.size)
+    moved[free] = spsolve(csc_array((blocks.ravel(), places))[free][:, free], example.load)
+    # Compliance is self-adjoint, so its slope is minus each element's share of the work.
+    work = np.einsum("ei,ij,ej->e", moved[unknowns], example.element, moved[unknowns])
+    by_hand = example.smoothing.T @ (-3 * (1 - example.VOID) * density**2 * work)
+    value, slope = example.assess(example.design)
+    assert_allclose(value, moduli @ work, rtol=1e-9)
+    assert_allclose(slope, by_hand, atol=1e-8 * abs(by_hand).max())
+    assert_allclose(density.mean(), example.VOLUME, rtol=1e-3)
+    assert value < example.history[0] / 4
+    assert np.sum(np.linalg.eigvalsh(example.element) < 1e-12) == 3  # the rigid motions
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
