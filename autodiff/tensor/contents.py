@@ -159,8 +159,8 @@ class Contents(Handle):
         if (node.live or node.scope) and (routine := scipy_routine()):
             remedy = (
                 f"SciPy's {routine} works on plain arrays only. Give the call a derivative with "
-                "autodiff.func.custom_jvp or implicit_root. In autodiff.func.traceable, logsumexp "
-                "and the dense solvers work as they are."
+                "autodiff.func.custom_jvp or implicit_root. In autodiff.func.traceable, logsumexp, "
+                "the direct solvers, and COO, CSR and CSC arrays work as they are."
             )
         value = node.require_value(purpose, remedy)
         if node.live and state.recording:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autodiff.core import trees
+from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.core.packages import package_of
 from autodiff.numpy_api.sparse import is_sparse
 from autodiff.tensor import Tensor
@@ -22,7 +23,8 @@ Function = Callable[..., Any]
 
 _OPERATORS = [f"__{side}{name}__" for name in ("add", "sub", "mul", "matmul") for side in ("", "r")]
 _LIFTING = {*_OPERATORS, "__truediv__", "dot", "multiply"}
-_OTHERS = {"__abs__", "__getitem__", "__imul__", "__itruediv__", "__neg__", "__pow__"}
+_IN_PLACE = {"__imul__", "__itruediv__", "__setitem__", "setdiag"}
+_OTHERS = {"__abs__", "__getitem__", "__neg__", "__pow__"}
 
 
 def _varies(tree: Any) -> bool:
@@ -51,16 +53,29 @@ def _on_constants(function: Function, args: Any, kwargs: dict[str, Any]) -> Any:
     return as_tensor(_adopted(function(*args, **kwargs)))
 
 
+def _cannot_take(name: str) -> UnsupportedError:
+    return UnsupportedError(
+        f"{user_line()}: {name} would put a tensor into a sparse matrix of constants. Make a new "
+        "one, as a = a * t and csr_array((values, (rows, columns))) do."
+    )
+
+
 def _method(name: str, original: Function) -> Function:
     @functools.wraps(original)
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         if not _varies((args, kwargs)):
             return _on_constants(functools.partial(original, self), args, kwargs)
         if name not in _LIFTING:
-            raise unsupported(f"{name} with a tensor")
+            raise _cannot_take(name) if name in _IN_PLACE else unsupported(f"{name} with a tensor")
         return getattr(lift(self), name)(*args, **kwargs)
 
     return method
+
+
+def _assign(self: Any, name: str, value: Any) -> None:
+    if not is_constant(value):
+        raise _cannot_take(f"Assigning to .{name}")
+    object.__setattr__(self, name, plain(value))
 
 
 def _missing(self: Any, name: str) -> None:
@@ -85,7 +100,7 @@ def _class_for(original: Any) -> Any:
     members = {
         name: _method(name, member)
         for name, member in inspect.getmembers(original, inspect.isfunction)
-        if name in _LIFTING | _OTHERS or not name.startswith("_")
+        if name in _LIFTING | _IN_PLACE | _OTHERS or not name.startswith("_")
     }
     members |= {
         "__module__": original.__module__,
@@ -93,6 +108,7 @@ def _class_for(original: Any) -> Any:
         "__new__": new,
         "__init__": initialise,
         "__getattr__": _missing,
+        "__setattr__": _assign,
         "__reduce_ex__": lambda self, protocol: (object.__new__, (original,), vars(self)),
     }
     twin = type(original)(original.__name__, (original,), members)

@@ -170,7 +170,7 @@ class SparseTensor:
 
     def todense(self) -> Tensor:
         if self._is_matrix:
-            raise unsupported(".todense(), which gives an np.matrix,")
+            raise unsupported("A result that is an np.matrix")
         return self.toarray()
 
     def copy(self) -> SparseTensor:
@@ -188,6 +188,11 @@ class SparseTensor:
 
     def sum_duplicates(self) -> None:
         vars(self).update(vars(self._merged(self._format)))
+
+    def sort_indices(self) -> None:
+        order = np.lexsort(self._compressed()[::-1])
+        self._data[...] = self._data[order]
+        self._row, self._col = self._row[order], self._col[order]
 
     def eliminate_zeros(self) -> None:
         """They stay, since a value that is zero may have a derivative."""
@@ -207,8 +212,10 @@ class SparseTensor:
     def trace(self, offset: int = 0) -> Tensor:
         return self.diagonal(offset).sum()
 
-    def sum(self, axis: int | None = None) -> Tensor:
+    def sum(self, axis: int | None = None, dtype: None = None, out: None = None) -> Tensor:
         """Along an axis of a `*_matrix`, a tensor with the shape of SciPy's `np.matrix`."""
+        if dtype is not None or out is not None:
+            raise unsupported("sum with dtype= or out=")
         if axis is None:
             return self._data.sum()
         kept = 1 - np.lib.array_utils.normalize_axis_index(axis, 2)
@@ -225,7 +232,7 @@ class SparseTensor:
     def __add__(self, other: Any) -> Any:
         if not is_sparse(other):
             if np.shape(other):
-                return self.toarray() + other
+                return self.todense() + other
             if isinstance(other, Tensor) or other != 0:
                 raise unsupported("Adding a number")
             return self.copy()
@@ -271,6 +278,9 @@ class SparseTensor:
         if is_sparse(other):
             return lift(other) * self
         return self.__rmatmul__(other) if self._is_matrix and np.shape(other) else self * other
+
+    def __pow__(self, exponent: Any) -> Any:
+        raise unsupported("A power")
 
     def __truediv__(self, other: Any) -> SparseTensor:
         if is_sparse(other) or np.shape(other):

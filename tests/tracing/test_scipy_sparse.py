@@ -36,6 +36,12 @@ def edited(x):
     return view @ B + other @ B
 
 
+def in_order(x):
+    matrix = sp.csr_array((x[:3] * 1, [2, 0, 1], [0, 3]))
+    matrix.sort_indices()
+    return matrix.data * np.sum(matrix)
+
+
 def merged(x):
     matrix = triplets(x, "coo_array")
     matrix.sum_duplicates()
@@ -84,6 +90,7 @@ sp.block_diag([sp.triu(triplets(x), 1), sp.tril(triplets(x))]).toarray()
 sp.kron(triplets(x), sp.eye_array(2)).toarray()
 copy.deepcopy(triplets(x)) @ B
 edited(x)
+in_order(x)
 merged(x)
 """.strip().splitlines()
 
@@ -180,11 +187,6 @@ def test_a_matrix_of_constants_keeps_all_of_scipy():
     assert_close(restored.toarray(), 4 * np.eye(3))
 
 
-def scaled_in_place(x):
-    matrix = FIXED.copy()
-    matrix *= x[0]
-
-
 @pytest.mark.parametrize(
     ("expression", "error", "words"),
     [
@@ -193,7 +195,11 @@ def scaled_in_place(x):
         ("triplets(x) + 1", UnsupportedError, "Adding a number"),
         ("triplets(x) != 0", UnsupportedError, "Comparison"),
         ("triplets(x).__setitem__((0, 0), 1)", UnsupportedError, "Assignment"),
-        ("scaled_in_place(x)", UnsupportedError, "__imul__ with a tensor"),
+        ("FIXED.copy().__imul__(x[0])", UnsupportedError, "of constants. Make a new one"),
+        ("setattr(FIXED.copy(), 'data', x[:6])", UnsupportedError, "Assigning to .data"),
+        ("FIXED.tolil().__setitem__((0, 0), x[0])", UnsupportedError, "Make a new one"),
+        ("FIXED.maximum(x[0])", UnsupportedError, "maximum with a tensor"),
+        ("triplets(x, 'csr_matrix') + DENSE", UnsupportedError, "np.matrix"),
         ("sp.csr_array((x, (ROWS, COLUMNS)), shape=(2, 3))", ValueError, "2 is out of range"),
         ("sp.csr_array((x[1:], (ROWS, COLUMNS)))", ValueError, "vectors of one length"),
         ("sp.csr_array((x, COLUMNS, [0, 5, 3, 7]))", ValueError, "rises from 0 to the 7"),
