@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import Graph, reaches_live
-from autodiff.core.node import Node, Nodes, Scope, Spec, full, next_serial
+from autodiff.core.node import Node, Nodes, Scope, full, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.eager.captures import Captures
@@ -57,11 +58,9 @@ class CustomReverse(WithOwnRule):
     def _apply(self, arguments: Arguments, fixed: list[int]) -> tuple[Nodes, trees.Structure]:
         rule, saved = _Rule(self, arguments, fixed), list[Node]()
         if self.rule and state.recording and any(node.live for node in arguments.nodes):
-            rule.forward = forward = Forward(
-                for_transform(self.rule()[0]), arguments, rule.captures
-            )
-            results, saved, rule.nesting = forward.results, forward.saved, forward.nesting
-            forward.results = forward.saved = []  # what a rule holds cannot be released
+            fwd = for_transform(self.rule()[0])
+            rule.forward = Forward(fwd, arguments.without_nodes(), rule.captures)
+            results, saved, rule.nesting = rule.forward.run(arguments)
         else:
             results, rule.nesting = results_of(self.function, arguments, self.transform)
         if results:
@@ -70,13 +69,20 @@ class CustomReverse(WithOwnRule):
         return results, rule.nesting
 
 
+class _Operands(NamedTuple):
+    primals: Nodes
+    saved: Nodes
+    results: Nodes
+    seeds: Nodes
+    """The cotangents of the results that are floats."""
+
+
 class _Rule:
-    """The rule of one call. Its primals are the arguments' nodes, and then the saved ones."""
+    """The rule of one call. Its operands are the arguments' nodes, and then the saved ones."""
 
     def __init__(self, owner: CustomReverse, arguments: Arguments, fixed: list[int]) -> None:
         self._owner, self._rule, self._fixed = owner, owner.rule, fixed
-        self._arguments, self._count = arguments.without_nodes(), len(arguments.nodes)
-        self._called = next_serial()
+        self._arguments, self._called = arguments.without_nodes(), next_serial()
         may_run = any(node.live or node.scope for node in arguments.nodes)
         self.captures = Captures(*[owner.rule, *arguments.others] if may_run else [])
         self.forward: Forward | None = None
@@ -87,33 +93,29 @@ class _Rule:
         return getattr(self._owner, "__name__", "rule")
 
     def __call__(
-        self, primals: Nodes, results: Nodes, cotangents: Nodes, transposing: bool
+        self, operands: Nodes, results: Nodes, cotangents: Nodes, transposing: bool
     ) -> list[Node | None]:
         rule = self._rule or self._owner.rule
         if rule is None:
-            raise RuntimeError(
-                f"{self!r} has no derivative yet. Give it one with .defvjp(fwd, bwd)."
-            )
-        own, saved = primals[: self._count], list(map(stop, primals[self._count :]))
+            raise RuntimeError(f"{self!r} has no derivative yet. Give it one with .defvjp.")
+        count, seeds = len(self._arguments.places), [x for x in cotangents if x.dtype.kind == "f"]
+        given = _Operands(operands[:count], list(map(stop, operands[count:])), results, seeds)
         with self.captures.restored():
             fwd, bwd = rule()
             try:
-                terms = self._on_tensors(fwd, bwd, own, saved, results, cotangents, transposing)
+                terms = self._on_tensors(fwd, bwd, given, transposing)
             except _NeedsArraysError as signal:
                 refusal = (
                     f"must differentiate the rule of {self!r}, which runs only on plain arrays. "
-                    "Use a first derivative in reverse mode, or write bwd in operations on "
-                    f"tensors, among which may be other custom functions. The obstacle: {signal}"
+                    "Use grad, vjp or jacrev, once, or write bwd in operations on tensors, among "
+                    f"which may be other custom functions. The obstacle: {signal}"
                 )
                 if transposing:
                     raise UnsupportedError(f"Forward mode {refusal}") from signal.__cause__
-                found = self._on_arrays(fwd, bwd, own, saved, cotangents)
-                terms = dead_ends([*own, *cotangents], found, f"A higher derivative {refusal}")
-        floats = [x.dtype.kind == "f" for x in own]
-        return [
-            *(t if flag else None for t, flag in zip(terms, floats, strict=True)),
-            *[None] * len(saved),
-        ]
+                found = self._on_arrays(fwd, bwd, given)
+                terms = dead_ends([*given.primals, *seeds], found, f"A higher derivative {refusal}")
+        pairs = itertools.zip_longest(terms, operands)
+        return [term if x.dtype.kind == "f" else None for term, x in pairs]
 
     def _saved_tensors(self, fwd: Function, primals: Nodes, saved: Nodes, results: Nodes) -> Any:
         forward = self.forward
@@ -125,31 +127,21 @@ class _Rule:
             return forward.differentiable(primals, results, saved)
 
     def _on_tensors(
-        self,
-        fwd: Function,
-        bwd: Function,
-        primals: Nodes,
-        saved: Nodes,
-        results: Nodes,
-        cotangents: Nodes,
-        transposing: bool,
+        self, fwd: Function, bwd: Function, given: _Operands, transposing: bool
     ) -> Sequence[Node | None]:
         """`bwd` is traced on unknown cotangents, which shows whether it is linear in them."""
         # A pullback that was saved has live nodes of its own, from the time of the call.
         start = self._called if self.forward and self.forward.holds_objects else next_serial()
         with setting(recording=True):
-            primals, results = (
-                [stand_in(x) if x.live else x for x in xs] for xs in (primals, results)
-            )
+            primals = [stand_in(x) if x.live else x for x in given.primals]
+            results = [stand_in(y) if y.live else y for y in given.results]
         args = self._arguments.as_tensors(primals)
         with Scope("a custom_vjp rule") as scope:
-            unknowns = [scope.input(*y.spec, True) for y in results if y.dtype.kind == "f"]
+            unknowns = [scope.input(*seed.spec, live=True) for seed in given.seeds]
+            cotangent = self._tree(unknowns, results)
             try:
-                given = (
-                    self._saved_tensors(fwd, primals, saved, results),
-                    self._tree(unknowns, results),
-                )
-                answer = call(bwd, *(args[at] for at in self._fixed), *given)
+                saved = self._saved_tensors(fwd, primals, given.saved, results)
+                answer = call(bwd, *(args[at] for at in self._fixed), saved, cotangent)
             except Exception as error:  # a true fault comes again on arrays
                 raise _NeedsArraysError(error) from error
             with setting(recording=True):
@@ -157,44 +149,35 @@ class _Rule:
             found = [term for term in terms if term is not None]
             if reaches_live(found, start, [*primals, *results]):
                 raise closure_error(f"The function given to {BWD}")
-            seeds = [seed for seed in cotangents if seed.dtype.kind == "f"]
-            if nonlinearity(found, unknowns) is None:
-                # As tangents, the cotangents keep their absent entries.
-                pulled: Sequence[Node | None] = at_zero(
-                    push_forward(Path(found, unknowns), seeds), unknowns
-                )
-            elif transposing and (fault := visible_nonlinearity(found, unknowns)):
-                raise UnsupportedError(
-                    f"Forward mode needs the bwd of {self!r} to be linear in its cotangent, but "
-                    f"{fault}. Use reverse mode, or give the rule with autodiff.func.custom_jvp."
-                )
-            elif transposing:
-                pulled = Graph(unknowns, found)(*seeds)
-            else:
-                pulled = _masked(
-                    Graph(unknowns, found)(*map(fill_absent, seeds)), _any_present(seeds)
-                )
+            pulled = self._at_seeds(found, unknowns, given.seeds, transposing)
         return placed([term is not None for term in terms], pulled)
 
-    def _on_arrays(
-        self, fwd: Function, bwd: Function, primals: Nodes, saved: Nodes, cotangents: Nodes
-    ) -> Sequence[Any]:
-        args, kept = (
-            self._arguments.as_tensors(list(map(stop, primals))),
-            self.forward and self.forward.kept,
-        )
-        seeds = [stop(seed) for seed in cotangents if seed.dtype.kind == "f"]
-        cotangent = self._tree(list(map(fill_absent, seeds)), cotangents)
-        fixed, layout = [args[at] for at in self._fixed], self._layout(args, primals)
-        if kept:
-            function, given = Adapter(plain_terms, bwd, layout), [*fixed, *kept.as_tensors(saved)]
+    def _at_seeds(
+        self, terms: Nodes, unknowns: Nodes, seeds: Nodes, transposing: bool
+    ) -> Sequence[Node | None]:
+        if nonlinearity(terms, unknowns) is None:
+            # As tangents, the seeds keep their absent entries.
+            return at_zero(push_forward(Path(terms, unknowns), seeds), unknowns)
+        if not transposing:
+            return _masked(Graph(unknowns, terms)(*map(fill_absent, seeds)), _any_present(seeds))
+        if fault := visible_nonlinearity(terms, unknowns):
+            raise UnsupportedError(
+                f"Forward mode needs the bwd of {self!r} to be linear in its cotangent, but "
+                f"{fault}. Use reverse mode, or give the rule with autodiff.func.custom_jvp."
+            )
+        return Graph(unknowns, terms)(*seeds)
+
+    def _on_arrays(self, fwd: Function, bwd: Function, given: _Operands) -> list[Node]:
+        args = self._arguments.as_tensors(list(map(stop, given.primals)))
+        fixed, layout = [args[at] for at in self._fixed], self._layout(args, given.primals)
+        if self.forward and self.forward.kept:
+            leading = [*fixed, *self.forward.kept.as_tensors(given.saved)]
         else:
-            function = Adapter(plain_terms, Adapter(from_arguments, (fwd, bwd), None), layout)
-            given = [fixed, args]
-        taken, specs = _any_present(seeds), [Spec(x.shape, as_floating(x).dtype) for x in primals]
-        found = call_later(
-            function, Arguments([*given, cotangent], range(len(given))), specs, BWD, taken
-        )
+            bwd, leading = Adapter(from_arguments, (fwd, bwd), None), [fixed, args]
+        cotangent = self._tree([fill_absent(stop(seed)) for seed in given.seeds], given.results)
+        arguments = Arguments([*leading, cotangent], range(len(leading)))
+        specs, taken = [as_floating(x).spec for x in given.primals], _any_present(given.seeds)
+        found = call_later(Adapter(plain_terms, bwd, layout), arguments, specs, BWD, taken)
         return _masked(found, taken)
 
     def _tree(self, seeds: Nodes, results: Nodes) -> Any:

@@ -25,6 +25,7 @@ from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path
 
 _FWD = "defvjp as fwd"
+_LOST = object()
 _PLAIN_FWD = (
     "A higher derivative must differentiate what the fwd of a custom_vjp saves, but it runs only "
     "on plain arrays. Save its arguments and results as they are, and compute the rest in bwd."
@@ -53,40 +54,46 @@ def _flat_pair(fwd: Function, settings: Any, *args: Any) -> list[Any]:
     return trees.match(nesting, answer if with_saved else answer[0], "The result of fwd")
 
 
+def _run_later(fwd: Function, arguments: Arguments, out: Any, saved: Any) -> Sequence[Any]:
+    """Tensors in place of an example's numbers. What else was saved cannot pass a kernel."""
+    leaves, nesting = trees.flatten((out, saved))
+    if not (with_saved := all(map(_is_number, leaves))):
+        leaves, nesting = trees.flatten(out)
+    specs = [node.spec for node in result_nodes(leaves, _FWD)[0]]
+    nodes = call_later(Adapter(_flat_pair, fwd, (nesting, with_saved)), arguments, specs, _FWD)
+    found = trees.unflatten(nesting, map(wrap, nodes, map(is_weak, leaves)))
+    return found if with_saved else (found, _LOST)
+
+
 class Forward:
-    """One call of `fwd`: the `results`, and the nodes that it `saved`, all with no derivative."""
+    """One call of `fwd`. It holds no node, since what a rule holds cannot be released."""
 
     def __init__(self, fwd: Function, arguments: Arguments, captures: Captures) -> None:
-        self._fwd, self._arguments, self._captures = fwd, arguments.without_nodes(), captures
-        run = run_somehow(fwd, arguments, _FWD)
-        out, saved = as_pair(run.result)
-        results, self.nesting = result_nodes(out, _FWD)
-        leaves, saved_nesting = trees.flatten(saved)
-        self.holds_objects = not all(map(_has_no_derivative, leaves))
+        self._fwd, self._arguments, self._captures = fwd, arguments, captures
+        self._sources: list[int | None] = []
+        self.holds_objects = False
         """Whether it saved something, such as a closure, whose derivative cannot be followed."""
-        keeps = run.way is Way.ARRAYS or not self.holds_objects
-        if run.way is Way.EXAMPLES:
-            keeps = all(map(_is_number, leaves))
-            numbers, specs = leaves if keeps else [], [y.spec for y in results]
-            nesting = trees.flatten((out, saved))[1] if keeps else self.nesting
-            flat = Adapter(_flat_pair, fwd, (nesting, keeps))
-            nodes = call_later(flat, arguments, specs + [as_node(x).spec for x in numbers], _FWD)
-            results, tensors = (
-                nodes[: len(specs)],
-                map(wrap, nodes[len(specs) :], map(is_weak, numbers)),
-            )
-            saved = trees.unflatten(saved_nesting, tensors) if keeps else None
-        kept = Arguments([saved if keeps else None])
-        self.results, self.saved = list(map(stop, results)), list(map(stop, kept.nodes))
-        self.kept = kept.without_nodes() if keeps else None
+        self.kept: Arguments | None = None
         """Rebuilds what was saved from its nodes. None if `fwd` has to run again instead."""
-        given = trees.flatten(run.args)[0]
+
+    def run(self, arguments: Arguments) -> tuple[list[Node], list[Node], trees.Structure]:
+        """The results and the saved nodes, with no derivative, and the results' nesting."""
+        way, args, answer = run_somehow(self._fwd, arguments, _FWD)
+        out, saved = as_pair(answer)
+        given, leaves = trees.flatten(args)[0], trees.flatten(saved)[0]
         owners = [*(given[at] for at in arguments.places), *trees.flatten(out)[0]]
+        if way is Way.EXAMPLES:
+            out, saved = _run_later(self._fwd, arguments, out, saved)
+        results, nesting = result_nodes(out, _FWD)
+        self.holds_objects = not all(map(_has_no_derivative, leaves))
+        if saved is _LOST or (self.holds_objects and way is Way.TENSORS):
+            return list(map(stop, results)), [], nesting
+        kept = Arguments([saved])
         candidates = list(zip(owners, [*arguments.nodes, *results], strict=True))
-        self._sources = [
-            _source(leaves[at], node, candidates, run.way)
-            for at, node in zip(kept.places, kept.nodes, strict=True)
-        ]
+        pairs = zip(kept.places, kept.nodes, strict=True)
+        self._sources = [_source(leaves[at], node, candidates, way) for at, node in pairs]
+        self.kept = kept.without_nodes()
+        return list(map(stop, results)), list(map(stop, kept.nodes)), nesting
 
     def differentiable(self, primals: Nodes, results: Nodes, saved: Nodes) -> Any:
         """What was saved, as tensors that depend on the primals and on the results."""
