@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from autodiff.control.choices import repeat_while
+from autodiff.control.slopes import Slope, everywhere
 from autodiff.core.errors import user_line
 from autodiff.core.node import Node, Nodes, full
 from autodiff.core.primitive import stop
@@ -14,11 +15,9 @@ from autodiff.core.state import setting
 from autodiff.primitives.checks import check
 from autodiff.primitives.extrema import maximum
 from autodiff.primitives.identity import stand_in
-from autodiff.primitives.linalg.solving import solve_p
 from autodiff.primitives.logic import cast, isfinite, where
 from autodiff.primitives.reductions import max_p
-from autodiff.primitives.structure import reshape, sum_over
-from autodiff.transforms.jacobians import forward_jacobian
+from autodiff.primitives.structure import reshape
 
 MOST_EVALUATIONS = 250
 _SMALLEST_SHARE = 2.0**-40
@@ -33,26 +32,7 @@ def _largest(x: Node) -> Node:
     return reshape(abs(x), ()) if x.size == 1 else max_p(abs(x), axes=tuple(range(x.ndim)))
 
 
-def _everywhere(condition: Node) -> Node:
-    if condition.size == 1:
-        return reshape(condition, ())
-    return sum_over(cast(~condition, np.int64), range(condition.ndim)).equals(0)
-
-
-def _linearised(equations: Equations, point: Node, parameters: Nodes) -> tuple[Node, Node]:
-    """The residual's size there, and the full step to subtract."""
-    x, size = stand_in(point), point.size
-    (value,) = equations(x, *parameters)
-    slope = cast(reshape(forward_jacobian([value], [x])[0][0], (size, size)), x.dtype)
-    value, slope = stop(cast(reshape(value, (size, 1)), x.dtype)), stop(slope)
-    step = value / slope if size == 1 else solve_p(slope, value, absent=False, checked=False)
-    # An infinite slope would pass for convergence.
-    step = where(_everywhere(isfinite(slope)), step, np.nan)
-    norm = _largest(value)
-    return norm, reshape(where(norm.equals(0), 0, step), x.shape)
-
-
-def newton(equations: Equations, guess: Node, parameters: Nodes) -> Node:
+def newton(equations: Equations, slope: Slope, guess: Node, parameters: Nodes) -> Node:
     """A root, which has no derivative. Where none is found, computing it raises RuntimeError."""
     if not guess.size:
         return stop(guess)
@@ -63,10 +43,15 @@ def newton(equations: Equations, guess: Node, parameters: Nodes) -> Node:
 
     def advance(x: Node, step: Node, share: Node, norm: Node, _: Node, count: Node) -> Nodes:
         trial = x - share * step
-        new_norm, new_step = _linearised(equations, trial, parameters)
-        falls = (new_norm < (1 - _SUFFICIENT * share) * norm) & _everywhere(isfinite(new_step))
+        moving = stand_in(trial)
+        (value,) = equations(moving, *parameters)
+        new_norm = _largest(stop(cast(value, x.dtype)))
+        falls = new_norm < (1 - _SUFFICIENT * share) * norm
+        new_step = reshape(slope.step(value, moving, parameters, falls), x.shape)
+        new_step = where(new_norm.equals(0), 0, new_step)
+        falls = falls & everywhere(isfinite(new_step))
         # Convergence is quadratic, so the step that is still to be taken leaves no error.
-        converged = falls & _everywhere(abs(new_step) <= precision**0.65 * abs(trial))
+        converged = falls & everywhere(abs(new_step) <= precision**0.65 * abs(trial))
         # A full step that is tiny, and still does not help, is lost in the residual's rounding.
         is_tiny = _largest(step) <= precision**0.5 * maximum(_largest(x), scale)
         found = converged | (~falls & is_tiny & (norm < np.inf))

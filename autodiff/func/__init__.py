@@ -4,6 +4,7 @@ from autodiff.func.branches import cond
 from autodiff.func.checkpoints import checkpoint
 from autodiff.func.compiled.compilation import jit
 from autodiff.func.custom import custom_jvp
+from autodiff.func.custom_reverse import custom_vjp
 from autodiff.func.jacobians import hessian, jacfwd, jacobian, jacrev
 from autodiff.func.loops import fori_loop, scan, while_loop
 from autodiff.func.mapping import vmap
@@ -15,6 +16,7 @@ __all__ = [
     "checkpoint",
     "cond",
     "custom_jvp",
+    "custom_vjp",
     "fori_loop",
     "grad",
     "hessian",

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autodiff.control.newton import Equations, newton
-from autodiff.core.errors import TraceError
-from autodiff.core.graph import reaches_live, trace
+from autodiff.control.slopes import DenseSlope, Slope, SparseSlope
+from autodiff.core.errors import TraceError, check_flag
+from autodiff.core.graph import Graph, reaches_live, trace
 from autodiff.core.node import Node, Nodes, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
@@ -18,25 +20,34 @@ from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor
 from autodiff.func.plain_calls import Arguments, call_later, closure_error
 from autodiff.numpy_api.convert import as_floating, as_node
 from autodiff.primitives.arithmetic import negated
-from autodiff.primitives.elementwise import scale
 from autodiff.primitives.identity import stand_in
-from autodiff.primitives.linalg.solving import inverse_p, solve_p
-from autodiff.primitives.logic import cast, where
-from autodiff.primitives.structure import move_axis, reshape, sum_over
+from autodiff.primitives.logic import cast
+from autodiff.primitives.structure import reshape
 from autodiff.tensor import wrap
 from autodiff.transforms.custom import with_rule
 from autodiff.transforms.forward import push_forward
-from autodiff.transforms.jacobians import forward_jacobian, settle
 from autodiff.transforms.path import Path
 
+_jacobian_triplets: Callable[[Graph, dict[int, Node]], Graph]
 
-def implicit_root(residual: Function, solver: Function | None = None) -> Function:
+
+def register_sparse_jacobian(jacobian_triplets: Callable[[Graph, dict[int, Node]], Graph]) -> None:
+    """`autodiff.sparse`, a later layer, knows how to find a pattern and to fill it."""
+    global _jacobian_triplets
+    _jacobian_triplets = jacobian_triplets
+
+
+def implicit_root(
+    residual: Function, solver: Function | None = None, *, sparse: bool = False
+) -> Function:
     """`root(x0, *params)`: the `x` with `residual(x, *params) == 0`. `x0` gets no derivative.
 
     Without a solver, damped Newton steps find it, and compile with the rest; if they find no root,
     RuntimeError is raised. `solver(x0, *params)` sees plain arrays and is never differentiated.
+    With `sparse`, the Jacobian in `x` is a sparse matrix, in the steps and in derivatives.
     """
     function = accept(residual, "implicit_root")
+    check_flag(sparse, "sparse")
     if solver is not None:
         accept(solver, "implicit_root")
 
@@ -44,16 +55,34 @@ def implicit_root(residual: Function, solver: Function | None = None) -> Functio
         guess = as_floating(x0)
         arguments = Arguments((wrap(guess), *map(numbers_as_array, params)))
         parameters, bare = arguments.nodes[1:], arguments.without_nodes()
-        if solver is None:
-            equations = _record(function, bare, [guess, *parameters], on_values=False)
-            x = newton(equations, guess, parameters)
-        else:
+        x = guess
+        if solver is not None:
             (x,) = call_later(solver, arguments, [guess.spec], "implicit_root as the solver")
-            equations = _record(function, bare, [x, *parameters], on_values=True)
-        (x,) = with_rule(*parameters, x, rule=_Rule(equations), count=1)
+        equations = _record(function, bare, [x, *parameters], solver is not None and not sparse)
+        slope = _sparse_slope(equations, [x, *parameters]) if sparse else DenseSlope()
+        if solver is None:
+            x = newton(equations, slope, guess, parameters)
+        (x,) = with_rule(*parameters, x, rule=_Rule(equations, slope), count=1)
         return deliver([x], holds_tensor((x0, params)))[0]
 
     return named_after(solver or residual, root)
+
+
+def _sparse_slope(equations: Any, nodes: Nodes) -> SparseSlope:
+    """Integers that are known, such as a mesh's indices, are part of the pattern."""
+    known = {at: x for at, x in enumerate(nodes) if x.dtype.kind != "f" and not x.scope}
+
+    def find() -> Graph:
+        try:
+            return _jacobian_triplets(equations, known)
+        except MemoryError as error:
+            error.add_note(
+                "It is the Jacobian of the residual given to implicit_root. An index that is an "
+                "argument of jit or vmap may choose any entry: capture it in the residual instead."
+            )
+            raise
+
+    return SparseSlope(find)
 
 
 def _record(residual: Function, arguments: Arguments, nodes: Nodes, on_values: bool) -> Equations:
@@ -102,32 +131,19 @@ def _record(residual: Function, arguments: Arguments, nodes: Nodes, on_values: b
 class _Rule:
     """residual(x(p), p) = 0, so dx = -(d residual / dx)**-1 (d residual / dp) dp."""
 
-    def __init__(self, equations: Equations) -> None:
-        self._equations = equations
+    def __init__(self, equations: Equations, slope: Slope) -> None:
+        self._equations, self._slope = equations, slope
 
     def __repr__(self) -> str:
         return "implicit_root"
 
     def __call__(self, primals: Nodes, results: Nodes, tangents: Nodes) -> list[Node | None]:
-        x, size = stand_in(results[0]), results[0].size
+        x = stand_in(results[0])
         moving = [stand_in(p) if p.dtype.kind == "f" else p for p in primals]
         with setting(recording=True):
             (value,) = self._equations(x, *moving)
         (change,) = push_forward(Path([value], moving), tangents)
         if change is None:
             return [None]
-        slope = reshape(forward_jacobian([value], [x])[0][0], (size, size))
-        slope = cast(settle(slope, slope), change.dtype)
-        step = _divide(reshape(negated(change), (size, 1)), slope)
+        step = self._slope.divide(value, x, moving, negated(change))
         return [cast(reshape(step, x.shape), x.dtype)]
-
-
-def _divide(change: Node, slope: Node) -> Node:
-    """Not finite if the slope is singular. To raise would stop a whole batch for one sample."""
-    if slope.size == 1:
-        return scale(change, 1 / slope)
-    # The determinant's condition number, which no scaling of equations or unknowns alters.
-    fixed = stop(slope)
-    condition = sum_over(abs(move_axis(inverse_p(fixed, checked=False), 0, 1) * fixed), (0, 1))
-    regular = condition < 0.1 / np.finfo(slope.dtype).eps
-    return solve_p(where(regular, slope, np.nan), change, absent=True, checked=False)

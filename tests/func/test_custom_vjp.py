@@ -11,6 +11,7 @@ from differences import assert_close, jacobian
 
 from autodiff import TraceError, UnsupportedError, static, to_tensor
 from autodiff.func import (
+    custom_vjp,
     grad,
     hessian,
     jacfwd,
@@ -23,7 +24,6 @@ from autodiff.func import (
     vjp,
     vmap,
 )
-from autodiff.func.custom_reverse import custom_vjp
 
 X = np.array([0.3, -1.2, 2.0])
 BATCH = X + np.arange(4)[:, None] / 7
