@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from autodiff.core.graph import Graph
-from autodiff.core.node import Node, Nodes
+from autodiff.core.node import Node, Nodes, Shape
 from autodiff.core.primitive import stop
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.linalg.solving import inverse_p, solve_p
@@ -25,32 +25,33 @@ def everywhere(condition: Node) -> Node:
 
 
 class DenseSlope:
-    """Each method takes the residual's `value`, computed from the live `x` and the parameters.
+    """Solutions are columns, and are not finite if the slope is singular.
 
-    Results are columns, and are not finite if the slope is singular: to raise would stop a whole
-    batch for one sample.
+    To raise would stop a whole batch for one sample.
     """
 
-    def _matrix(self, value: Node, x: Node, dtype: np.dtype) -> Node:
-        return cast(reshape(forward_jacobian([value], [x])[0][0], (x.size, x.size)), dtype)
+    def shape(self, x: Node) -> Shape:
+        return x.size, x.size
 
-    def step(self, value: Node, x: Node, parameters: Nodes, wanted: Node) -> Node:
-        """Newton's step, with no derivative. It may be anything unless it is `wanted`."""
-        slope, b = stop(self._matrix(value, x, x.dtype)), _column(stop(value), x.dtype)
-        step = b / slope if x.size == 1 else solve_p(slope, b, absent=False, checked=False)
+    def entries(self, value: Node, x: Node, parameters: Nodes) -> Node:
+        """For the residual's `value`, which was computed from the live `x` and the parameters."""
+        return reshape(forward_jacobian([value], [x])[0][0], self.shape(x))
+
+    def solve(self, entries: Node, b: Node) -> Node:
+        b = reshape(b, (b.size, 1))
+        step = b / entries if b.size == 1 else solve_p(entries, b, absent=False, checked=False)
         # An infinite slope would pass for convergence.
-        return where(everywhere(isfinite(slope)), step, np.nan)
+        return where(everywhere(isfinite(entries)), step, np.nan)
 
-    def divide(self, value: Node, x: Node, parameters: Nodes, tangent: Node) -> Node:
-        """The slope's inverse times a tangent of the value."""
-        slope, change = self._matrix(value, x, tangent.dtype), _column(tangent, tangent.dtype)
-        if slope.size == 1:
-            return scale(change, 1 / slope)
+    def solve_tangent(self, entries: Node, tangent: Node) -> Node:
+        tangent = reshape(tangent, (tangent.size, 1))
+        if entries.size == 1:
+            return scale(tangent, 1 / entries)
         # The determinant's condition number, which no scaling of equations or unknowns alters.
-        fixed = stop(slope)
+        fixed = stop(entries)
         condition = sum_over(abs(move_axis(inverse_p(fixed, checked=False), 0, 1) * fixed), (0, 1))
-        regular = condition < 0.1 / np.finfo(slope.dtype).eps
-        return solve_p(where(regular, slope, np.nan), change, absent=True, checked=False)
+        regular = condition < 0.1 / np.finfo(entries.dtype).eps
+        return solve_p(where(regular, entries, np.nan), tangent, absent=True, checked=False)
 
 
 class SparseSlope:
@@ -59,20 +60,18 @@ class SparseSlope:
     def __init__(self, find: Callable[[], Graph]) -> None:
         self._triplets = functools.cache(find)
 
-    def step(self, value: Node, x: Node, parameters: Nodes, wanted: Node) -> Node:
-        values, rows, columns = self._triplets()(x, *parameters)
-        # NaN spares a trial that has failed its factorisation.
-        values = where(wanted, stop(values), np.nan)
-        return sparse_solve(values, rows, columns, _column(stop(value), x.dtype), checked=False)
+    def shape(self, x: Node) -> Shape:
+        return self._triplets().outputs[0].shape
 
-    def divide(self, value: Node, x: Node, parameters: Nodes, tangent: Node) -> Node:
-        values, rows, columns = self._triplets()(x, *parameters)
-        values, change = cast(values, tangent.dtype), _column(tangent, tangent.dtype)
-        return sparse_solve(values, rows, columns, change, absent=True, checked=False)
+    def entries(self, value: Node, x: Node, parameters: Nodes) -> Node:
+        return self._triplets()(x, *parameters)[0]
+
+    def solve(self, entries: Node, b: Node, absent: bool = False) -> Node:
+        _, rows, columns = self._triplets().outputs
+        return sparse_solve(entries, rows, columns, reshape(b, (b.size, 1)), absent, checked=False)
+
+    def solve_tangent(self, entries: Node, tangent: Node) -> Node:
+        return self.solve(entries, tangent, absent=True)
 
 
 Slope = DenseSlope | SparseSlope
-
-
-def _column(x: Node, dtype: np.dtype) -> Node:
-    return cast(reshape(x, (x.size, 1)), dtype)

@@ -145,5 +145,6 @@ class _Rule:
         (change,) = push_forward(Path([value], moving), tangents)
         if change is None:
             return [None]
-        step = self._slope.divide(value, x, moving, negated(change))
+        entries = cast(self._slope.entries(value, x, moving), change.dtype)
+        step = self._slope.solve_tangent(entries, negated(change))
         return [cast(reshape(step, x.shape), x.dtype)]

@@ -72,3 +72,26 @@ def test_no_root_raises_and_leaves_the_function_usable(bad, wrap):
 def test_a_residual_that_only_tends_to_zero_has_no_root():
     with pytest.raises(RuntimeError, match="no root"):
         implicit_root(np.exp)(0.0)
+
+
+def with_boundary_rows(u):
+    """Its interior equations are 10**7 times as large as those of its ends."""
+    flux = (1 + 10 * (u[1:] + u[:-1]) ** 2) * np.diff(u)
+    return np.concatenate([u[:1] - 1, np.diff(flux) * 1e7, u[-1:]])
+
+
+def trigonometric(x):
+    """From 0.1, steps that let its residual rise lead to no root."""
+    return 10 - np.cos(x).sum() + np.arange(1, 11) * (1 - np.cos(x)) - np.sin(x)
+
+
+@both_ways
+@pytest.mark.parametrize("sparse", [False, True])
+@pytest.mark.parametrize(
+    ("residual", "guess"), [(with_boundary_rows, np.zeros(61)), (trigonometric, np.full(10, 0.1))]
+)
+def test_systems_that_need_either_measure_of_progress(residual, guess, sparse, wrap):
+    found = wrap(implicit_root(residual, sparse=sparse))(guess)
+    scales = abs(jacobian(residual)(found)).sum(1)
+    # A residual that subtracts from 10 has a rounding error of that many epsilons.
+    assert abs(residual(found) / scales).max() < 10 * np.finfo(float).eps

@@ -137,6 +137,49 @@ def test_a_loop_may_capture_a_matrix():
     assert_close(jit(jacrev(traceable(march)))(X), expected, 1e-9)
 
 
+def summed_in_a_loop(x):
+    matrix = sp.csr_array((3, 3))
+    for step in range(40):
+        matrix = matrix + triplets(x) * np.cos(step / 50)
+    return spsolve(matrix, B)
+
+
+def scaled_in_a_loop(x):
+    matrix, u = triplets(x), B
+    for _ in range(40):
+        matrix *= 1 + x[1] / 100
+        matrix.data = matrix.data + 0.01
+        u = spsolve(matrix, u + B)
+    return u
+
+
+def solved_until_settled(x):
+    u, change = B, 1.0
+    while change > 1e-15:
+        new = spsolve(triplets(x) + sp.diags_array(u * u), B)
+        u, change = new, abs(new - u).max()
+    return u
+
+
+def chosen_by_a_branch(x):
+    matrix = triplets(x)
+    if x[0] > 0:
+        matrix = matrix @ matrix
+    else:
+        matrix.data = 2 * matrix.data
+    return matrix @ B
+
+
+@pytest.mark.parametrize(
+    "function", [summed_in_a_loop, scaled_in_a_loop, solved_until_settled, chosen_by_a_branch]
+)
+def test_pythons_loops_and_branches(function):
+    samples = np.stack([X, X - 8 * np.eye(7)[0]])
+    expected = [jacobian(function, x) for x in samples]
+    assert_close(vmap(jacfwd(traceable(function)))(samples), expected, 1e-9)
+    assert_close(jit(traceable(function))(X), function(X))
+
+
 def test_a_singular_matrix_raises_only_on_the_path_that_is_taken():
     def guarded(x, limit):
         return spsolve(triplets(x), B).sum() if x[3] > limit else x.sum()
