@@ -32,6 +32,7 @@ from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast
 from autodiff.tensor import Tensor, wrap
+from autodiff.tracing.substitutes import original_class
 from autodiff.transforms.custom import with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.linearity import NotLinearError, has_constant_term
@@ -71,7 +72,7 @@ class WithOwnRule(Bindable):
             signature = inspect.signature(self.function)
         except (TypeError, ValueError):
             signature = None
-        if signature and not isinstance(self.function, np.ufunc):
+        if signature and not isinstance(original_class(self.function), np.ufunc):
             bound = signature.bind(*args, **kwargs)
             given = set(kwargs)
             bound.apply_defaults()

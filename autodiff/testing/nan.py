@@ -22,7 +22,7 @@ from autodiff.func.boundary import Function, accept, call
 from autodiff.primitives.slicing import concat, take_region
 from autodiff.primitives.structure import insert_axis
 from autodiff.tensor import Tensor
-from autodiff.transforms.custom import callback, with_rule
+from autodiff.transforms.custom import with_reverse_rule, with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.reverse import pull_back
 
@@ -33,6 +33,7 @@ _WALKS = {
     Graph.interpret.__code__: None,
     reapply.__code__: None,
 }
+_WITH_RULES = with_rule, with_reverse_rule
 _OUTSIDE = "an argument, a constant or code that ran on plain arrays"
 
 
@@ -106,7 +107,7 @@ class _Log:
             step = _Step(primitive, values, params, index if several else None, origin)
             if unrolled and id(unrolled[index].value) in self._steps:
                 step = self._steps[id(unrolled[index].value)][0]
-            elif primitive is with_rule:
+            elif primitive in _WITH_RULES:
                 step = step._replace(values=values[: -len(nodes)])
             elif any(node.value is value for value in values):
                 continue
@@ -120,7 +121,7 @@ class _Log:
                 origin = self._origins.get(node.serial) or Origin(name, user_line())
                 return replace(origin, stage=_WALKS[frame.f_code] or origin.stage)
             frame = frame.f_back
-        function = params.get({with_rule: "rule", callback: "function"}.get(primitive))
+        function = params.get("rule") or params.get("function")
         return Origin(repr(function) if function else primitive.name, user_line())
 
     def blame(self, value: Any) -> Origin:
@@ -140,7 +141,7 @@ class _Log:
 
 def _still_nan(step: _Step, kept: dict[int, Any], wanted: Any) -> bool:
     """Whether a wanted entry is NaN when the operands' NaNs, but the `kept` ones, are ones."""
-    if step.primitive is with_rule:  # its function cannot be run again, so any NaN is suspect
+    if step.primitive in _WITH_RULES:  # its function cannot run again, so any NaN is suspect
         return bool(kept)
     values = [
         np.where(np.isnan(value) & ~kept.get(position, np.False_), value.dtype.type(1), value)

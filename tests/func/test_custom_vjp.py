@@ -98,6 +98,7 @@ def test_reverse_mode_under_every_transform(name):
 
     assert_close(jit(loss)(X), reference(X))
     assert_close(grad(loss)(X), expected[0], 1e-9)
+    assert_close(grad(traceable(loss))(X), expected[0], 1e-9)
     assert_close(jacrev(EVERY[name])(X), np.diag(np.cos(X)))
     for function in vmap(grad(loss)), grad(total), grad(looped):
         assert_close(function(BATCH), expected, 1e-9)
