@@ -40,7 +40,7 @@ class _Iterate(NamedTuple):
     step: Node
     """The residual's size at x, its slope, and the full step to subtract."""
     share: Node
-    count: Node
+    evaluations: Node
     is_strict: Node
     """Whether only a smaller residual counts as progress."""
     has_risen: Node
@@ -90,9 +90,14 @@ def newton(equations: Equations, slope: Slope, guess: Node, parameters: Nodes) -
         found = converged | (~moves & is_tiny & (last.norm < np.inf))
         share = where(moves, 1, last.share * 0.5)
         is_stuck = (share < _SMALLEST_SHARE) | ~(moves | (last.norm < np.inf))
-        goes_on = ~(found | is_stuck) & (last.count < MOST_EVALUATIONS)
+        goes_on = ~(found | is_stuck) & (last.evaluations < MOST_EVALUATIONS)
         following = _either(moves, [trial, norm, entries, step], last[:4])
-        following += [share, last.count + 1, last.is_strict, last.has_risen | (moves & ~falls)]
+        following += [
+            share,
+            last.evaluations + 1,
+            last.is_strict,
+            last.has_risen | (moves & ~falls),
+        ]
         if guess.size > 1:
             # Steps that raised the residual may have led astray, so start again without them.
             again = ~(goes_on | found) & last.has_risen
