@@ -11,6 +11,7 @@ from autodiff.compiler.passes.constants import Constants, fingerprint
 from autodiff.compiler.passes.stages import prepare
 from autodiff.compiler.schedule.stages import draft_of
 from autodiff.core import trees
+from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import Graph, history
 from autodiff.core.node import Node
 from autodiff.core.shapes import total_size
@@ -80,7 +81,10 @@ def _modes(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Any]:
 def best_jacobian(outputs: Sequence[Node], inputs: Sequence[Node]) -> Blocks:
     modes = _modes(outputs, inputs)
     if total_size(outputs) > _MOST_COUNTED_INPUTS or not _worth_counting(outputs, inputs):
-        return modes[0](outputs, inputs)
+        try:
+            return modes[0](outputs, inputs)
+        except UnsupportedError:  # a custom_vjp may lack forward mode
+            return reverse_jacobian(outputs, inputs)
     return _cheapest([[mode(outputs, inputs)] for mode in modes], inputs)
 
 

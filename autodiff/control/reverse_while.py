@@ -9,6 +9,7 @@ the base of the digits.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from itertools import compress
@@ -20,6 +21,7 @@ from autodiff.control.choices import repeat_while
 from autodiff.control.fates import fate_of
 from autodiff.control.steps import or_absent, reverse_step, scan, spread
 from autodiff.core.arrays import INT64
+from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import Graph, bytes_of
 from autodiff.core.node import Node, Nodes, constant, full
 from autodiff.core.shapes import total_size
@@ -70,7 +72,8 @@ def reverse_while(node: Node, given: dict[int, Node], wanted: Sequence[bool]) ->
     fates = (fate_of(body, body.inputs[index], index) for index in carried)
     are_sums = all(fate.is_sum and not fate.is_read for fate in fates)
     if not are_sums and total_size([*compress(node.operands, wanted)]) <= _MOST_FORWARD:
-        return _by_tangents(node, given, wanted)
+        with contextlib.suppress(UnsupportedError):  # a custom_vjp may lack forward mode
+            return _by_tangents(node, given, wanted)
     both = reverse_step(body, moving, carried)
     reverse = Graph(both.inputs, both.outputs[: sum(moving)])
     seeds = or_absent([*map(given.get, carried)], [node.operands[index] for index in carried])
