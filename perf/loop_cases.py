@@ -49,7 +49,8 @@ class Loop:
         # A cutoff or a branch makes a kink, which a step of the usual size would cross too often.
         ends = [self.function(x + step * direction, *others) for step in (1e-7, -1e-7)]
         found, expected = np.sum(result * direction), (ends[0] - ends[1]) / 2e-7
-        checks.check_differences(*(np.array([y], result.dtype) for y in (found, expected)), "steps")
+        ours, theirs = np.array([[found], [expected]], result.dtype)
+        checks.check_differences(ours, theirs, "steps")
 
 
 def _unboxed(array: np.ndarray) -> Any:

@@ -12,6 +12,7 @@ from . import (
     batched,
     brusselator,
     callers,
+    conduction,
     eager,
     loop_cases,
     machine,
@@ -45,6 +46,7 @@ GROUPS: dict[str, Sequence[Case]] = {
     "loops": loop_cases.LOOPS,
     "iterations": loop_cases.ITERATIONS,
     "sparse": [brusselator.CASE, mesh_hessian.CASE],
+    "solve": [conduction.CASE],
     "to_numba": [callers.CASE],
     "startup": [startup.CASE],
 }
