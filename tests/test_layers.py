@@ -19,6 +19,7 @@ LAYERS = [
     "autodiff.compiler",
     "autodiff.numpy_api",
     "autodiff.tensor",
+    "autodiff.complex_api",
     "autodiff.eager",
     "autodiff.static",
     "autodiff.special",

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import UnsupportedError, user_line
+from autodiff.core.errors import ComplexError, UnsupportedError, user_line
 
 FLOAT64, FLOAT32, INT64, BOOL = map(np.dtype, ("float64", "float32", "int64", "bool"))
 
@@ -19,7 +19,7 @@ MASKED = (
     "with np.where(np.ma.getmaskarray(x), ...)."
 )
 _REMEDIES = {
-    "c": ("Complex", "Pass the real and imaginary parts as separate real arrays."),
+    "c": ("Complex", "Convert it with .astype(np.complex128)."),
     "f": ("Floating-point", "Convert it with .astype(np.float32) or .astype(np.float64)."),
     "O": ("Object", "Join tensors with np.stack, and convert numbers with .astype(float)."),
     **dict.fromkeys("SUT", ("Text", "Parse it into numbers first, as .astype(float) does.")),
@@ -32,12 +32,14 @@ def clean_dtype(dtype: Any) -> np.dtype:
     found = INT64 if dtype.kind in "iu" else _SUPPORTED.get(dtype)
     if found is None and not dtype.isnative:
         found = _SUPPORTED.get(dtype.newbyteorder("="))
+    if found is None and dtype.kind == "c" and dtype.itemsize <= 2 * FLOAT64.itemsize:
+        raise ComplexError
     if found is None:
         cause, remedy = _REMEDIES.get(dtype.kind, ("Non-numeric", "Convert it to numbers first."))
         name = "longdouble" if dtype.type is np.longdouble else dtype
         raise UnsupportedError(
-            f"{cause} data of dtype {name} is not supported: only float64, float32, integers and "
-            f"bool are. {remedy}"
+            f"{cause} data of dtype {name} is not supported: only float64, float32, their complex "
+            f"kinds, integers and bool are. {remedy}"
         )
     return found
 

@@ -29,6 +29,16 @@ class UnsupportedError(Noted, TypeError):
     """A function, keyword or dtype that cannot be differentiated was used on a tensor."""
 
 
+class ComplexError(UnsupportedError):
+    """Code for real numbers has met a complex one. Where there is code for that, it runs next."""
+
+    def __str__(self) -> str:
+        return (
+            "A complex value was found where only real ones can be. Take z.real, z.imag or abs(z), "
+            "or make what it goes into complex."
+        )
+
+
 class RecompileWarning(UserWarning):
     """A function under `jit` is traced again and again, which costs more than it saves."""
 

@@ -1,4 +1,7 @@
-"""Nested tuples, lists and dicts, taken apart into leaves and put together again."""
+"""Nested tuples, lists and dicts, taken apart into leaves and put together again.
+
+A complex tensor counts as a container of its two parts, and so does a plain complex argument.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core import parts as complex_parts
+from autodiff.core.parts import Parts
+
 Structure = Any
 """LEAF, None, or (container type, keys or None, the children's structures). It is hashable."""
 
 LEAF = "*"
+COMPLEX = (Parts, None, (LEAF, LEAF))
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
@@ -55,6 +62,9 @@ def _collect(tree: Any, leaves: list[Any], join: bool) -> Structure:
         tree = numbers_as_array(tree)
     split = _children(tree)
     if split is None:
+        if type(tree) is complex_parts.tensors.kind or (join and complex_parts.is_complex(tree)):
+            leaves += complex_parts.split(tree)
+            return COMPLEX
         leaves.append(tree)
         return LEAF
     return type(tree), split[0], tuple([_collect(child, leaves, join) for child in split[1]])
@@ -71,7 +81,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     children = [_build(part, leaves) for part in parts]
     if keys is not None:
         return (kind if kind is OrderedDict else dict)(zip(keys, children, strict=True))
-    return make_sequence(kind, children)
+    return complex_parts.join(*children) if kind is Parts else make_sequence(kind, children)
 
 
 def make_sequence(kind: Any, entries: Iterable[Any]) -> Any:
@@ -111,6 +121,9 @@ def _match(structure: Structure, tree: Any, prefix: bool, entries: list[Any]) ->
     if structure == LEAF:
         entries.append(tree)  # it may be an array written as nested lists
         return not prefix
+    if structure == COMPLEX and not isinstance(tree, Parts | tuple | dict):
+        entries += _as_complex(np.array(tree) if split else tree)
+        return not prefix
     _, keys, parts = structure
     if split is None or len(tree) != len(parts) or set(keys or ()) != set(split[0] or ()):
         return False
@@ -119,5 +132,45 @@ def _match(structure: Structure, tree: Any, prefix: bool, entries: list[Any]) ->
     return all(_match(part, child, prefix, entries) for part, child in pairs)
 
 
+def _as_complex(x: Any) -> Parts:
+    if complex_parts.is_complex(x):
+        return complex_parts.split(x)
+    return Parts(
+        x, 0.0 if isinstance(x, int | float) or getattr(x, "weak", False) else np.zeros_like(x)
+    )
+
+
+def alike(first: Any, second: Any) -> tuple[Any, Any]:
+    """Both trees, with `Parts` wherever either has a complex value. Other leaves stay as they are."""
+    if any(map(complex_parts.is_complex, (first, second))):
+        are_numbers = all(hasattr(x, "dtype") or isinstance(x, _NUMBERS) for x in (first, second))
+        return (_as_complex(first), _as_complex(second)) if are_numbers else (first, second)
+    if (
+        type(first) is type(second)
+        and isinstance(first, tuple | list)
+        and len(first) == len(second)
+    ):
+        pairs = [*map(alike, first, second)]
+        if any(
+            x is not y
+            for pair, *old in zip(pairs, first, second, strict=True)
+            for x, y in zip(pair, old, strict=True)
+        ):
+            return tuple(make_sequence(type(first), side) for side in zip(*pairs, strict=True))
+    return first, second
+
+
+def grouped(structure: Structure) -> tuple[Structure, list[int]]:
+    """The structure with a leaf for each complex value, and how many leaves each now stands for."""
+    if structure is None or structure in (LEAF, COMPLEX):
+        return structure and LEAF, [count_leaves(structure)] * (structure is not None)
+    inner = [*map(grouped, structure[2])]
+    return (*structure[:2], tuple(x for x, _ in inner)), [n for _, counts in inner for n in counts]
+
+
 def describe(structure: Structure) -> str:
-    return repr(unflatten(structure, [...] * count_leaves(structure))).replace("Ellipsis", LEAF)
+    return (
+        repr(unflatten(structure, [...] * count_leaves(structure)))
+        .replace("Ellipsis", LEAF)
+        .replace("Parts(real=*, imag=*)", "complex *")
+    )

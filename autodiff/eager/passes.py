@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from autodiff.complex_api.tensors import ComplexTensor, joined_gradients, real_parts, seeded_parts
 from autodiff.core.errors import check_flag
 from autodiff.core.node import Node
 from autodiff.core.primitive import stop
@@ -39,9 +40,9 @@ def _tensors(given: Any, what: str) -> Sequence[Tensor]:
     return given
 
 
-def _blocked(given: Any, ends: Sequence[Tensor]) -> list[Node]:
+def _blocked_tensors(given: Any, ends: Sequence[Tensor]) -> Sequence[Tensor]:
     given = list(given) if isinstance(given, set | frozenset) else given
-    if isinstance(given, list | tuple) and not given:
+    if given is None or (isinstance(given, list | tuple) and not given):
         return []
     tensors = _tensors(given, "no_grad_vars")
     if not set(map(id, ends)).isdisjoint(map(id, tensors)):
@@ -49,7 +50,7 @@ def _blocked(given: Any, ends: Sequence[Tensor]) -> list[Node]:
             "no_grad_vars holds one of the outputs or inputs, which cannot also be a constant. "
             "Leave it out of one of them."
         )
-    return list(map(source_node, tensors))
+    return tensors
 
 
 def _unused(position: int, node: Node) -> ValueError:
@@ -91,10 +92,23 @@ def grad(
     outputs, inputs = _tensors(outputs, "outputs"), _tensors(inputs, "inputs")
     if len(inputs) > 1 and len(set(map(id, inputs))) < len(inputs):
         raise RuntimeError("inputs holds a duplicate tensor. List each once.")
-    blocked = () if no_grad_vars is None else _blocked(no_grad_vars, [*outputs, *inputs])
+    if ComplexTensor in map(type, (*outputs, *inputs)):
+        seeds = list_seeds(grad_outputs, len(outputs), "grad_outputs")
+        blocked = real_parts(_blocked_tensors(no_grad_vars, [*outputs, *inputs]))
+        parts, seeds = seeded_parts(outputs, seeds)
+        found = iter(grad(parts, real_parts(inputs), seeds, retain, create, True, True, blocked))
+        results = [
+            joined_gradients(next(found), next(found)) if type(x) is ComplexTensor else next(found)
+            for x in inputs
+        ]
+        for position, result in enumerate(results):
+            if result is None and not allow_unused:
+                raise _unused(position, real_parts([inputs[position]])[0].node)
+        return results
+    fixed = () if no_grad_vars is None else _blocked_tensors(no_grad_vars, [*outputs, *inputs])
     ends, sources = [tensor.node for tensor in outputs], list(map(source_node, inputs))
     listed = list_seeds(grad_outputs, len(ends), "grad_outputs")
-    path = Path(ends, sources, blocked)
+    path = Path(ends, sources, fixed and [*map(source_node, real_parts(fixed))])
     for position, source in enumerate(sources):
         # Before the pass, so that the call can be corrected and repeated.
         if not (allow_unused or source.serial in path.serials):
@@ -121,5 +135,6 @@ def grad(
 
 def backward(tensors: Tensors, grad_tensors: Any = None, retain_graph: bool = False) -> None:
     """Add the gradient of the tensors' sum to `.grad` of each live leaf that they depend on."""
-    outputs = [tensor.node for tensor in _tensors(tensors, "tensors")]
-    run_backward(outputs, list_seeds(grad_tensors, len(outputs), "grad_tensors"), retain_graph)
+    outputs = _tensors(tensors, "tensors")
+    parts, seeds = seeded_parts(outputs, list_seeds(grad_tensors, len(outputs), "grad_tensors"))
+    run_backward([part.node for part in parts], seeds, retain_graph)

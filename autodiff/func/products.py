@@ -22,8 +22,21 @@ from autodiff.transforms.reverse import pull_back
 Argnums = int | Sequence[int]
 
 
-def _gradient(run: Evaluation, argnums: Argnums) -> Any:
-    if run.output_structure != trees.LEAF or run.outputs[0].shape:
+def _gradient(run: Evaluation, argnums: Argnums, holomorphic: bool = False) -> Any:
+    is_complex = run.output_structure == trees.COMPLEX
+    if is_complex != holomorphic and (is_complex or run.output_structure == trees.LEAF):
+        raise TypeError(
+            f"{run.transform} got a complex result. Return its real part or its abs, or pass "
+            "holomorphic=True."
+            if is_complex
+            else f"{run.transform} with holomorphic=True needs a complex result. Leave it out."
+        )
+    if holomorphic and 1 in trees.grouped(run.input_structure)[1]:
+        raise TypeError(
+            f"{run.transform} with holomorphic=True needs complex arguments. Pass x + 0j, or use "
+            "jacobian."
+        )
+    if not (is_complex or run.output_structure == trees.LEAF) or run.outputs[0].shape:
         shapes = trees.unflatten(run.output_structure, [node.shape for node in run.outputs])
         found = f"shape {shapes}" if run.output_structure == trees.LEAF else f"shapes {shapes}"
         remedy = (
@@ -36,33 +49,42 @@ def _gradient(run: Evaluation, argnums: Argnums) -> Any:
             f"{found if run.outputs else shapes}. {remedy}"
         )
     with run.walking():
-        cotangents = pull_back(run.path, [full((), 1, run.outputs[0].dtype)])
-        gradients = list(map(settle, cotangents, run.inputs))
+        # For a holomorphic u + iv, the derivative is du/dx - i du/dy.
+        seeds = [full((), 1, run.outputs[0].dtype), *[None] * is_complex]
+        gradients = run.conjugated([*map(settle, pull_back(run.path, seeds), run.inputs)], True)
     tree = trees.unflatten(run.input_structure, run.deliver(gradients))
     return tree if isinstance(argnums, Sequence) else tree[0]
 
 
-def grad(fun: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def grad(
+    fun: Function, argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
     """The gradient of a scalar function, nested like the arguments at `argnums`.
 
-    With `has_aux`, `fun` returns `(scalar, aux)` and the result is `(gradient, aux)`.
+    With `has_aux`, `fun` returns `(scalar, aux)` and the result is `(gradient, aux)`. For
+    x + iy it is df/dx - i df/dy, as in JAX. A complex result must be declared `holomorphic`.
     """
     function, numbers = accept(fun, "grad"), positions(argnums, "argnums")
 
     def gradient(*args: Any, **kwargs: Any) -> Any:
         run = Evaluation("grad", function, args, kwargs, numbers, has_aux)
-        return (_gradient(run, argnums), run.aux()) if has_aux else _gradient(run, argnums)
+        found = _gradient(run, argnums, holomorphic)
+        return (found, run.aux()) if has_aux else found
 
     return named_after(fun, gradient)
 
 
-def value_and_grad(fun: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
+def value_and_grad(
+    fun: Function, argnums: Argnums = 0, has_aux: bool = False, holomorphic: bool = False
+) -> Function:
     """Like `grad`, but gives `(value, gradient)`, or `((value, aux), gradient)`."""
     function, numbers = accept(fun, "value_and_grad"), positions(argnums, "argnums")
 
     def both(*args: Any, **kwargs: Any) -> Any:
         run = Evaluation("value_and_grad", function, args, kwargs, numbers, has_aux)
-        return (run.value(), run.aux()) if has_aux else run.value(), _gradient(run, argnums)
+        return (run.value(), run.aux()) if has_aux else run.value(), _gradient(
+            run, argnums, holomorphic
+        )
 
     return named_after(fun, both)
 
@@ -94,7 +116,8 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         seeds = run.seeds(cotangent, False, "The cotangent")
         with run.walking(seeds):
-            pulled = list(map(settle, pull_back(run.path, seeds), run.inputs))
+            found = pull_back(run.path, run.conjugated(seeds, False))
+            pulled = run.conjugated([*map(settle, found, run.inputs)], True)
         return trees.unflatten(run.input_structure, run.deliver(pulled, seeds, cotangent))
 
     return (run.value(), pullback, *([run.aux()] if has_aux else []))

@@ -10,6 +10,7 @@ import numpy as np
 from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.handle import Handle
 from autodiff.core.node import Node, full
+from autodiff.core.parts import is_complex
 from autodiff.core.primitive import stop
 from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.registry import find, implements
@@ -127,5 +128,5 @@ def imag(val: Any) -> Node:
 
 implements(np.isreal)(lambda x: full(as_node(x).shape, True, BOOL))
 implements(np.iscomplex)(lambda x: full(as_node(x).shape, False, BOOL))
-implements(np.isrealobj)(lambda x: True)
-implements(np.iscomplexobj)(lambda x: False)
+implements(np.isrealobj)(lambda x: not is_complex(x))
+implements(np.iscomplexobj)(lambda x: is_complex(x))

@@ -106,6 +106,8 @@ def _instead_of(keyword: str, known: Collection[str]) -> str:
 
 
 IMPLEMENTATIONS: dict[Any, Implementation] = {}
+COMPLEX_IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
+"""For calls that hold something complex. These take and give tensors."""
 SCIPY_UFUNCS: dict[str, Callable[..., Any]] = {}
 """By name, since SciPy is never imported: each is registered when it first meets a tensor."""
 

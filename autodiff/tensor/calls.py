@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import FLOAT32, FLOAT64
-from autodiff.core.errors import TraceError, UnsupportedError, user_line
+from autodiff.core.errors import ComplexError, TraceError, UnsupportedError, user_line
 from autodiff.core.handle import wrap
 from autodiff.core.node import Node, Shape, constant, next_serial
+from autodiff.core.parts import is_complex
 from autodiff.core.trees import make_sequence
 from autodiff.numpy_api.convert import as_node, astype, promote
 from autodiff.numpy_api.einsum import viewed_operand
 from autodiff.numpy_api.indexing import read_key
 from autodiff.numpy_api.registry import (
+    COMPLEX_IMPLEMENTATIONS,
     REMEDY,
     Implementation,
     find,
@@ -66,6 +68,42 @@ def _wrap_results(result: Any, start: int, arguments: Sequence[Any]) -> Any:
 
 def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
     """One of NumPy's functions on tensors."""
+    try:
+        return _call_real(original, arguments, keywords.copy())
+    except ComplexError:
+        pass
+    return call_complex(original, arguments, keywords)
+
+
+def call_complex(original: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    if original not in COMPLEX_IMPLEMENTATIONS:
+        raise UnsupportedError(
+            f"{name_of(original)} is not supported on complex tensors. Apply it to z.real and "
+            "z.imag, or to abs(z)."
+        )
+    if isinstance(original, np.ufunc) and len(arguments) > original.nin:
+        *arguments, keywords["out"] = arguments
+    out = keywords.pop("out", None)
+    result = COMPLEX_IMPLEMENTATIONS[original](*arguments, **keywords)
+    if out is None:
+        return result
+    out = out[0] if isinstance(out, tuple) else out
+    check_target(f"{name_of(original)} with out=", out)
+    if not np.can_cast(result.dtype, out.dtype, "same_kind"):
+        raise TypeError(
+            f"A result of {result.dtype} cannot be written to an array of {out.dtype}. Write "
+            "`a = a + z` instead of `a += z`, or make the array with dtype=complex."
+        )
+    out[...] = result
+    return out
+
+
+def call_real(original: Any, *arguments: Any, **keywords: Any) -> Any:
+    """As `call`, but raises `ComplexError` for anything complex."""
+    return _call_real(original, arguments, keywords)
+
+
+def _call_real(original: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     implementation = find(original)
     if implementation.direct is not None and not keywords and len(arguments) == original.nin:
         result = _call_on_permuted(implementation.direct, arguments)
@@ -232,6 +270,8 @@ def _store(original: Any, out: Any, result: Any) -> Any:
 def call_ufunc(
     ufunc: np.ufunc, method: str, inputs: Sequence[Any], keywords: dict[str, Any]
 ) -> Any:
+    if method in ("at", "outer") and any(map(is_complex, inputs)):
+        return call_complex(getattr(ufunc, method), inputs, keywords)
     if method == "at":
         return _call_at(ufunc, *inputs)
     if method == "outer":
@@ -244,6 +284,8 @@ def call_ufunc(
     dtype = keywords.pop("dtype", None)
     if dtype is None:
         return call(ufunc, *inputs, **keywords)
+    if np.dtype(dtype).kind == "c":
+        return call_complex(ufunc, inputs, keywords | {"dtype": dtype})
     if np.dtype(dtype) not in (FLOAT64, FLOAT32) or f"{'d' * ufunc.nin}->d" not in ufunc.types:
         raise UnsupportedError(
             f"{name_of(ufunc)} does not support dtype={np.dtype(dtype)} on tensors. Convert the "

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core import parts
 from autodiff.core.arrays import FLOAT32, FLOAT64, clean_dtype
 from autodiff.core.catching import is_handled
 from autodiff.core.handle import register_wrapper
@@ -51,6 +52,12 @@ def _wrap_link(link: access.Link) -> Tensor:
 def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tensor:
     """A tensor with a copy of `data` and no history. Its derivatives start at itself."""
     return Tensor(data, dtype, stop_gradient)
+
+
+def _holds_complex(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return any(_holds_complex(each) for each in data if type(each) is not float)
+    return parts.is_complex(data)
 
 
 def _write_entry(link: access.Link, key: Any, value: Any) -> bool:
@@ -160,6 +167,10 @@ class Tensor(Likeness):
     __array_priority__ = 100.0
     __pandas_priority__ = 5000
     __hash__ = Likeness.__hash__
+
+    def __new__(cls, data: Any, dtype: Any = None, stop_gradient: bool = True) -> Any:
+        given = np.dtype(dtype).kind == "c" if dtype is not None else _holds_complex(data)
+        return _new(parts.tensors.kind if given else cls)
 
     def __init__(self, data: Any, dtype: Any = None, stop_gradient: bool = True) -> None:
         if dtype is not None and isinstance(data, np.ndarray) and data.dtype.kind == "f":
@@ -304,6 +315,8 @@ class Tensor(Likeness):
     def astype(
         self, dtype: Any, order: str = "K", *, casting: str = "unsafe", copy: bool = True
     ) -> Tensor:
+        if np.dtype(dtype).kind == "c":
+            return call(np.array, self, dtype, order=order)[()]
         if order != "K":
             return call(np.asarray, self.astype(dtype, casting=casting, copy=copy), order=order)
         if not copy and self.dtype == dtype and not self.weak:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import trees
+from autodiff.complex_api.tensors import ComplexTensor, as_complex, is_complex, joined
+from autodiff.core import parts, trees
 from autodiff.numpy_api.convert import as_node, holds_tensors
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.calls import lay_out
@@ -15,15 +16,21 @@ from autodiff.tensor.lending import spacing_in
 
 def as_tensor(x: Any) -> Any:
     """Inside, every float array is a tensor, so that any of them can take a tensor's entries."""
+    if type(x) in (np.ndarray, np.memmap) and x.dtype.kind == "c" and x.itemsize in (8, 16):
+        return joined(*map(as_tensor, map(np.asarray, parts.split(x))))
     is_floats = type(x) in (np.ndarray, np.memmap) and x.dtype.kind == "f" and x.itemsize in (4, 8)
     return lay_out(Tensor(x), spacing_in(x)) if is_floats else x
 
 
 def stacked(x: Any) -> Any:
-    return wrap(as_node(x)) if isinstance(x, list | tuple) and holds_tensors(x) else x
+    if not (isinstance(x, list | tuple) and holds_tensors(x)):
+        return x
+    return as_complex(x) if is_complex(x) else wrap(as_node(x))
 
 
 def is_constant(x: Any) -> bool:
+    if type(x) is ComplexTensor:
+        return is_constant(x.real) and is_constant(x.imag)
     return not isinstance(x, Tensor) or not (x.node.live or x.node.scope)
 
 

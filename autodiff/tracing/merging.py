@@ -96,10 +96,11 @@ def select(outcomes: Sequence[Outcome], share: Sharing, exact: bool = True) -> A
         while len({each.decisions[depth].taken for each in group}) == 1:
             depth += 1
         decision = group[0].decisions[depth]
-        (first, nesting), (second, other) = (
-            trees.flatten(among([x for x in group if x.decisions[depth].taken == side], depth + 1))
+        sides = (
+            among([x for x in group if x.decisions[depth].taken == side], depth + 1)
             for side in (True, False)
         )
+        (first, nesting), (second, other) = map(trees.flatten, trees.alike(*sides))
         if nesting != other:
             found = f"{trees.describe(nesting)} and {trees.describe(other)}"
             raise CannotMergeError(

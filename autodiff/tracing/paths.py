@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.complex_api import ComplexTensor
 from autodiff.core import trees
 from autodiff.core.catching import Watching
 from autodiff.core.errors import Noted, TraceError, UnsupportedError, user_line
 from autodiff.core.node import Node, next_serial
+from autodiff.core.parts import split
 from autodiff.core.state import state
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor
@@ -262,8 +264,8 @@ def _plain_leaves(values: Any, ledger: Ledger) -> list[Any] | None:
     """The numbers and arrays among the arguments, if a change to any argument would be seen."""
     leaves = []
     for value in values:
-        if isinstance(value, tuple):
-            inner = _plain_leaves(value, ledger)
+        if isinstance(value, tuple) or type(value) is ComplexTensor:
+            inner = _plain_leaves(value if isinstance(value, tuple) else split(value), ledger)
             if inner is None:
                 return None
             leaves += inner
@@ -273,7 +275,9 @@ def _plain_leaves(values: Any, ledger: Ledger) -> list[Any] | None:
                 value.__closure__ or value.__defaults__ or traits(value.__code__)[0]
             ):
                 return None
-        elif isinstance(value, Tensor | np.ndarray | np.generic | int | float | str | None):
+        elif isinstance(
+            value, Tensor | np.ndarray | np.generic | int | float | complex | str | None
+        ):
             leaves.append(value)
         elif not ledger.watches(value):
             return None

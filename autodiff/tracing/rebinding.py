@@ -15,10 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.complex_api.tensors import ComplexTensor, joined
 from autodiff.core import trees
 from autodiff.core.errors import TraceError
 from autodiff.core.node import next_serial
 from autodiff.core.packages import is_users, package_of
+from autodiff.core.parts import split
 from autodiff.tensor import Tensor
 from autodiff.tensor.journal import copy_for_loop, journal
 from autodiff.tracing.capture.attempts import Attempts
@@ -107,6 +109,11 @@ class Converter:
         return converted
 
     def _convert(self, thing: Any) -> Any:
+        if type(thing) is ComplexTensor:
+            self(thing.real), self(thing.imag)
+            return thing
+        if type(thing) is np.ndarray and thing.dtype in (np.complex64, np.complex128):
+            return joined(*map(self, split(thing)))
         if isinstance(thing, Tensor | np.ndarray):
             tensor = as_tensor(thing)
             if isinstance(thing, np.ndarray) and tensor is not thing:

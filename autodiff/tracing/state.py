@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.complex_api import ComplexTensor
 from autodiff.core.node import Node
 from autodiff.core.packages import is_users, package_of
 from autodiff.numpy_api.convert import holds_tensors
@@ -49,7 +50,9 @@ class Ledger:
             return thing
         self._searched[id(thing)] = thing
         parts: list[Any] = []
-        if isinstance(thing, Tensor | np.ndarray):
+        if type(thing) is ComplexTensor:
+            parts = [thing.real, thing.imag]
+        elif isinstance(thing, Tensor | np.ndarray):
             self.watch_array(thing, thing)
         elif isinstance(thing, types.BuiltinMethodType | types.MethodWrapperType):
             parts = [thing.__self__]

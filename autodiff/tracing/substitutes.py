@@ -21,7 +21,7 @@ from autodiff.tensor import Tensor, numbers, wrap
 from autodiff.tensor.calls import call, follow_order
 from autodiff.tensor.lending import as_view_of
 from autodiff.tensor.likeness import model
-from autodiff.tracing import maths, scipy_linalg
+from autodiff.tracing import complex_numbers, maths, scipy_linalg
 from autodiff.tracing.constants import all_constant, as_tensor, is_constant, plain, stacked
 from autodiff.tracing.sparse_substitutes import substitute_sparse
 
@@ -128,10 +128,14 @@ class _NumberType(type):
     dtype: np.dtype
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if cls.original is complex and not all_constant((args, kwargs)):
+            return complex_numbers.make_complex(*args, **kwargs)
+        if cls.original is complex:
+            return complex(*map(plain, args), **{name: plain(x) for name, x in kwargs.items()})
         x = stacked(args[0]) if args and issubclass(cls.original, np.generic) else (args or [0])[0]
         if not isinstance(x, Tensor):
             return as_tensor(cls.original(*args, **kwargs))
-        if is_constant(x) or (cls.dtype.kind != "f" and x.node.scope is None):
+        if is_constant(x) or (cls.dtype.kind not in "fc" and x.node.scope is None):
             return as_tensor(cls.original(plain(x)))
         if issubclass(cls.original, np.generic):
             return x.astype(cls.dtype, copy=not x.shape)
@@ -163,7 +167,9 @@ class _NumberType(type):
 
 
 def _number_type(original: type) -> type:
-    bases = (original,) if original in (float, int) else ()  # so that `case float(x)` binds x
+    bases = (
+        (original,) if original in (float, int, complex) else ()
+    )  # so that `case float(x)` binds x
     return _NumberType(
         original.__name__, bases, {"original": original, "dtype": np.dtype(original)}
     )
@@ -241,11 +247,23 @@ def _along_axis(func1d: Function, axis: int, arr: Any, *args: Any, **kwargs: Any
 
 
 NUMBER_TYPES = {
-    kind: _number_type(kind) for kind in (float, int, np.float64, np.float32, np.int64, np.int32)
+    kind: _number_type(kind)
+    for kind in (
+        float,
+        int,
+        complex,
+        np.float64,
+        np.float32,
+        np.int64,
+        np.int32,
+        np.complex128,
+        np.complex64,
+    )
 }
 _BY_IDENTITY: dict[Any, Any] = {
     **NUMBER_TYPES,
     **maths.SUBSTITUTES,
+    **complex_numbers.SUBSTITUTES,
     type: _Type,
     hasattr: _has_attribute,
     getattr: _get_attribute,
@@ -264,6 +282,7 @@ BUILTINS = {name: _BY_ID.get(id(value), value) for name, value in vars(builtins)
 
 _SCIPY: dict[tuple[str, str], Function] = {
     **{("special", name): getattr(special, name) for name in special.__all__},
+    **{("fft", name): function for name, function in complex_numbers.FOURIER.items()},
     **{("linalg", name): getattr(scipy_linalg, name) for name in scipy_linalg.NAMES},
 }
 
@@ -298,6 +317,7 @@ def substitute(original: Any) -> Any:
             "Float",
             "Integer",
             "Boolean",
+            "Complex",
         ):
             return substitute(np.dtype(original.name).type)
         return _NUMBA.get(name, original)

@@ -162,6 +162,7 @@ class Compiled(Portable):
         pairs = zip(leaves, values, strict=True)
         if (
             shortcut
+            and len(leaves) + len(form.statics) == len(args)  # so nothing is complex
             and not executable.trace.meets_live
             and all(getattr(x, "dtype", v.dtype) == v.dtype for x, v in pairs)
         ):

@@ -26,7 +26,7 @@ def kind_of(x: Any) -> Kind | None:
         return Kind(UINT64, False) if 0 < x < 2**64 else None
     if kind in _PYTHON:
         return _PYTHON[kind]
-    if isinstance(x, Tensor):
+    if kind is Tensor:
         return Kind(dtype_for_numba(x), bool(x.shape))
     if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fiub" and x.dtype != np.float16:
         return Kind(x.dtype, isinstance(x, np.ndarray))
@@ -83,6 +83,6 @@ def boxed(x: Any) -> Any:
     """What Python receives from a dispatcher, which hands out every number as one of Python's."""
     if isinstance(x, tuple):
         return make_sequence(type(x), list(map(boxed, x)))
-    if isinstance(x, Tensor) and not x.shape:
+    if type(x) is Tensor and not x.shape:
         return wrap((cast(x, FLOAT64) if x.dtype.kind == "f" else x).node, weak=True)
     return x.item() if isinstance(x, np.generic) and kind_of(x) else x

@@ -1,0 +1,10 @@
+"""Complex tensors, each a pair of real ones, and NumPy's functions on them.
+
+The rules, the masks and the compiler see only the real parts. A function is first tried as a real
+one, and comes here when it meets something complex.
+"""
+
+from autodiff.complex_api import elementwise, fourier, linalg, linear, reductions  # noqa: F401
+from autodiff.complex_api.tensors import ComplexTensor, implements_complex
+
+__all__ = ["ComplexTensor", "implements_complex"]

@@ -1,0 +1,88 @@
+"""Reductions of complex arrays that are not linear."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from autodiff.complex_api.tensors import as_complex, implements_complex, refuse
+
+
+def _along_one(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
+    """With the reduced axes joined and moved to the front, and the shape that keeps them."""
+    axes = tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
+    kept = tuple(1 if at in axes else n for at, n in enumerate(a.shape))
+    moved = np.moveaxis(a, axes, range(len(axes)))
+    return moved.reshape(
+        np.prod(moved.shape[: len(axes)], dtype=int), *moved.shape[len(axes) :]
+    ), kept
+
+
+@implements_complex(np.prod)
+def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    rows, kept = _along_one(as_complex(a).astype(dtype or as_complex(a).dtype), axis)
+    rows = rows if len(rows) else np.ones_like(rows, shape=(1, *rows.shape[1:]))
+    while (half := len(rows) // 2) > 0:
+        rows = np.concatenate([rows[:half] * rows[half : 2 * half], rows[2 * half :]])
+    return rows[0].reshape(kept) if keepdims else rows[0].copy()[()]
+
+
+@implements_complex(np.cumprod)
+def cumprod(a: Any, axis: int | None = None) -> Any:
+    """By doubling, in log n passes."""
+    rows = np.moveaxis(
+        as_complex(a).ravel() if axis is None else as_complex(a), axis or 0, 0
+    ).copy()
+    for power in range((len(rows) - 1).bit_length()):
+        rows = np.concatenate([rows[: 2**power], rows[2**power :] * rows[: -(2**power)]])
+    return np.moveaxis(rows, 0, axis or 0)
+
+
+@implements_complex(np.var)
+def var(a: Any, *arguments: Any, **keywords: Any) -> Any:
+    if "mean" in keywords:
+        raise refuse(np.var, "mean=")
+    return np.var(a.real, *arguments, **keywords) + np.var(a.imag, *arguments, **keywords)
+
+
+@implements_complex(np.std)
+def std(*arguments: Any, **keywords: Any) -> Any:
+    return np.sqrt(var(*arguments, **keywords))
+
+
+def _of_truths(original: Any, a: Any, *arguments: Any, **keywords: Any) -> Any:
+    return original(as_complex(a) != 0, *arguments, **keywords)
+
+
+for _original in (np.all, np.any, np.argwhere, np.count_nonzero, np.flatnonzero, np.nonzero):
+    implements_complex(_original)(functools.partial(_of_truths, _original))
+
+
+@implements_complex(np.linalg.vector_norm)
+def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Any:
+    if ord != 2:
+        return np.linalg.vector_norm(abs(x), axis=axis, keepdims=keepdims, ord=ord)
+    # Through abs, each entry that is 0 would be a kink.
+    rows, kept = _along_one(x, axis)
+    found = np.linalg.vector_norm(np.concatenate([rows.real, rows.imag]), axis=0)
+    return found.reshape(kept) if keepdims else found
+
+
+@implements_complex(np.linalg.norm)
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if ord is None or (len(axes), ord) in ((1, 2), (2, "fro")):
+        return vector_norm(x, axis=axes, keepdims=keepdims)
+    if len(axes) != 2 or ord not in (2, -2, "nuc"):
+        return np.linalg.norm(abs(x), ord, axis, keepdims)
+    values = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+    found = np.sum(values, -1) if ord == "nuc" else values[..., 0 if ord == 2 else -1][()]
+    return np.expand_dims(found, axes) if keepdims else found
+
+
+@implements_complex(np.linalg.matrix_norm)
+def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    return norm(x, ord, (-2, -1), keepdims)

@@ -1,0 +1,61 @@
+"""Complex values, which every transform takes apart into two real ones and joins again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.handle import Handle
+
+
+class Parts(NamedTuple):
+    """Two things in the places of a complex value's parts, which need not be numbers."""
+
+    real: Any
+    imag: Any
+
+
+class _Tensors:
+    kind: Any = None
+    join: Callable[[Any, Any], Any]
+
+
+tensors = _Tensors()
+"""The class of complex tensors, and how two real ones make one."""
+
+
+def register(kind: type, join: Callable[[Any, Any], Any]) -> None:
+    tensors.kind, tensors.join = kind, join
+
+
+def is_complex(x: Any) -> bool:
+    return type(x) is complex or getattr(getattr(x, "dtype", None), "kind", None) == "c"
+
+
+def split(x: Any) -> Parts:
+    """The parts of an array are copies, since they would seem to overlap."""
+    if isinstance(x, Handle | complex | np.generic) or hasattr(x, "dask"):
+        return Parts(x.real, x.imag)  # type: ignore[union-attr]
+    array = np.asanyarray(x)
+    return Parts(array.real.copy("K"), array.imag.copy("K"))
+
+
+def plain_complex(real: Any, imag: Any) -> Any:
+    """`real + 1j * imag`, but exact for infinities and signed zeros."""
+    if type(real) is float and type(imag) is float:
+        return complex(real, imag)
+    found = np.empty(np.broadcast(real, imag).shape, np.result_type(real, imag, 1j))
+    found.real, found.imag = real, imag
+    return found if found.shape else found[()]
+
+
+def join(real: Any, imag: Any) -> Any:
+    numbers = (Handle, np.ndarray, np.generic, float)
+    if hasattr(real, "dask"):
+        return real + 1j * imag
+    if not (isinstance(real, numbers) and isinstance(imag, numbers)):
+        return Parts(real, imag)
+    is_plain = not (isinstance(real, Handle) or isinstance(imag, Handle))
+    return plain_complex(real, imag) if is_plain else tensors.join(real, imag)

@@ -1,0 +1,193 @@
+"""Elementary functions of a complex number, with NumPy's branch cuts.
+
+Each part of a result is one operation on the two parts of the argument. Its formula is full of
+kinks that cancel, such as `abs(y)`, so the derivatives come from f'(z) instead. The formulas for the
+inverse functions are Kahan's.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.node import Node, constant
+from autodiff.primitives import arithmetic, inverses, transcendental
+from autodiff.primitives.elementwise import elementwise
+from autodiff.primitives.extrema import maximum, minimum
+from autodiff.primitives.logic import isfinite, isinf, where
+from autodiff.primitives.pairs import Pair, choose
+from autodiff.primitives.polar import arctan2, hypot
+from autodiff.primitives.representation import copysign
+from autodiff.primitives.structure import broadcast
+
+_cos, _sin, _log1p = transcendental.cos, transcendental.sin, transcendental.log1p
+
+
+def _number(like: Node, value: float) -> Node:
+    return constant(like.dtype.type(value))
+
+
+def _times(large: Node, small: Node) -> Node:
+    """A factor that has overflowed leaves a zero as it is."""
+    return where(small.equals(0), copysign(_number(large, 1), large), large) * small
+
+
+def _in_range(z: Pair) -> tuple[Node, Node]:
+    """|z| times an even power of two that keeps it from the ends of the range, and that power."""
+    limits, size = np.finfo(z.real.dtype), maximum(abs(z.real), abs(z.imag))
+    factor = where(size > float(limits.max) / 4, 0.25, _number(size, 1))
+    factor = where(size < float(limits.tiny) * 4, 4.0 ** (limits.nmant + 1), factor)
+    return hypot(z.real * factor, z.imag * factor), factor
+
+
+def _sqrt(z: Pair) -> Pair:
+    (length, factor), x, y = _in_range(z), z.real, z.imag
+    undone = where(factor > 1, 2.0 ** -(np.finfo(x.dtype).nmant + 1), _number(x, 1))
+    larger = arithmetic.sqrt((abs(x) * factor + length) * 0.5) * where(factor < 1, 2, undone)
+    smaller = where(larger.equals(0), 0, abs(y) / (2 * larger))
+    larger, smaller = (where(isinf(y), np.inf, each) for each in (larger, smaller))
+    return Pair(where(x < 0, smaller, larger), copysign(where(x < 0, larger, smaller), y))
+
+
+def _log(z: Pair) -> Pair:
+    (length, factor), x, y = _in_range(z), abs(z.real), abs(z.imag)
+    larger, smaller = maximum(x, y), minimum(x, y)
+    near_one = 0.5 * _log1p((larger - 1) * (larger + 1) + smaller * smaller)
+    bits = where(factor > 1, 2 * np.finfo(x.dtype).nmant + 2, where(factor < 1, -2, _number(x, 0)))
+    far = transcendental.log(length) - bits * math.log(2)
+    return Pair(where((larger > 0.5) & (larger < 2), near_one, far), arctan2(z.imag, z.real))
+
+
+def _log_of_one_plus(z: Pair) -> Pair:
+    x, y, whole = z.real, z.imag, _log(z + 1)
+    small = 0.5 * _log1p(x * (2 + x) + y * y)
+    return Pair(where(maximum(abs(x), abs(y)) < 0.25, small, whole.real), whole.imag)
+
+
+def _exp(z: Pair) -> Pair:
+    """exp(x) alone may overflow where its product with a cosine does not."""
+    is_large = z.real > math.log(np.finfo(z.real.dtype).max) - 1
+    half = transcendental.exp(where(is_large, 0.5 * z.real, z.real))
+    rest = where(is_large, half, 1)
+    return Pair(
+        half * _cos(z.imag) * rest, where(z.imag.equals(0), z.imag, half * _sin(z.imag) * rest)
+    )
+
+
+def _expm1(z: Pair) -> Pair:
+    whole, sine = _exp(z), _sin(0.5 * z.imag)
+    small = transcendental.expm1(z.real) * _cos(z.imag) - 2 * sine * sine
+    return Pair(where(z.real < 1, small, whole.real - 1), whole.imag)
+
+
+def _sinh(z: Pair) -> Pair:
+    odd, even = transcendental.sinh(z.real), transcendental.cosh(z.real)
+    return Pair(odd * _cos(z.imag), _times(even, _sin(z.imag)))
+
+
+def _cosh(z: Pair) -> Pair:
+    odd, even = transcendental.sinh(z.real), transcendental.cosh(z.real)
+    return Pair(even * _cos(z.imag), _times(odd, _sin(z.imag)))
+
+
+def _tanh(z: Pair) -> Pair:
+    x, y = z.real, z.imag
+    tangent, odd = transcendental.tan(y), transcendental.sinh(x)
+    secant, even = 1 + tangent * tangent, arithmetic.sqrt(1 + odd * odd)
+    length = 1 + secant * odd * odd
+    tail = 4 * tangent / secant * transcendental.exp(-2 * abs(x))
+    far = Pair(copysign(_number(x, 1), x), tail)
+    return choose(abs(x) > 22, far, Pair(secant * even * odd / length, tangent / length))
+
+
+def _sech_squared(z: Pair) -> Pair:
+    """1 - tanh(z)**2 would cancel far from the imaginary axis."""
+    decay = apply("exp", choose(z.real < 0, z, -z))
+    secant = 2 * decay / (1 + decay * decay)
+    return secant * secant
+
+
+def _arcsin(z: Pair) -> Pair:
+    a, b = _sqrt(1 - z), _sqrt(1 + z)
+    angle = arctan2(z.real, a.real * b.real - a.imag * b.imag)
+    return Pair(angle, inverses.arcsinh(a.real * b.imag - a.imag * b.real))
+
+
+def _arccos(z: Pair) -> Pair:
+    a, b = _sqrt(1 - z), _sqrt(1 + z)
+    return Pair(2 * arctan2(a.real, b.real), inverses.arcsinh(b.real * a.imag - b.imag * a.real))
+
+
+def _arccosh(z: Pair) -> Pair:
+    a, b = _sqrt(z - 1), _sqrt(z + 1)
+    return Pair(inverses.arcsinh(a.real * b.real + a.imag * b.imag), 2 * arctan2(a.imag, b.real))
+
+
+def _arctanh(z: Pair) -> Pair:
+    x, y = abs(z.real), z.imag
+    gap = hypot(1 - x, y)
+    ratio = 4 * (x / gap) / gap
+    at_pole = 0.5 * (math.log(2) - transcendental.log(gap))
+    size = where(isfinite(ratio), 0.25 * _log1p(ratio), at_pole)
+    return Pair(copysign(size, z.real), 0.5 * arctan2(y, 0.5 * ((1 - x) * (1 + x) - y * y)))
+
+
+def _over_roots(first: Pair, second: Pair) -> Pair:
+    return 1 / apply("sqrt", first) / apply("sqrt", second)
+
+
+class _Function(NamedTuple):
+    formula: Callable[[Pair], Pair]
+    slope: Callable[[Pair], Pair]
+
+
+FUNCTIONS = {
+    "sqrt": _Function(_sqrt, lambda z: 0.5 / apply("sqrt", z)),
+    "log": _Function(_log, lambda z: 1 / z),
+    "log1p": _Function(_log_of_one_plus, lambda z: 1 / (1 + z)),
+    "exp": _Function(_exp, lambda z: apply("exp", z)),
+    "expm1": _Function(_expm1, lambda z: apply("exp", z)),
+    "sinh": _Function(_sinh, lambda z: apply("cosh", z)),
+    "cosh": _Function(_cosh, lambda z: apply("sinh", z)),
+    "tanh": _Function(_tanh, _sech_squared),
+    "arcsin": _Function(_arcsin, lambda z: _over_roots(1 - z, 1 + z)),
+    "arccos": _Function(_arccos, lambda z: -_over_roots(1 - z, 1 + z)),
+    "arccosh": _Function(_arccosh, lambda z: _over_roots(z - 1, z + 1)),
+    "arctanh": _Function(_arctanh, lambda z: 1 / (1 - z) / (1 + z)),
+}
+"""By NumPy's name."""
+
+
+def _part(z: Pair, is_real: bool) -> Node:
+    return z.real if is_real else z.imag
+
+
+def _evaluate(x: Any, y: Any, name: str, is_real: bool) -> Any:
+    with np.errstate(all="ignore"):
+        if name == "log1p":  # NumPy's loses the digits of a small real part
+            return _part(_log_of_one_plus(Pair(constant(x), constant(y))), is_real).value
+        z = np.empty(np.broadcast_shapes(x.shape, y.shape), np.result_type(x, 1j))
+        z.real, z.imag = x, y
+        found = getattr(np, name)(z)
+    return (found.real if is_real else found.imag).copy()
+
+
+holomorphic = elementwise(
+    "holomorphic",
+    _evaluate,
+    formula=lambda x, y, name, is_real: _part(FUNCTIONS[name].formula(Pair(x, y)), is_real),
+    partials=[
+        lambda x, y, name, is_real: _part(FUNCTIONS[name].slope(Pair(x, y)), is_real),
+        lambda x, y, name, is_real: _part(FUNCTIONS[name].slope(Pair(x, y)).turned(), is_real),
+    ],
+)
+"""(x, y, name=, is_real=): one part of a function of x + iy, for x and y of one shape."""
+
+
+def apply(name: str, z: Pair) -> Pair:
+    shape = np.broadcast_shapes(z.real.shape, z.imag.shape)
+    x, y = broadcast(z.real, shape), broadcast(z.imag, shape)
+    return Pair(*(holomorphic(x, y, name=name, is_real=flag) for flag in (True, False)))

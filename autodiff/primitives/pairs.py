@@ -1,0 +1,80 @@
+"""A complex number as a pair of real nodes, with NumPy's arithmetic."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from autodiff.core.node import Node, constant
+from autodiff.primitives.logic import where
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """The parts have one floating dtype. A number among the operands is real, and takes that."""
+
+    real: Node
+    imag: Node
+
+    def like(self, other: Any) -> Pair:
+        if isinstance(other, Pair):
+            return other
+        return Pair(constant(self.real.dtype.type(other)), constant(self.real.dtype.type(0)))
+
+    def __neg__(self) -> Pair:
+        return Pair(-self.real, -self.imag)
+
+    def __add__(self, other: Any) -> Pair:
+        if not isinstance(other, Pair):  # the sign of a zero chooses the side of a branch cut
+            return Pair(self.real + other, self.imag)
+        return Pair(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: Any) -> Pair:
+        if not isinstance(other, Pair):
+            return Pair(self.real - other, self.imag)
+        return Pair(self.real - other.real, self.imag - other.imag)
+
+    def __rsub__(self, other: Any) -> Pair:
+        return -self + other
+
+    def __mul__(self, other: Any) -> Pair:
+        if not isinstance(other, Pair):
+            return Pair(self.real * other, self.imag * other)
+        return Pair(
+            self.real * other.real - self.imag * other.imag,
+            self.real * other.imag + self.imag * other.real,
+        )
+
+    def __truediv__(self, other: Pair) -> Pair:
+        """By Smith's method, which squares nothing. Each side of it is the same smooth function."""
+        is_steep = abs(other.real) < abs(other.imag)
+        top, bottom = (choose(is_steep, z.turned_back(), z) for z in (self, other))
+        ratio = where(bottom.real.equals(0), 0, bottom.imag / bottom.real)
+        length = bottom.real + bottom.imag * ratio
+        return Pair((top.real + top.imag * ratio) / length, (top.imag - top.real * ratio) / length)
+
+    def __rtruediv__(self, other: Any) -> Pair:
+        return self.like(other) / self
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def conjugate(self) -> Pair:
+        return Pair(self.real, -self.imag)
+
+    def turned(self) -> Pair:
+        """Times i."""
+        return Pair(-self.imag, self.real)
+
+    def turned_back(self) -> Pair:
+        """Times -i."""
+        return Pair(self.imag, -self.real)
+
+    def equals(self, other: Any) -> Node:
+        other = self.like(other)
+        return self.real.equals(other.real) & self.imag.equals(other.imag)
+
+
+def choose(condition: Node, first: Pair, second: Pair) -> Pair:
+    return Pair(
+        where(condition, first.real, second.real), where(condition, first.imag, second.imag)
+    )
