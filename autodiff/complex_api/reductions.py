@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autodiff.complex_api.tensors import as_complex, implements_complex, refuse
+from autodiff.complex_api.tensors import (
+    as_complex,
+    implements_complex,
+    is_complex,
+    joined,
+    parts_of,
+    refuse,
+)
 
 
 def _along_one(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
@@ -46,6 +53,13 @@ def var(a: Any, *arguments: Any, **keywords: Any) -> Any:
     if "mean" in keywords:
         raise refuse(np.var, "mean=")
     return np.var(a.real, *arguments, **keywords) + np.var(a.imag, *arguments, **keywords)
+
+
+@implements_complex(np.average)
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+    if is_complex(weights):
+        raise refuse(np.average, "complex weights")
+    return joined(*(np.average(part, axis, weights, keepdims=keepdims) for part in parts_of(a)))
 
 
 @implements_complex(np.std)

@@ -140,24 +140,34 @@ def _as_complex(x: Any) -> Parts:
     )
 
 
+def in_parts(tree: Any) -> Any:
+    """The tree with `Parts` for each plain complex value, so that `flatten` splits it too."""
+    leaves, structure = flatten(tree)
+    if not any(map(complex_parts.is_complex, leaves)):
+        return tree
+    split = (complex_parts.split(x) if complex_parts.is_complex(x) else x for x in leaves)
+    return unflatten(structure, split)
+
+
 def alike(first: Any, second: Any) -> tuple[Any, Any]:
-    """Both trees, with `Parts` wherever either has a complex value. Other leaves stay as they are."""
-    if any(map(complex_parts.is_complex, (first, second))):
-        are_numbers = all(hasattr(x, "dtype") or isinstance(x, _NUMBERS) for x in (first, second))
-        return (_as_complex(first), _as_complex(second)) if are_numbers else (first, second)
-    if (
-        type(first) is type(second)
-        and isinstance(first, tuple | list)
-        and len(first) == len(second)
-    ):
-        pairs = [*map(alike, first, second)]
-        if any(
-            x is not y
-            for pair, *old in zip(pairs, first, second, strict=True)
-            for x, y in zip(pair, old, strict=True)
-        ):
-            return tuple(make_sequence(type(first), side) for side in zip(*pairs, strict=True))
-    return first, second
+    """Both trees, with `Parts` wherever either has a complex value. Other leaves stay."""
+    structure, other = (grouped(flatten(tree)[1])[0] for tree in (first, second))
+    if structure != other:
+        return first, second
+    pairs = [*zip(*(match(structure, tree, "") for tree in (first, second)), strict=True)]
+    if not any(complex_parts.is_complex(x) for pair in pairs for x in pair):
+        return first, second
+    for at, (x, y) in enumerate(pairs):
+        are_numbers = all(hasattr(each, "dtype") or isinstance(each, _NUMBERS) for each in (x, y))
+        if are_numbers and (complex_parts.is_complex(x) or complex_parts.is_complex(y)):
+            pairs[at] = _as_complex(x), _as_complex(y)
+    firsts, seconds = zip(*pairs, strict=True)
+    return unflatten(structure, firsts), unflatten(structure, seconds)
+
+
+def are_imaginary(structure: Structure) -> list[bool]:
+    """For each leaf, whether it is the second part of a complex value."""
+    return [part == 1 for count in grouped(structure)[1] for part in range(count)]
 
 
 def grouped(structure: Structure) -> tuple[Structure, list[int]]:

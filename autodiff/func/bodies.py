@@ -60,6 +60,9 @@ def run_loop(loop: Loop, init: Any, entries: Sequence[Any] = ()) -> tuple[Any, A
             arrange(carry + x, arrangement)
             with keeping_copies(copies):
                 result, y = loop.step(scope, trees.unflatten(nesting, carry), x)
+            widened = trees.alike(trees.unflatten(nesting, starts), result)[0]
+            if turns_complex := len(trees.flatten(widened)[0]) > len(starts):
+                break
             with setting(recording=True):
                 leaves, following = _next_carry(loop.name, result, nesting, carries)
                 stacked, y_nesting = result_nodes(y, loop.name)
@@ -86,6 +89,8 @@ def run_loop(loop: Loop, init: Any, entries: Sequence[Any] = ()) -> tuple[Any, A
             is_live = any(x.live for x in carries + held + sequences) or graph.captures_live(scope)
             results = list(loop.finish(scope, graph, carries + held))
             break
+    if turns_complex:
+        return run_loop(loop, widened, entries)
     results = results if state.recording and is_live else [*map(stop, results)]
     for storage, node in zip(captured, results[len(carries) :], strict=False):
         storage.replace(node)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from autodiff.core import parts, trees
+from autodiff.core import trees
 from autodiff.core.catching import run_watched
 from autodiff.core.node import Node
 from autodiff.core.state import setting, state
@@ -69,9 +69,8 @@ def resolve(numbers: Sequence[int], count: int, what: str) -> list[int]:
 
 def result_nodes(result: Any, transform: str) -> tuple[list[Node], trees.Structure]:
     leaves, structure = trees.flatten(result)
-    if any(type(leaf) is not Tensor and parts.is_complex(leaf) for leaf in leaves):
-        split = (parts.split(leaf) if parts.is_complex(leaf) else leaf for leaf in leaves)
-        leaves, structure = trees.flatten(trees.unflatten(structure, split))
+    if not all(type(leaf) is Tensor for leaf in leaves):
+        leaves, structure = trees.flatten(trees.in_parts(result))
     for leaf in leaves:
         if not isinstance(leaf, Tensor | np.ndarray | np.generic | int | float):
             raise TypeError(

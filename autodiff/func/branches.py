@@ -41,43 +41,42 @@ def cond(pred: Any, true_fun: Function, false_fun: Function, *operands: Any) -> 
     leaves, nesting = trees.flatten_arguments(operands)
     nodes, tensors = list(map(as_node, leaves)), holds_tensor((pred, operands))
 
-    def run(function: Function) -> tuple[list[Any], list[Node], trees.Structure]:
+    def run(function: Function) -> Any:
+        """The result, as tensors that no later write changes."""
         own = list(map(wrap, nodes, map(is_weak, leaves)))
         claim(own)
-        result = call(function, *trees.unflatten(nesting, own))
+        result = trees.in_parts(call(function, *trees.unflatten(nesting, own)))
         with setting(recording=True):
-            return trees.flatten(result)[0], *result_nodes(result, "cond")
+            found, structure = result_nodes(result, "cond")
+        return trees.unflatten(structure, map(wrap, found, map(is_weak, trees.flatten(result)[0])))
 
     def delivered(results: list[Node], structure: trees.Structure) -> Any:
         results = results if state.recording else [*map(stop, results)]
         return trees.unflatten(structure, deliver(results, tensors))
 
     if condition.scope is None:
-        return delivered(*run(functions[not condition.value])[1:])
+        return delivered(*result_nodes(run(functions[not condition.value]), "cond"))
     since, sides, writes, before = next_serial(), [], [], {}
     for function in functions:
         with undoing_captured_writes() as written:
             sides.append(run(function))
             writes.append({storage: storage.read() for storage in written})
         before.update(written)
-    (first_leaves, firsts, structure), (second_leaves, seconds, other) = sides
-    shapes = [[x.shape for x in side] for side in (firsts, seconds)]
+    (firsts, structure), (seconds, other) = map(trees.flatten, trees.alike(*sides))
+    shapes = [[*map(np.shape, side)] for side in (firsts, seconds)]
     if structure != other or shapes[0] != shapes[1]:
         raise TypeError(
             f"cond's functions return {trees.describe(structure)} with shapes {shapes[0]}, and "
             f"{trees.describe(other)} with shapes {shapes[1]}. Make them alike."
         )
     with setting(recording=True):
-        pairs = [
-            promote(wrap(x, is_weak(a)), wrap(y, is_weak(b)))
-            for x, y, a, b in zip(firsts, seconds, first_leaves, second_leaves, strict=True)
-        ]
+        pairs = [*map(promote, firsts, seconds)]
         pairs += [[own.get(storage, node) for own in writes] for storage, node in before.items()]
         firsts, seconds = (
             under(taken, [pair[side] for pair in pairs], since)
             for side, taken in enumerate((condition, ~condition))
         )
     chosen = choose(condition, firsts, seconds, since)
-    for storage, node in zip(before, chosen[len(first_leaves) :], strict=True):
+    for storage, node in zip(before, chosen[len(shapes[0]) :], strict=True):
         storage.replace(node)
-    return delivered(chosen[: len(first_leaves)], structure)
+    return delivered(chosen[: len(shapes[0])], structure)

@@ -10,6 +10,7 @@ import numpy as np
 from autodiff.core import trees
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Nodes, Spec
+from autodiff.core.parts import is_complex
 from autodiff.core.primitive import Primitive
 from autodiff.func.boundary import Function, result_nodes
 from autodiff.func.saving import as_pair
@@ -39,10 +40,15 @@ def terms_of(answer: Any, layout: Layout) -> list[Node | None]:
     leaves, parts = list[Any](), iter(answer)
     for is_fixed, nesting in nestings:
         part, what = None if is_fixed else next(parts), f"A cotangent from the bwd of {name}"
-        found = trees.match(nesting, part, what, prefix=True)
+        values, counts = trees.grouped(nesting)
+        found = trees.match(values, part, what, prefix=True)
         if sum(x is not None for x in found) > len(trees.flatten(part)[0]):
-            trees.match(nesting, part, what)  # only None may stand for a whole container
-        leaves += found
+            trees.match(values, part, what)  # only None may stand for a whole container
+        for x, count in zip(found, counts, strict=True):
+            if count == 1 or x is None:
+                leaves += [x.real if is_complex(x) else x] * count
+            else:
+                leaves += x.real, -x.imag
     terms: list[Node | None] = []
     for place, (shape, dtype) in specs:
         if leaves[place] is None or dtype.kind != "f":

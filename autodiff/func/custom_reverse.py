@@ -184,7 +184,10 @@ class _Rule:
         """The cotangent as `bwd` takes it. That of an integer result is zero."""
         pairs = zip(placed([y.dtype.kind == "f" for y in results], seeds), results, strict=True)
         leaves = [np.zeros(y.shape)[()] if seed is None else wrap(seed) for seed, y in pairs]
-        return trees.unflatten(self.nesting, leaves)
+        flags = trees.are_imaginary(self.nesting)  # JAX's cotangents are conjugates
+        return trees.unflatten(
+            self.nesting, [-x if flag else x for x, flag in zip(leaves, flags, strict=True)]
+        )
 
     def _layout(self, args: Sequence[Any], primals: Nodes) -> Layout:
         specs = {at: x.spec for at, x in zip(self._arguments.places, primals, strict=True)}

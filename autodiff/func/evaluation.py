@@ -73,9 +73,8 @@ class Evaluation:
 
     def conjugated(self, nodes: Sequence[Node], for_inputs: bool) -> list[Node]:
         """Cotangents, between those of the parts and JAX's convention for complex values."""
-        counts = trees.grouped(self.input_structure if for_inputs else self.output_structure)[1]
-        are_imaginary = (part == 1 for count in counts for part in range(count))
-        return [0 - x if flag else x for x, flag in zip(nodes, are_imaginary, strict=True)]
+        flags = trees.are_imaginary(self.input_structure if for_inputs else self.output_structure)
+        return [0 - x if flag else x for x, flag in zip(nodes, flags, strict=True)]
 
     def seeds(self, tree: Any, for_inputs: bool, what: str) -> list[Node]:
         """The user's tangents or cotangents, checked against what they belong to."""

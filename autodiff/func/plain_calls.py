@@ -35,7 +35,8 @@ class Arguments:
     """
 
     def __init__(self, args: Sequence[Any], fixed: Collection[int] = ()) -> None:
-        leaves, self._nesting = trees.flatten(tuple(args))
+        args = trees.in_parts(tuple(args))
+        leaves, self._nesting = trees.flatten(args)
         frozen = [at in fixed for at, arg in enumerate(args) for _ in trees.flatten(arg)[0]]
         self.places = [
             place

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.complex_api.tensors import is_complex, parts_of
 from autodiff.control.newton import Equations, newton
 from autodiff.control.slopes import DenseSlope, Slope, SparseSlope
 from autodiff.core.errors import TraceError, check_flag
 from autodiff.core.graph import Graph, reaches_live, trace
 from autodiff.core.node import Node, Nodes, next_serial
+from autodiff.core.parts import join
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.core.trees import numbers_as_array
 from autodiff.eager.captures import Captures
 from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor, named_after
-from autodiff.func.plain_calls import Arguments, call_later, closure_error
+from autodiff.func.plain_calls import Adapter, Arguments, call_later, closure_error
 from autodiff.numpy_api.convert import as_floating, as_node
 from autodiff.primitives.arithmetic import negated
 from autodiff.primitives.identity import stand_in
@@ -52,6 +54,10 @@ def implicit_root(
         accept(solver, "implicit_root")
 
     def root(x0: Any, *params: Any) -> Any:
+        if is_complex(x0):
+            solve = solver and Adapter(_on_parts, solver, None)
+            in_parts = implicit_root(Adapter(_on_parts, function, None), solve, sparse=sparse)
+            return join(*in_parts(_stacked(x0), *params))
         guess = as_floating(x0)
         arguments = Arguments((wrap(guess), *map(numbers_as_array, params)))
         parameters, bare = arguments.nodes[1:], arguments.without_nodes()
@@ -66,6 +72,15 @@ def implicit_root(
         return deliver([x], holds_tensor((x0, params)))[0]
 
     return named_after(solver or residual, root)
+
+
+def _stacked(z: Any) -> Any:
+    return np.stack(parts_of(z))
+
+
+def _on_parts(function: Function, unused: None, x: Any, *params: Any) -> Any:
+    """A function of complex unknowns, as one of twice as many real ones."""
+    return _stacked(function(join(x[0], x[1]), *params))
 
 
 def _sparse_slope(equations: Any, nodes: Nodes) -> SparseSlope:

@@ -50,7 +50,7 @@ def _has_no_derivative(leaf: Any) -> bool:
 
 def _flat_pair(fwd: Function, settings: Any, *args: Any) -> list[Any]:
     nesting, with_saved = settings
-    answer = tuple(as_pair(fwd(*args)))
+    answer = trees.in_parts(tuple(as_pair(fwd(*args))))
     return trees.match(nesting, answer if with_saved else answer[0], "The result of fwd")
 
 
@@ -79,7 +79,7 @@ class Forward:
     def run(self, arguments: Arguments) -> tuple[list[Node], list[Node], trees.Structure]:
         """The results and the saved nodes, with no derivative, and the results' nesting."""
         way, args, answer = run_somehow(self._fwd, arguments, _FWD)
-        out, saved = as_pair(answer)
+        args, out, saved = trees.in_parts((args, *as_pair(answer)))
         given, leaves = trees.flatten(args)[0], trees.flatten(saved)[0]
         owners = [*(given[at] for at in arguments.places), *trees.flatten(out)[0]]
         if way is Way.EXAMPLES:
@@ -109,7 +109,7 @@ class Forward:
         def by_tracing(xs: Nodes, values: Nodes, tangents: Nodes) -> list[Node | None]:
             moving = [stand_in(x) if x.live else x for x in xs]
             try:
-                leaves = trees.flatten(self.again(moving))[0]
+                leaves = trees.flatten(trees.in_parts(self.again(moving)))[0]
             except Exception as error:
                 raise UnsupportedError(f"{_PLAIN_FWD} The obstacle: {error}") from error
             pushed = push_forward(Path([as_node(leaves[at]) for at in places], moving), tangents)

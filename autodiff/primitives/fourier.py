@@ -50,7 +50,7 @@ def _transform(x: Any, kind: str, axes: Shape, length: int, absent: bool) -> Any
 
 
 def _transpose(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node]:
-    """The bins of a real transform stand for their mirror images too, apart from those at the ends."""
+    """A real transform's bins stand for their mirror images too, apart from those at the ends."""
     kind, (axis, *_), length = (node.params[name] for name in ("kind", "axes", "length"))
     params = node.params | {"kind": _TRANSPOSES[kind], "absent": True}
     if kind in (FORWARD, BACKWARD):

@@ -1,8 +1,8 @@
 """Elementary functions of a complex number, with NumPy's branch cuts.
 
 Each part of a result is one operation on the two parts of the argument. Its formula is full of
-kinks that cancel, such as `abs(y)`, so the derivatives come from f'(z) instead. The formulas for the
-inverse functions are Kahan's.
+kinks that cancel, such as `abs(y)`, so the derivatives come from f'(z) instead. The formulas for
+the inverse functions are Kahan's.
 """
 
 from __future__ import annotations
@@ -103,10 +103,15 @@ def _tanh(z: Pair) -> Pair:
     return choose(abs(x) > 22, far, Pair(secant * even * odd / length, tangent / length))
 
 
+def _is_small(z: Pair) -> Node:
+    """There the slopes take forms that are even in z, whose own slopes do not cancel at 0."""
+    return maximum(abs(z.real), abs(z.imag)) < 0.5
+
+
 def _sech_squared(z: Pair) -> Pair:
     """1 - tanh(z)**2 would cancel far from the imaginary axis."""
     decay = apply("exp", choose(z.real < 0, z, -z))
-    secant = 2 * decay / (1 + decay * decay)
+    secant = choose(_is_small(z), 1 / apply("cosh", z), 2 * decay / (1 + decay * decay))
     return secant * secant
 
 
@@ -135,8 +140,18 @@ def _arctanh(z: Pair) -> Pair:
     return Pair(copysign(size, z.real), 0.5 * arctan2(y, 0.5 * ((1 - x) * (1 + x) - y * y)))
 
 
-def _over_roots(first: Pair, second: Pair) -> Pair:
-    return 1 / apply("sqrt", first) / apply("sqrt", second)
+def _arcsin_slope(z: Pair) -> Pair:
+    far = 1 / apply("sqrt", 1 - z) / apply("sqrt", 1 + z)
+    return choose(_is_small(z), 1 / apply("sqrt", 1 - z * z), far)
+
+
+def _arccosh_slope(z: Pair) -> Pair:
+    slope, is_above = _arcsin_slope(z), copysign(_number(z.imag, 1), z.imag) > 0
+    return choose(is_above, slope.turned_back(), slope.turned())
+
+
+def _arctanh_slope(z: Pair) -> Pair:
+    return choose(_is_small(z), 1 / (1 - z * z), 1 / (1 - z) / (1 + z))
 
 
 class _Function(NamedTuple):
@@ -153,10 +168,10 @@ FUNCTIONS = {
     "sinh": _Function(_sinh, lambda z: apply("cosh", z)),
     "cosh": _Function(_cosh, lambda z: apply("sinh", z)),
     "tanh": _Function(_tanh, _sech_squared),
-    "arcsin": _Function(_arcsin, lambda z: _over_roots(1 - z, 1 + z)),
-    "arccos": _Function(_arccos, lambda z: -_over_roots(1 - z, 1 + z)),
-    "arccosh": _Function(_arccosh, lambda z: _over_roots(z - 1, z + 1)),
-    "arctanh": _Function(_arctanh, lambda z: 1 / (1 - z) / (1 + z)),
+    "arcsin": _Function(_arcsin, _arcsin_slope),
+    "arccos": _Function(_arccos, lambda z: -_arcsin_slope(z)),
+    "arccosh": _Function(_arccosh, _arccosh_slope),
+    "arctanh": _Function(_arctanh, _arctanh_slope),
 }
 """By NumPy's name."""
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from autodiff.core import trees
 from autodiff.core.errors import (
     TraceError,
     UnsupportedError,
@@ -60,7 +61,7 @@ def _passes_for_plain(tensor: Any, frame: FrameType | None) -> bool:
 
 def _would_fail(tensor: Any, frame: FrameType) -> bool:
     """Whether the code is better served by its branch for other values than plain ones."""
-    is_unknown = not tensor.shape and tensor.node.scope is not None
+    is_unknown = not tensor.shape and any(x.node.scope for x in trees.flatten(tensor)[0])
     return branching.decide is None and goes_on_plainly(frame, is_unknown)
 
 

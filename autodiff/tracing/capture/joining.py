@@ -79,7 +79,7 @@ class Joining:
         def join(a: Any, b: Any, what: str) -> Any:
             if a is b or b is EMPTY or a is EMPTY:
                 return b if a is EMPTY else a
-            (ours, nesting), (theirs, other) = trees.flatten(a), trees.flatten(b)
+            (ours, nesting), (theirs, other) = map(trees.flatten, trees.alike(a, b))
             if nesting != other or any(map(self._is_old_container, (a, b))):
                 raise NotCapturableError(f"{what} is another kind of thing on each side")
             return trees.unflatten(

@@ -1,0 +1,164 @@
+import itertools
+
+import mpmath
+import numpy as np
+import pytest
+from complex_checks import assert_same, check, random
+from numpy.testing import assert_allclose, assert_array_equal
+
+from autodiff import UnsupportedError, to_tensor
+from autodiff.func import grad, jit, vmap
+
+_NAMES = """sqrt exp expm1 exp2 log log1p log2 log10 sin cos tan sinh cosh tanh arcsin arccos
+arctan arcsinh arccosh arctanh square reciprocal"""
+HOLOMORPHIC = _NAMES.split()
+V, W, R = random(3), random(3, seed=5), random(3, seed=6, like=1.0)
+A, B = random(3, 3, seed=7) + 2 * np.eye(3), random(3, 2, seed=8)
+
+
+@pytest.mark.parametrize("name", [*HOLOMORPHIC, "abs", "angle", "sign", "sinc", "conj", "imag"])
+def test_one_argument(name):
+    check(getattr(np, name), 2 * V)
+
+
+def assert_close_in_size(found, expected, points, tolerance):
+    """Each part to within rounding of the whole, and on the same side of every cut."""
+    with np.errstate(all="ignore"):
+        size = np.maximum(abs(expected.real), abs(expected.imag))
+        is_close = abs(found - expected) <= tolerance * size + np.finfo(found.dtype).tiny
+    is_right = is_close | (found == expected) | ~np.isfinite(expected)
+    assert is_right.all(), [
+        *zip(points[~is_right], found[~is_right], expected[~is_right], strict=True)
+    ]
+
+
+@pytest.mark.parametrize("dtype", [np.complex128, np.complex64])
+@pytest.mark.parametrize("name", [*sorted({*HOLOMORPHIC} - {"log1p", "exp2", "square"}), "abs"])
+def test_compiled_values_on_the_cuts_and_at_the_ends_of_the_range(name, dtype):
+    limits, function = np.finfo(dtype), getattr(np, name)
+    sizes = [0.0, limits.tiny, limits.tiny**0.5, limits.eps, 0.5, 1, 1 + limits.eps, 3, 30]
+    sizes += [np.log(limits.max) + 0.2, limits.max**0.5 * 4, limits.max / 3]
+    parts = [sign * float(size) for size in sizes for sign in (1, -1)]
+    points = np.array([complex(*pair) for pair in itertools.product(parts, parts)], dtype)
+    with np.errstate(all="ignore"):
+        expected = function(points.astype(complex)).astype(function(points).dtype)
+    assert_close_in_size(jit(function)(points), expected, points, 8 * limits.eps)
+
+
+@pytest.mark.parametrize("name", ["sqrt", "log", "log1p", "tanh", "arcsin", "arccosh", "arctanh"])
+def test_derivatives_far_from_one(name):
+    points = np.array([3e-100 + 4e-100j, -2e90 + 1e90j, -0.3 - 2j, 25 + 1j])
+    points = points[[0, 2, 3]] if name == "tanh" else points
+    exact, function = getattr(mpmath, name.replace("arc", "a")), getattr(np, name)
+    with mpmath.workdps(400):
+        for order in (1, 2):
+            function = grad(function, holomorphic=True)
+            expected = [complex(mpmath.diff(exact, mpmath.mpc(z), order)) for z in points]
+            for found in (vmap(function)(points), jit(vmap(function))(points)):
+                assert_allclose(found, expected, rtol=1e-12)
+
+
+def test_division_squares_nothing():
+    for size in (1e-300, 1e300):
+        found = jit(np.divide)(V * size, W * size)
+        assert_allclose(found, V / W, rtol=1e-14)
+
+
+def test_powers_of_zero():
+    zero = to_tensor(0j)
+    assert [complex(zero**w) for w in (0, 1, 2.5, 2 + 1j)] == [1, 0, 0, 0]
+    assert grad(lambda z: z**2 + z**1, holomorphic=True)(0j) == 1
+
+
+def written(z, w):
+    out = np.zeros_like(z, shape=(2, 3))
+    out[0] = z
+    out[1, ::2] += w[:2] * 2
+    out.imag[1, 1] = z.real[0]
+    row = out[0]
+    row *= w
+    np.add.at(out, ([1, 1], [0, 0]), w[1:])
+    return out
+
+
+# fmt: off
+CASES = {
+    "arithmetic": (lambda z, w: (z * w - 2) / (w + 1j) + 3 / z - (-z), V, W),
+    "with reals": (lambda z, r: (r * z + r) / (2 + r) + r / z + 1j * r, V, R),
+    "real to real": (lambda r: abs(np.exp(1j * r) + r * V) ** 2, R),
+    "powers": (lambda z, w, r: (z**w, z**r, z**3, z**-2, z**0.5, 2.0**z, (2 + r) ** w), V, W, R),
+    "where": (lambda z, r: np.where(r > 0, z, r), V, R),
+    "rearranged": (lambda a: (a.T[::-1], a.reshape(9), np.roll(a, 1, 0), np.triu(a), a[[0, 0]]), A),
+    "joined": (lambda z, r: (np.concatenate([z, r]), np.stack([r, z]), np.pad(z, 1)), V, R),
+    "sums": (lambda a: (a.sum(0), a.mean(), np.cumsum(a, 1), np.trace(a), np.diff(a)), A),
+    "average": (lambda z, r: (np.average(z), np.average(z, weights=2 + r)), V, R),
+    "meshgrid": (lambda z, r: np.meshgrid(z, r), V, R),
+    "running products": (lambda a: (a.prod(), np.prod(a, 1), np.cumprod(a, 0)), A),
+    "spreads": (lambda a: (a.var(), np.std(a, 0, ddof=1)), A),
+    "matmul": (lambda a, b, r: (a @ b, r @ a, a.dot(r), np.kron(b, a)), A, B, R),
+    "einsum": (lambda a, z, w: np.einsum("ij,i,j->j", a, z, w), A, V, W),
+    "conjugates": (lambda z, w: (np.vdot(z, w), np.vecdot(z, w), np.correlate(z, w, "full")), V, W),
+    "products": (lambda z, w: (np.outer(z, w), np.cross(z, w), np.convolve(z, w)), V, W),
+    "polyval": (np.polyval, V, W),
+    "interp": (lambda z, r: np.interp(r, [-1, 0.05, 1], z), V, R),
+    "written": (written, V, W),
+    "norms": (lambda a: [np.linalg.norm(a, order) for order in (None, 1, 2, "nuc")], A),
+    "solve": (lambda a, b, r: (np.linalg.solve(a, b), np.linalg.solve(a, r)), A, B, R),
+    "inv": (lambda a: (np.linalg.inv(a), np.linalg.matrix_power(a, -2)), A),
+    "pinv": (np.linalg.pinv, B),
+    "det": (np.linalg.det, A),
+    "large det": (np.linalg.det, random(5, 5)),
+    "slogdet": (lambda a: tuple(np.linalg.slogdet(a)), A),
+    "cholesky": (lambda a: np.linalg.cholesky(a @ a.conj().T), A),
+    "eigh": (lambda a: tuple(np.linalg.eigh(a)), A),
+    "eigh, upper": (lambda a: tuple(np.linalg.eigh(a, "U")), A),
+    "svdvals": (np.linalg.svdvals, B),
+}
+# fmt: on
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_against_numpy(name):
+    check(*CASES[name])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda z, x: z * 2.5 + x,
+        lambda z, x: x * 1j,
+        lambda z, x: x * np.complex128(1j),
+        lambda z, x: z * np.float64(2),
+        lambda z, x: z + np.arange(3),
+        lambda z, x: (abs(z), np.angle(z), np.sqrt(z), z**2, np.fft.fft(x), z @ z),
+        lambda z, x: (x.astype(complex), z.astype(complex), z == x, np.isnan(z)),
+    ],
+)
+def test_dtypes_are_numpys(function):
+    z, x = V.astype(np.complex64), R.astype(np.float32)
+    assert_same(function(to_tensor(z), to_tensor(x)), function(z, x), 1e-6)
+    assert_same(jit(function)(z, x), function(z, x), 1e-6)
+
+
+def test_any_layout_gives_the_same():
+    function = jit(grad(lambda a: np.sum(abs(np.sin(a) @ a))))
+    for given in (np.asfortranarray(A), A.astype(">c16"), np.repeat(A, 2, 1)[:, ::2], A.tolist()):
+        assert_array_equal(function(given), function(A))
+
+
+@pytest.mark.parametrize(
+    ("function", "error", "words"),
+    [
+        (lambda z: z < 1, TypeError, "complex"),
+        (np.sort, UnsupportedError, "z.real"),
+        (np.floor, UnsupportedError, "z.real"),
+        (lambda z: z.astype(float), TypeError, "z.real"),
+        (lambda z: float(z[0]), TypeError, "z.real"),
+        (lambda z: z.real.copy().__setitem__(0, z[0]), TypeError, "complex"),
+        (lambda z: z.real.copy().__iadd__(z), TypeError, "dtype=complex"),
+        (lambda z: z.astype(np.clongdouble), UnsupportedError, "not supported"),
+    ],
+)
+def test_no_part_is_lost_in_silence(function, error, words):
+    with pytest.raises(error, match=words):
+        function(to_tensor(V))
