@@ -2,7 +2,6 @@
 
 import numpy as np
 from primitive_case import Case, fixed, flags, integers, positive, real, tied
-from primitive_rows.complex_parts import CASES as COMPLEX_CASES
 from primitive_rows.elementwise import CASES as ELEMENTWISE_CASES
 from primitive_rows.linalg import CASES as LINALG_CASES
 from primitive_rows.reductions import CASES as REDUCTION_CASES

@@ -34,8 +34,8 @@ class ComplexError(UnsupportedError):
 
     def __str__(self) -> str:
         return (
-            "A complex value was found where only real ones can be. Take z.real, z.imag or abs(z), "
-            "or make what it goes into complex."
+            "A complex value is not supported here. Take z.real, z.imag or abs(z), or make what it "
+            "goes into complex."
         )
 
 

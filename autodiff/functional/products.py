@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from autodiff.core.errors import check_flag
+import numpy as np
+
+from autodiff.core.errors import ComplexError, check_flag
 from autodiff.core.node import Node
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
-from autodiff.core.trees import make_sequence
+from autodiff.core.trees import make_sequence, numbers_as_array
+from autodiff.func import products as transforms
 from autodiff.func.boundary import Function
 from autodiff.functional.call import (
     Call,
@@ -57,24 +61,40 @@ def _result(run: Call, connected: bool) -> Any:
     return make_sequence(type(run.result), tensors)
 
 
+def _as_tensors(given: Any) -> tuple[Any, ...]:
+    entries = given if is_sequence(given) else [given]
+    return tuple(x if isinstance(x, Tensor) else Tensor(x) for x in entries)
+
+
+def _seeds(v: Any, owners: Sequence[Tensor]) -> tuple[Any, ...]:
+    return tuple(map(np.ones_like, owners)) if v is None else _as_tensors(numbers_as_array(v))
+
+
 def vjp(func: Function, xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`(func(*xs), v @ Jacobian)`. `v` is like the result, and ones by default."""
-    with setting(recording=True):
+    with setting(recording=True), contextlib.suppress(ComplexError):
         run = Call("vjp", func, read_inputs("vjp", func, xs))
         path = Path(run.outputs, run.inputs)
         products = _walk(path, read_seeds(v, run.outputs), forward=False)
         return _result(run, path.leaves_off), _shaped_like(as_meant(func, xs), products)
+    # The tape's cotangents are the conjugates of JAX's.
+    result, pullback = transforms.vjp(func, *_as_tensors(as_meant(func, xs)))
+    seeds = tuple(map(np.conj, _seeds(v, _as_tensors(result))))
+    products = [*map(np.conj, pullback(_shaped_like(result, seeds)))]
+    return result, _shaped_like(as_meant(func, xs), products)
 
 
 def jvp(func: Function, xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`(func(*xs), Jacobian @ v)`. `v` is like `xs`, and ones by default."""
-    with setting(recording=True):
+    with setting(recording=True), contextlib.suppress(ComplexError):
         originals = read_inputs("jvp", func, xs)
         seeds = read_seeds(v, originals)
         run = Call("jvp", func, originals)
         path = Path(run.outputs, run.inputs)
         products = _walk(path, seeds, forward=True)
         return _result(run, path.leaves_off), _shaped_like(run.result, products)
+    primals = _as_tensors(as_meant(func, xs))
+    return transforms.jvp(func, primals, _seeds(v, primals))
 
 
 def vhp(

@@ -180,29 +180,31 @@ def _part(z: Pair, is_real: bool) -> Node:
     return z.real if is_real else z.imag
 
 
-def _evaluate(x: Any, y: Any, name: str, is_real: bool) -> Any:
+def _evaluate(x: Any, y: Any, function: str, is_real: bool) -> Any:
     with np.errstate(all="ignore"):
-        if name == "log1p":  # NumPy's loses the digits of a small real part
+        if function == "log1p":  # NumPy's loses the digits of a small real part
             return _part(_log_of_one_plus(Pair(constant(x), constant(y))), is_real).value
         z = np.empty(np.broadcast_shapes(x.shape, y.shape), np.result_type(x, 1j))
         z.real, z.imag = x, y
-        found = getattr(np, name)(z)
+        found = getattr(np, function)(z)
     return (found.real if is_real else found.imag).copy()
 
 
 holomorphic = elementwise(
     "holomorphic",
     _evaluate,
-    formula=lambda x, y, name, is_real: _part(FUNCTIONS[name].formula(Pair(x, y)), is_real),
+    formula=lambda x, y, function, is_real: _part(FUNCTIONS[function].formula(Pair(x, y)), is_real),
     partials=[
-        lambda x, y, name, is_real: _part(FUNCTIONS[name].slope(Pair(x, y)), is_real),
-        lambda x, y, name, is_real: _part(FUNCTIONS[name].slope(Pair(x, y)).turned(), is_real),
+        lambda x, y, function, is_real: _part(FUNCTIONS[function].slope(Pair(x, y)), is_real),
+        lambda x, y, function, is_real: _part(
+            FUNCTIONS[function].slope(Pair(x, y)).turned(), is_real
+        ),
     ],
 )
-"""(x, y, name=, is_real=): one part of a function of x + iy, for x and y of one shape."""
+"""(x, y, function=, is_real=): one part of a function of x + iy, for x and y of one shape."""
 
 
 def apply(name: str, z: Pair) -> Pair:
     shape = np.broadcast_shapes(z.real.shape, z.imag.shape)
     x, y = broadcast(z.real, shape), broadcast(z.imag, shape)
-    return Pair(*(holomorphic(x, y, name=name, is_real=flag) for flag in (True, False)))
+    return Pair(*(holomorphic(x, y, function=name, is_real=flag) for flag in (True, False)))

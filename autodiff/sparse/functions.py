@@ -6,6 +6,8 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from autodiff.core import trees
+from autodiff.core.errors import ComplexError
 from autodiff.core.graph import reaches_live
 from autodiff.core.node import Node, Scope
 from autodiff.core.orders import orders
@@ -104,7 +106,9 @@ class _SparseDerivative(Portable):
         # A leaf that is not traced has a scalar in its place, which shares nothing.
         lent = [tensors.get(at, Tensor(0.0)) for at in range(len(arguments.leaves))]
         with lending(lent, arrangement) as dependence:
-            outputs, _ = result_nodes(call(self.function, *args, **kwargs), self._name)
+            outputs, nesting = result_nodes(call(self.function, *args, **kwargs), self._name)
+        if any(trees.are_imaginary(nesting)):
+            raise ComplexError
         return _Trace(variables, inputs, outputs, dependence)
 
     def _may_vary_but(self, arguments: Arguments, fixed: Sequence[int]) -> bool:

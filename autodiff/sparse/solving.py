@@ -4,9 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
+from autodiff.complex_api.tensors import as_complex, is_complex
+from autodiff.core.parts import join
 from autodiff.func.boundary import deliver, holds_tensor
-from autodiff.numpy_api.sparse import solve_triplets
+from autodiff.numpy_api.sparse import checked_places, solve_triplets
 from autodiff.sparse.matrices import scipy_sparse
+from autodiff.tensor import wrap
 
 
 def solve(values: Any, rows: Any, columns: Any, b: Any) -> Any:
@@ -16,5 +21,21 @@ def solve(values: Any, rows: Any, columns: Any, b: Any) -> Any:
     share the solve's factorisation. A singular matrix raises `np.linalg.LinAlgError`.
     """
     scipy_sparse()
+    if is_complex([values, b]):
+        return _solve_complex(values, rows, columns, b)
     x = solve_triplets(values, rows, columns, b)
     return deliver([x], holds_tensor((values, rows, columns, b)))[0]
+
+
+def _solve_complex(values: Any, rows: Any, columns: Any, b: Any) -> Any:
+    """As a real system of twice the size, with a block [[x, -y], [y, x]] for each x + iy."""
+    tensors = holds_tensor((values, rows, columns, b))
+    values, b = as_complex(values), as_complex(b)
+    row, column = map(wrap, checked_places(values.shape, rows, columns, (len(b), len(b))))
+    x = solve_triplets(
+        np.concatenate([values.real, -values.imag, values.imag, values.real]),
+        np.concatenate([2 * row + part for part in (0, 0, 1, 1)]),
+        np.concatenate([2 * column + part for part in (0, 1, 0, 1)]),
+        np.stack([b.real, b.imag], 1).reshape(-1, *b.shape[1:]),
+    )
+    return join(*deliver([wrap(x)[part::2].node for part in (0, 1)], tensors))

@@ -5,7 +5,9 @@ import pickle
 import numba
 import numpy as np
 import pytest
-from complex_checks import assert_same, check, random
+import scipy.linalg
+import scipy.sparse
+from complex_checks import assert_same, check, differences, random
 from numpy.testing import assert_allclose
 
 import autodiff
@@ -156,3 +158,34 @@ def test_copies(clone):
     found = clone(to_tensor(V.astype(np.complex64), stop_gradient=False))
     assert_same(found, V.astype(np.complex64))
     assert not found.stop_gradient
+
+
+def test_paddles_products_follow_the_tape():
+    value, product = autodiff.vjp(np.sin, V, 1j * R)
+    assert_same([value, product], [np.sin(V), np.cos(V).conj() * 1j * R])
+    assert_same(autodiff.vjp(lambda r: np.exp(1j * r), R)[1], -np.sin(R))
+    assert_same(autodiff.jvp(np.multiply, (V, R))[1], V + R)
+
+
+def test_sparse_products_and_solves():
+    rows, columns, values = np.array([0, 1, 2, 0, 0]), np.array([0, 1, 2, 2, 0]), random(5)
+    matrix = scipy.sparse.csr_array((values, (rows, columns)))
+
+    def plain(values, b):
+        return np.linalg.solve(scipy.sparse.coo_array((values, (rows, columns))).toarray(), b)
+
+    check(lambda x, b: autodiff.sparse.solve(x, rows, columns, b), values, V, plain=plain)
+    check(lambda z, r: (matrix @ z, matrix.real @ z, matrix @ r, z @ matrix), V, R)
+    with pytest.raises(TypeError, match="complex"):
+        autodiff.sparse.jacobian(lambda r: r * 1j)(R)
+
+
+@pytest.mark.parametrize("name", ["expm", "logm", "sqrtm", "inv", "det"])
+def test_scipys_matrix_functions(name):
+    def function(a):
+        return getattr(scipy.linalg, name)(a)
+
+    a = np.eye(2) + 0.4 * random(2, 2)
+    value, change = func.jvp(traceable(function), (a,), (a.T,))
+    assert_same(value, function(a))
+    assert_same(change, differences(function, [a], [a.T]), 1e-8)

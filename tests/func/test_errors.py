@@ -33,7 +33,7 @@ MISTAKES = [
     (TypeError, "argnums must be an int", lambda: grad(np.sin, 0.5)),
     (TypeError, "has 1 positional", lambda: grad(np.sin, 1)(1.0)),
     (ValueError, "twice", lambda: hessian(np.sin, (0, -1))(1.0)),
-    (UnsupportedError, "complex", lambda: grad(np.sin)(1j)),
+    (TypeError, "holomorphic=True", lambda: grad(np.sin)(1j)),
     (UnsupportedError, "(?i)masked", lambda: jit(np.sin)(np.ma.array(X))),
     (TypeError, r"Write jvp\(f, \(x,\), \(v,\)\)", lambda: jvp(np.sin, X, X)),
     (ValueError, r"must be nested as \(\*,\)", lambda: jvp(np.sin, (X,), (X, X))),

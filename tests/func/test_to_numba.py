@@ -44,7 +44,7 @@ def test_defaults_keywords_and_0d_arrays(slope):
         ((X[:1], 1.0), ValueError, r"x must have shape \(2, 3\)"),
         ((X.ravel(), X), ValueError, r"x must have shape \(2, 3\)"),
         ((X, X), ValueError, r"weight must have shape \(\)"),
-        ((X * 1j, 1.0), TypeError, "Complex data"),
+        ((X * 1j, 1.0), TypeError, "complex value"),
         ((X, 1j), TypeError, "weight must be a real"),
     ],
 )

@@ -5,7 +5,11 @@ from autodiff import TraceError, UnsupportedError, to_tensor
 from autodiff.func import vmap
 
 MISTAKES = [
-    (lambda x: np.fft.fft(x), UnsupportedError, r"np\.fft\.fft is not supported.*custom_jvp"),
+    (
+        lambda x: np.sort_complex(x),
+        UnsupportedError,
+        r"np\.sort_complex is not supported.*custom_jvp",
+    ),
     (np.isnat, UnsupportedError, r"np\.isnat is not supported"),
     (lambda x: np.gcd.reduce(x), UnsupportedError, r"np\.gcd\.reduce is not supported"),
     (lambda x: np.sin(x, where=x > 0, out=x), UnsupportedError, r"np\.sin .* where=.*np\.where"),
@@ -13,7 +17,7 @@ MISTAKES = [
     (lambda x: np.interp(x, x, x, None, None, 1), UnsupportedError, "period="),
     (lambda x: np.add(x, x, dtype=int), UnsupportedError, "dtype=int64.*astype"),
     (lambda x: x.ravel("K"), UnsupportedError, "order='K'"),
-    (lambda x: x.astype(complex), UnsupportedError, "Complex"),
+    (lambda x: x.astype(np.clongdouble), UnsupportedError, "Complex"),
     (lambda x: x + x.T, ValueError, r"\(2, 3\) and \(3, 2\) do not broadcast"),
     (lambda x: x @ x, ValueError, r"\(2, 3\) and \(2, 3\).*Transpose"),
     (lambda x: x @ 2.0, ValueError, r"Use \*"),

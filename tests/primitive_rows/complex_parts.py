@@ -19,7 +19,7 @@ def to_real(x):
 # fmt: off
 CASES = [
     Case("holomorphic", lambda x, y: np.tanh(x + 1j * y).imag, real(2, low=0.1, high=1), real(2),
-         name="tanh", is_real=False),
+         function="tanh", is_real=False),
     Case("fourier", forward, real(3, 2), kind="forward", axes=(0,), length=0, absent=False),
     Case("fourier", lambda x: parts(np.fft.rfft(x)), real(4),
          kind="from real", axes=(0,), length=4, absent=False),

@@ -124,14 +124,14 @@ REFUSED = [
     (ValueError, "do not broadcast", lambda x: p.add_p(x, x.T)),
     (ValueError, "one dtype", lambda x: p.mul_p(x, np.float32(Y))),
     (ValueError, "not defined for int64", lambda x: p.sqrt_p([4])),
-    (UnsupportedError, "complex128", lambda x: p.sub_p(x, Y * 1j)),
+    (UnsupportedError, "complex", lambda x: p.sub_p(x, Y * 1j)),
     (UnsupportedError, "masked", lambda x: p.div_p(x, np.ma.array(Y))),
     (UnsupportedError, "masked", lambda x: p.div_p(x, [np.ma.array(Y)])),
     (ValueError, "Cannot multiply", lambda x: p.matmul_p(x, x)),
     (ValueError, "rank 2", lambda x: p.matmul_p(x, x[0])),
     (ValueError, "Cannot multiply", lambda x: p.matmul_p(x[None], np.ones((2, 6, 2)))),
     (TypeError, "real number", lambda x: p.fill_constant_p("1", [2], "float64")),
-    (UnsupportedError, "complex64", lambda x: p.fill_constant_p(1, [2], "complex64")),
+    (UnsupportedError, "complex", lambda x: p.fill_constant_p(1, [2], "complex64")),
 ]
 every_row = pytest.mark.parametrize(
     ("function", "reference"), [pytest.param(*row, id=name) for name, *row in ROWS]
