@@ -1,6 +1,6 @@
 """Derivatives of NumPy code, through Numba."""
 
-from autodiff import func, primitives, sparse, special, static, testing  # noqa: F401
+from autodiff import func, linalg, primitives, sparse, special, static, testing  # noqa: F401
 from autodiff.core.errors import RecompileWarning, TraceError, UnsupportedError
 from autodiff.eager import (
     PyLayer,

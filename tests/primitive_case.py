@@ -66,7 +66,7 @@ class Case:
     def __init__(self, name, reference, *operands, through=None, **params):
         self.primitive, self.operands, self.params = PRIMITIVES[name], operands, params
         self.apply = through or functools.partial(self.primitive, **params)
-        self._reference = reference
+        self._reference, self.derives_operands = reference, through is not None
 
     def __str__(self):
         return self.primitive.name

@@ -14,6 +14,7 @@ from autodiff.core.graph import trace
 from autodiff.core.node import PRIMITIVES
 from autodiff.core.primitive import Primitive, stop
 from autodiff.primitives.elementwise import scale
+from autodiff.primitives.structure import sum_over
 from autodiff.primitives.transcendental import cos, sin
 from autodiff.transforms.custom import callback, with_reverse_rule, with_rule
 from autodiff.transforms.shortcut import shortcut
@@ -219,7 +220,8 @@ CASES = [
          through=by_reverse_rule),
     Case("callback", lambda x, y: np.cumsum(x) * y, real(3), real(), through=by_callback),
 
-    Case("root", np.sqrt, positive(3)),
+    Case("root", lambda x: np.linalg.norm(x, axis=1, keepdims=True), real(2, 3),
+         through=lambda x: PRIMITIVES["root"](sum_over(x * x, [1], keepdims=True), x)),
     Case("root_slope", lambda x: 0.5 / np.sqrt(x), positive(3)),
 
     product("ik,kj->ij", real(2, 3), real(3, 2)),

@@ -23,6 +23,7 @@ LAYERS = [
     "autodiff.eager",
     "autodiff.static",
     "autodiff.special",
+    "autodiff.linalg",
     "autodiff.tracing",
     "autodiff.func",
     "autodiff.functional",

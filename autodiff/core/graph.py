@@ -16,6 +16,9 @@ from autodiff.core.node import Node, Scope, Spec
 
 by_serial = attrgetter("serial")
 
+UNNAMED = "a traced function"
+"""The name of a trace that a rule makes, as for the derivative of a loop's body."""
+
 PASSING = ("identity", "stop", "pick")
 """These may hand on an array that something else holds."""
 
@@ -141,7 +144,7 @@ def trace(
     function: Callable[..., Sequence[Node]],
     specs: Iterable[Spec],
     live: bool = False,
-    name: str = "a traced function",
+    name: str = UNNAMED,
 ) -> Graph:
     """The graph of a function of nodes. Messages call it by `name`."""
     with Scope(name) as scope:

@@ -15,6 +15,7 @@ from autodiff.primitives import powers
 from autodiff.primitives.arithmetic import absolute, div, mul, neg, sign, sqrt, sub
 from autodiff.primitives.checks import check
 from autodiff.primitives.elementwise import add, common_shape
+from autodiff.primitives.kinks import settled
 from autodiff.primitives.logic import both, cast, either, where
 
 _AS_NUMBERS = "Convert them with .astype(int)."
@@ -28,18 +29,17 @@ def _reciprocal(x: Node) -> Node:
 
 
 def _fixed_power(base: Node, exponent: float) -> Node:
-    """An even power of abs(x) is smooth, but at 0 the slope of abs passes no derivative on.
+    """An even power of abs(x) is smooth, and at 0 a limit gives only its first three derivatives.
 
-    A term that is x**exponent there, and 0 elsewhere, restores them. Leaving abs out instead
-    would lose the derivatives with respect to its result.
+    A term that is x there, and 0 elsewhere, gives them all. Leaving abs out instead would lose the
+    derivatives with respect to its result.
     """
-    result = powers.raise_to(base, exponent)
     if base.primitive is not absolute or base.dtype.kind != "f" or exponent <= 0 or exponent % 2:
-        return result
+        return powers.raise_to(base, exponent)
     (x,) = base.operands
     if x.value is None and x.scope is None:  # released, so no derivative can pass
-        return result
-    return result + powers.raise_to(where(x.equals(0), x, 0), exponent)
+        return powers.raise_to(base, exponent)
+    return powers.raise_to(settled(base) + where(x.equals(0), x, 0), exponent)
 
 
 ufunc(np.add, add, boolean=either)

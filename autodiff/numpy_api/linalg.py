@@ -15,7 +15,7 @@ from autodiff.numpy_api.convert import as_floating, as_node, promote
 from autodiff.numpy_api.products import matmul
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.checks import check
-from autodiff.primitives.linalg import determinants, solving, spectra
+from autodiff.primitives.linalg import determinants, eigenpairs, qr, singular_pairs, solving
 from autodiff.primitives.linalg.cholesky import cholesky_p
 from autodiff.primitives.linalg.pseudoinverse import pseudoinverse
 from autodiff.primitives.linalg.stacks import transposed
@@ -25,6 +25,7 @@ from autodiff.primitives.structure import broadcast, reshape, sum_over
 # NumPy does not export its named tuples.
 _SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
 _EighResult: Any = type(np.linalg.eigh(np.empty((0, 0))))
+_QRResult: Any = type(np.linalg.qr(np.empty((0, 0))))
 _SVDResult: Any = type(np.linalg.svd(np.empty((0, 0))))
 
 
@@ -76,7 +77,7 @@ def _eigenpairs(a: Any, triangle: Any, name: str) -> tuple[Node, Node]:
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"UPLO is {triangle!r}. Pass 'L' or 'U', for the triangle to read.")
     a = square(as_floating(a), name)
-    return spectra.eigh(a, lower=triangle.upper() == "L")
+    return eigenpairs.eigh(a, lower=triangle.upper() == "L")
 
 
 @implements(np.linalg.eigh)
@@ -108,7 +109,7 @@ def matrix_power(a: Any, n: Any) -> Any:
     return result
 
 
-def _matrices(a: Any, name: str) -> Node:
+def matrices(a: Any, name: str) -> Node:
     a = as_floating(a)
     if a.ndim < 2:
         raise LinAlgError(
@@ -120,23 +121,37 @@ def _matrices(a: Any, name: str) -> Node:
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Any) -> Node:
-    return spectra.svd(_matrices(x, "svdvals"))[1]
+    return singular_pairs.svd(matrices(x, "svdvals"))[1]
 
 
 @implements(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
-    a = _matrices(a, "svd")
+    a = matrices(a, "svd")
     if compute_uv and full_matrices and a.shape[-2] != a.shape[-1]:
         raise UnsupportedError(
             f"np.linalg.svd of shape {a.shape} with full_matrices=True has vectors that are "
             "arbitrary, and so have no derivative. Pass full_matrices=False."
         )
-    return _SVDResult(*spectra.svd(a)) if compute_uv else svdvals(a)
+    return _SVDResult(*singular_pairs.svd(a)) if compute_uv else svdvals(a)
+
+
+@implements(np.linalg.qr)
+def factorise_qr(a: Any, mode: str = "reduced") -> Any:
+    a = matrices(a, "qr")
+    if mode == "raw" or (mode == "complete" and a.shape[-2] > a.shape[-1]):
+        raise UnsupportedError(
+            f"np.linalg.qr of shape {a.shape} with mode={mode!r} has entries that depend on the "
+            "algorithm, and so have no derivative. Pass mode='reduced'."
+        )
+    if mode not in ("reduced", "complete", "r"):
+        raise ValueError(f"mode is {mode!r}. Pass 'reduced', 'complete' or 'r'.")
+    q, r = qr.qr(a)
+    return r if mode == "r" else _QRResult(q, r)
 
 
 @implements(np.linalg.pinv)
 def pinv(a: Any, rcond: Any = None) -> Node:
-    return pseudoinverse(_matrices(a, "pinv"), 1e-15 if rcond is None else float(rcond))
+    return pseudoinverse(matrices(a, "pinv"), 1e-15 if rcond is None else float(rcond))
 
 
 @implements(np.linalg.lstsq)

@@ -14,6 +14,7 @@ from autodiff.numpy_api.convert import as_floating
 from autodiff.numpy_api.registry import find, implements
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.powers import raise_to
+from autodiff.primitives.quotients import nowhere
 from autodiff.primitives.roots import root
 from autodiff.primitives.structure import reshape, sum_over, transpose, with_ones, without
 
@@ -29,12 +30,15 @@ def _euclidean(x: Node, axes: Sequence[int]) -> Node:
     limit, scale = _LIMIT_AND_SCALE[x.dtype.itemsize]
     with np.errstate(over="ignore", under="ignore"):
         rough, one = sum_over(stop(x) * stop(x), axes, keepdims=True), constant(x.dtype.type(1))
+        is_tiny = rough < 1 / limit
+        if not nowhere(is_tiny):  # at 0, the scale would overflow a second derivative
+            is_tiny = is_tiny & (sum_over(abs(stop(x)), axes, keepdims=True) > 0)
     up, down = (
-        where(rough < 1 / limit, factor, where(rough > limit, 1 / factor, one))
+        where(is_tiny, factor, where(rough > limit, 1 / factor, one))
         for factor in (scale, 1 / scale)
     )
     scaled = x * up
-    return root(sum_over(scaled * scaled, axes, keepdims=True)) * down
+    return root(sum_over(scaled * scaled, axes, keepdims=True), scaled) * down
 
 
 def _of_vectors(x: Node, order: Any, axes: Sequence[int]) -> Node:

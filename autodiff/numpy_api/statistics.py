@@ -15,13 +15,14 @@ from autodiff.core.primitive import stop
 from autodiff.numpy_api.convert import as_floating, as_node, astype, promote
 from autodiff.numpy_api.reductions import axes_of, included, masked
 from autodiff.numpy_api.registry import implements
+from autodiff.primitives.arithmetic import sqrt
 from autodiff.primitives.checks import check
 from autodiff.primitives.contraction import contract
 from autodiff.primitives.logic import cast
 from autodiff.primitives.logic import where as select
 from autodiff.primitives.roots import root
 from autodiff.primitives.slicing import concat
-from autodiff.primitives.structure import broadcast, reshape, sum_over, transpose
+from autodiff.primitives.structure import broadcast, reshape, sum_over, transpose, with_ones
 
 
 def _floats(a: Any, dtype: Any) -> Node:
@@ -84,7 +85,11 @@ def _spreads(rooted: bool, skips_nan: bool) -> Any:
         freedom = _count(x, mask, axes, keepdims) - lost
         freedom = select(freedom > 0, freedom, np.nan if skips_nan else 0)
         variance = sum_over(offsets * offsets, axes, keepdims) / freedom
-        return root(variance) if rooted else variance
+        if not rooted:
+            return variance
+        kept = with_ones(x.shape, axes)
+        entries = offsets / sqrt(reshape(broadcast(freedom, variance.shape), kept))
+        return reshape(root(reshape(variance, kept), entries), variance.shape)
 
     return spread
 

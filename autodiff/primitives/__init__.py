@@ -11,6 +11,7 @@ from autodiff.primitives import (  # noqa: F401
     identity,
     indexing,
     inverses,
+    kinks,
     linalg,
     logic,
     polar,

@@ -6,7 +6,15 @@ import operator
 
 import numpy as np
 
-from autodiff.primitives.elementwise import always, elementwise, negated, one_at_a_time, unchanged
+from autodiff.primitives.elementwise import (
+    always,
+    elementwise,
+    negated,
+    one_at_a_time,
+    scale,
+    unchanged,
+)
+from autodiff.primitives.kinks import length_rules
 from autodiff.primitives.quotients import div as div
 from autodiff.primitives.quotients import over
 from autodiff.primitives.reverse_steps import fused_rule
@@ -35,4 +43,10 @@ sqrt = elementwise(
     partials=[lambda tangent, result: over(tangent, result, 0.5)],
 )
 sign = elementwise("sign", np.sign, _sign)
-absolute = elementwise("abs", np.abs, abs, partials=[lambda x: sign(x)])
+absolute = elementwise(
+    "abs",
+    np.abs,
+    abs,
+    partials=[lambda x: sign(x)],
+    **length_rules("abs", lambda node, position, seed: scale(seed, sign(node.operands[0]))),
+)

@@ -11,6 +11,7 @@ from autodiff.core.primitive import Primitive, reads_nothing, stop
 from autodiff.core.state import state
 from autodiff.primitives.elementwise import always, elementwise, unchanged
 from autodiff.primitives.structure import batch_size, with_batch_axis
+from autodiff.primitives.structure import absent_like
 
 
 def _same(x: Any) -> Any:
@@ -19,6 +20,8 @@ def _same(x: Any) -> Any:
 
 identity = elementwise("identity", _same, formula=_same, partials=[unchanged], linear=always)
 stop_p = elementwise("stop", _same, formula=_same)
+displacement = elementwise("displacement", formula=lambda x: absent_like(x), partials=[unchanged])
+"""x - stop(x), as a tangent: it is absent, so that products with it cost nothing in a kernel."""
 
 
 def stand_in(node: Node, connected: bool = True) -> Node:

@@ -12,8 +12,10 @@ import numpy as np
 
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import Primitive, stop
+from autodiff.core.state import state
 from autodiff.primitives.arithmetic import sign
 from autodiff.primitives.elementwise import elementwise, scale
+from autodiff.primitives.kinks import length_rules
 from autodiff.primitives.logic import isinf, where
 from autodiff.primitives.quotients import is_outside, nowhere
 from kernels_numba import vector_math
@@ -72,7 +74,7 @@ def polar(tangent: Node, x: Node, y: Node, terms: Terms, decay: int) -> Node:
     """tangent * sum(terms[k] * cos**(n - k) * sin**k) / h**decay, where (x, y) = h * (cos, sin).
 
     The terms that are not zero all have even k, or all odd. At the origin, the slopes of
-    hypot are 0 and all else is NaN, or the Hessian of hypot(x, y)**2 there would be a wrong zero.
+    hypot are 0 and all else is NaN.
 
     Where h is extreme, each order's new factor 1 / h comes after the tangent, as a constant.
     """
@@ -96,14 +98,21 @@ polar_p: Primitive = elementwise(
         ),
     ],
 )
+
+
+def _slope_of_length(node: Node, position: int, seed: Node) -> Node:
+    x, y = node.operands
+    if state.recording and not nowhere(at_origin := node.equals(0)):
+        x, y = where(at_origin, stop(x), x), where(at_origin, stop(y), y)
+    return polar(seed, x, y, (1 - position, position), 0)
+
+
 hypot: Primitive = elementwise(
     "hypot",
     np.hypot,
     vector_math.hypot,
-    partials=[
-        lambda tangent, x, y: polar(tangent, x, y, (1, 0), 0),
-        lambda tangent, x, y: polar(tangent, x, y, (0, 1), 0),
-    ],
+    partials=[None],
+    **length_rules("length", _slope_of_length),
 )
 arctan2 = elementwise(
     "arctan2",

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff import linalg
 from autodiff.core.errors import UnsupportedError
 from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.linalg import square
@@ -16,7 +17,17 @@ from autodiff.primitives.linalg import solving
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import wrap
 
-NAMES = ("cho_factor", "cho_solve", "cholesky", "det", "inv", "norm", "solve", "solve_triangular")
+NAMES: tuple[str, ...] = (
+    "cho_factor",
+    "cho_solve",
+    "cholesky",
+    "det",
+    "inv",
+    "norm",
+    "solve",
+    "solve_triangular",
+)
+NAMES += ("expm", "funm", "logm", "polar", "sqrtm")
 
 
 def _tensor(x: Any) -> Any:
@@ -99,3 +110,33 @@ def norm(
     a: Any, ord: Any = None, axis: Any = None, keepdims: bool = False, check_finite: bool = True
 ) -> Any:
     return np.linalg.norm(_tensor(a), ord, axis, keepdims)
+
+
+def _without_estimate(name: str, disp: bool) -> None:
+    if not disp:
+        raise UnsupportedError(
+            f"{name} on tensors gives no estimate of its error. Leave out disp=."
+        )
+
+
+def expm(A: Any) -> Any:
+    return linalg.expm(A)
+
+
+def logm(A: Any, disp: bool = True) -> Any:
+    _without_estimate("logm", disp)
+    return linalg.logm(A)
+
+
+def sqrtm(A: Any, disp: bool = True, blocksize: int = 64) -> Any:
+    _without_estimate("sqrtm", disp)
+    return linalg.sqrtm(A)
+
+
+def funm(A: Any, func: Any, disp: bool = True) -> Any:
+    _without_estimate("funm", disp)
+    return linalg.funm(A, func)
+
+
+def polar(a: Any, side: str = "right") -> Any:
+    return linalg.polar(a, side)

@@ -9,6 +9,7 @@ import numpy as np
 
 from autodiff.core.node import Node
 from autodiff.primitives.elementwise import add
+from autodiff.transforms import limits
 from autodiff.transforms.collector import uncollected
 from autodiff.transforms.path import Path, check_unreleased
 from autodiff.transforms.transposition import hooked_tangent, layer_tangent
@@ -16,6 +17,12 @@ from autodiff.transforms.transposition import hooked_tangent, layer_tangent
 
 def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
     """The tangent of each of the path's outputs, or None where nothing arrives."""
+    if not limits.has_bends(path):
+        return _walk(path, path.outputs, seeds)
+    return limits.forward(path, lambda outputs: _walk(path, outputs, seeds))
+
+
+def _walk(path: Path, outputs: Sequence[Node], seeds: Sequence[Node | None]) -> list[Node | None]:
     given: dict[int, Node] = {}
     for node, seed in zip(path.inputs, seeds, strict=True):
         if seed is not None:
@@ -23,7 +30,7 @@ def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
     last_use: dict[int, Node | None] = {
         operand.serial: node for node in path.nodes for operand in node.operands
     }
-    last_use.update((output.serial, None) for output in path.outputs)
+    last_use.update((output.serial, None) for output in outputs)
     tangents: dict[int, Any] = {}
     with np.errstate(all="ignore"), uncollected(path):
         for node in path.nodes:
@@ -42,4 +49,4 @@ def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
             for operand in node.operands:
                 if last_use[operand.serial] is node:
                     tangents.pop(operand.serial, None)
-    return [tangents.get(output.serial) for output in path.outputs]
+    return [tangents.get(output.serial) for output in outputs]

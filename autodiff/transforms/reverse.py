@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from autodiff.core.primitive import Piece, watchers
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.structure import sum_to
+from autodiff.transforms import limits
 from autodiff.transforms.collector import uncollected
 from autodiff.transforms.opaque import observe
 from autodiff.transforms.path import Path, check_unreleased, placed
@@ -25,6 +27,15 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
 
     Seeds and results keep their absent entries. With `release`, saved values are freed on the way.
     """
+    if not limits.has_bends(path):
+        return _walk(path, path.outputs, seeds, release)
+    with limits.reverse(path, seeds, _transposed) as (outputs, all_seeds):
+        return _walk(path, outputs, all_seeds, release)
+
+
+def _walk(
+    path: Path, outputs: Sequence[Node], seeds: Sequence[Node | None], release: bool
+) -> list[Node | None]:
     on_path = path.serials
     sums: dict[int, Any] = {}
     pieces: dict[int, list[Piece]] = {}
@@ -69,7 +80,7 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
     bare = not (state.recording or watchers)
     arrived: dict[int, Node | None] = {node.serial: None for node in path.inputs}
     with np.errstate(all="ignore"), uncollected(path):
-        for output, seed in zip(path.outputs, seeds, strict=True):
+        for output, seed in zip(outputs, seeds, strict=True):
             if seed is not None and output.serial in on_path:
                 accumulate(output.serial, seed)
         for node in reversed(path.nodes):
@@ -124,22 +135,26 @@ def at_zero(terms: list[Node | None], unknowns: Sequence[Node]) -> list[Node | N
     return [term if term is None else next(found) for term in terms]
 
 
-def _transpose_tangent(node: Node, cotangent: Any, wanted: Sequence[bool]) -> list[Node | None]:
-    """The reverse rule of a primitive that declares only its tangent."""
+def _transposed(
+    linear: Callable[[list[Node]], list[tuple[Node | None, Node | None]]], like: Sequence[Node]
+) -> list[Node | None]:
+    """The cotangents of a linear map's arguments. It gives pairs of a result and its seed."""
     recording = state.recording
     with Scope("a derivative rule") as scope, setting(recording=True):
-        tangents = [
-            scope.input(operand.shape, operand.dtype, live=True) if flag else None
-            for operand, flag in zip(node.operands, wanted, strict=True)
-        ]
-        result = node.primitive.tangent(node, tangents)
-        pairs = (
-            [(result[index], seed) for index, seed in cotangent.items()]
-            if node.dtype is None
-            else [(result, cotangent)]
-        )
-        pairs = [pair for pair in pairs if pair[0] is not None]
-        path = Path([pair[0] for pair in pairs], [each for each in tangents if each is not None])
+        unknowns = [scope.input(x.shape, x.dtype, live=True) for x in like]
+        pairs = [(result, seed) for result, seed in linear(unknowns) if result is not None]
+        path = Path([pair[0] for pair in pairs], unknowns)
         with setting(recording=recording):
-            terms = at_zero(pull_back(path, [pair[1] for pair in pairs]), path.inputs)
-    return placed(wanted, terms)
+            return at_zero(pull_back(path, [pair[1] for pair in pairs]), unknowns)
+
+
+def _transpose_tangent(node: Node, cotangent: Any, wanted: Sequence[bool]) -> list[Node | None]:
+    """The reverse rule of a primitive that declares only its tangent."""
+
+    def linear(tangents: list[Node]) -> list[tuple[Node | None, Node | None]]:
+        result = node.primitive.tangent(node, placed(wanted, tangents))
+        if node.dtype is not None:
+            return [(result, cotangent)]
+        return [(result[index], seed) for index, seed in cotangent.items()]
+
+    return placed(wanted, _transposed(linear, [*itertools.compress(node.operands, wanted)]))

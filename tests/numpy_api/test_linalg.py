@@ -53,6 +53,10 @@ FUNCTIONS = {
     "svd values": lambda a: np.linalg.svd(a[:, :3], compute_uv=False),
     "svd tall": lambda a: np.linalg.svd(a[..., :3], full_matrices=False).U ** 2,
     "svd wide": lambda a: np.linalg.svd(a[:, :3], full_matrices=False).Vh ** 2,
+    "qr square": lambda a: np.concatenate(np.linalg.qr(a, "complete"), -1),
+    "qr tall": lambda a: np.concatenate(np.linalg.qr(a[..., :3]), -2),
+    "qr wide": lambda a: np.concatenate(np.linalg.qr(a[:, :3]), -1),
+    "qr r": lambda a: np.linalg.qr(a[:, :3], mode="r"),
     "pinv tall": lambda a: np.linalg.pinv(a[..., :3]),
     "pinv wide": lambda a: np.linalg.pinv(a[:, :3]),
     "lstsq": lambda a: np.linalg.lstsq(a[0, :3], a[1, :3])[0],
@@ -207,6 +211,8 @@ def test_a_matrix_that_cannot_be_factorised_raises(function, message, size):
         (lambda a: eigvalsh(a, "X"), ValueError, "UPLO"),
         (lambda a: solve(a, a[:2]), ValueError, "stack of vectors"),
         (lambda a: np.linalg.svd(a[:2]), UnsupportedError, "full_matrices=False"),
+        (lambda a: np.linalg.qr(a[:, :2], "complete"), UnsupportedError, "mode='reduced'"),
+        (lambda a: np.linalg.qr(a, "thin"), ValueError, "mode is"),
         (lambda a: np.linalg.pinv(a[0]), LinAlgError, "needs a matrix"),
         (lambda a: np.linalg.lstsq(a * a[0], a[0]), LinAlgError, "full rank"),
         (lambda a: np.linalg.lstsq(a, a[:2]), LinAlgError, "got shapes"),
@@ -311,6 +317,30 @@ def test_singular_values_that_tie_or_vanish(outer, inner, columns, values):
     assert_close(np.where(np.isnan(found), expected, found), expected)
 
 
+@pytest.mark.parametrize(("outer", "inner"), SECOND_ORDER)
+@pytest.mark.parametrize(("rows", "columns", "rank"), [(3, 2, 1), (3, 3, 2), (4, 5, 2)])
+def test_pinv_at_a_constant_rank(outer, inner, rows, columns, rank):
+    def factors(x):
+        return x[:rows], x[rows:].T
+
+    def whole(x):
+        return np.linalg.pinv(np.matmul(*factors(x)), rcond=1e-12)
+
+    def by_factors(x):
+        b, c = factors(x)
+        return c.T @ inv(c @ c.T) @ inv(b.T @ b) @ b.T
+
+    x = normal(rows + columns, rank)
+    assert_close(jit(inner(whole))(x), inner(by_factors)(x), 1e-10)
+    assert_close(outer(inner(whole))(x), outer(inner(by_factors))(x), 1e-10)
+
+
 @both_modes
-def test_pinv_has_no_slope_below_full_rank(mode):
-    assert np.isnan(mode(np.linalg.pinv)(np.ones((3, 2)))).all()
+def test_pinv_has_no_slope_where_its_cutoff_drops_a_true_value(mode):
+    assert np.isnan(mode(lambda a: np.linalg.pinv(a, 0.1))(np.diag([1, 0.05]))).all()
+
+
+@both_modes
+def test_qr_has_no_slope_where_columns_depend_on_each_other(mode):
+    a = np.outer([1.0, 2, 3], [0.3, 0.7])
+    assert np.isnan(mode(lambda a: np.linalg.qr(a).Q[:, 1])(a)).any((1, 2)).all()

@@ -7,6 +7,7 @@ from primitive_case import derivatives, direction, evaluate, score, special_argu
 from primitive_table import CASES
 
 import autodiff.core.node
+from autodiff.compiler.passes.simplify import simplify
 from autodiff.core.graph import trace
 from autodiff.core.node import PRIMITIVES, constant
 from autodiff.core.state import setting
@@ -141,12 +142,9 @@ def test_batching_any_operands_matches_a_loop(case, size):
 
 @cases(lambda case: case.primitive.decompose and not str(case).endswith(("call", "_rule")))
 def test_a_decomposition_has_the_same_value(case):
-    def decomposed(*nodes):
-        simpler = case.primitive.decompose(*case.complete(nodes, constant), **case.params)
-        return [case(*nodes) if simpler is None else simpler]
-
     arrays = case.arguments()
-    (found,), expected = evaluate(traced(decomposed, arrays), arrays), case.reference(*arrays)
+    decomposed = simplify(traced(lambda *nodes: [case(*nodes)], arrays))
+    (found,), expected = evaluate(decomposed, arrays), case.reference(*arrays)
     assert found.dtype == expected.dtype
     assert_close(found, expected)
 
@@ -175,7 +173,7 @@ def declared_axes(case):
     return axes
 
 
-@cases(lambda case: case.primitive.axes)
+@cases(lambda case: case.primitive.axes and not case.derives_operands)
 def test_a_row_along_a_kept_axis_affects_only_its_own_row(case):
     operands = case.complete(case.arguments())
     before = case.apply(*map(constant, operands)).value
@@ -194,7 +192,7 @@ def test_a_row_along_a_kept_axis_affects_only_its_own_row(case):
 
 
 def summed_labels(case):
-    rows = declared_axes(case) if case.primitive.axes else []
+    rows = declared_axes(case) if case.primitive.axes and not case.derives_operands else []
     return {label for row in rows for label in row if label is not None and label < 0}
 
 

@@ -3,7 +3,10 @@
 from autodiff.primitives.linalg import (  # noqa: F401
     cholesky,
     determinants,
+    eigenpairs,
     pseudoinverse,
+    qr,
+    singular_pairs,
     solving,
-    spectra,
+    square_roots,
 )

@@ -1,179 +1,163 @@
-"""Eigenvalues of symmetric matrices, and singular values, with their vectors.
+"""Eigenvalues or singular values, and what their derivatives make of the gaps between them.
 
-A result is packed into one matrix, as only a single result can have an `axes` rule: the vectors,
-then a row of values, then a row that numbers their groups of ties.
+A decomposition has no derivative. It is packed into one matrix, the vectors above a row of values,
+as only a single result can have an `axes` rule. The parts that are taken from it have the rules.
+Entry (i, j) of a matrix of pairs belongs to the gap values[j] - values[i].
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.node import Node, constant
-from autodiff.core.primitive import RESULT
+from autodiff.core.node import Node, constant, full
+from autodiff.core.primitive import Primitive, stop
+from autodiff.core.state import state
+from autodiff.primitives.cumulative import accumulate, cumsum_p, flipped
 from autodiff.primitives.elementwise import negated, scale
+from autodiff.primitives.extrema import maximum, minimum
+from autodiff.primitives.kinks import bend, unknown_beyond
 from autodiff.primitives.linalg.stacks import (
-    LEFT,
-    RIGHT,
-    folded,
-    mirrored,
-    on_finite,
+    column_sums,
+    largest_entry,
     on_matrices,
     only,
     product,
-    sandwich,
+    rounding_of,
     transposed,
-    triangle,
 )
 from autodiff.primitives.logic import cast, where
+from autodiff.primitives.quotients import nowhere
 from autodiff.primitives.slicing import concat, take_range
-from autodiff.primitives.structure import absent_like, reshape, sum_over
 from kernels_numba.absence import ABSENT
 
 _TIE_ROUNDINGS = 16
+_MOST_ERROR = {4: (1e-3, 1e-3), 8: (1e-9, 1e-8)}
+"""By the size of a float, for first and second derivatives of vectors. Beyond it they are NaN."""
 
 
-def _are_ties(gaps: Any, a: Any, left: Any, values: Any, right: Any) -> Any:
-    """Whether rounding could explain the gap between each value and the next."""
-    rounding = np.finfo(a.dtype).eps
-    largest = abs(values).max(-1, keepdims=True, initial=0)
-    tied = gaps <= _TIE_ROUNDINGS * rounding * max(a.shape[-2:]) ** 0.5 * largest
-    if tied.any():  # the small values of a graded matrix may be known much better than that
-        residuals = abs(a @ right - left * values[..., None, :]).sum(-2)
-        errors = residuals + rounding * (abs(left) * (abs(a) @ abs(right))).sum(-2)
-        errors[..., :-1] = np.maximum(errors[..., :-1], errors[..., 1:])
-        tied &= gaps <= _TIE_ROUNDINGS * errors
-    return tied
+def vectors_of(packed: Node) -> Node:
+    return take_range(packed, -2, packed.shape[-2] - 1)
 
 
-def _pack(vectors: Sequence[Any], values: Any, tied: Any) -> Any:
-    """Groups count down, and reach 0 only if the last value ties with what follows it."""
-    groups = np.cumsum(~tied[..., ::-1], -1, values.dtype)[..., ::-1]
-    return np.concatenate([*vectors, values[..., None, :], groups[..., None, :]], -2)
+def values_of(packed: Node) -> Node:
+    return take_range(packed, -2, packed.shape[-2] - 1, packed.shape[-2])
 
 
-def _unpack(packed: Node) -> list[Node]:
-    size = packed.shape[-2] - 2
-    bounds = [(0, size), (size, size + 1), (size + 1, size + 2)]
-    return [take_range(packed, -2, *each) for each in bounds]
+def part(name: str, of: Callable[[Node], Node], **rules: Any) -> Primitive:
+    """(a, its packed decomposition): the vectors or the values, as a function of `a`."""
+    return on_matrices(
+        name,
+        None,
+        shape=lambda rows, columns: (rows - 1 if of is vectors_of else 1, columns),
+        unrolled=lambda a, packed, **params: of(packed),
+        **rules,
+    )
 
 
-def _column_sums(a: Node) -> Node:
-    return sum_over(a, [a.ndim - 2], keepdims=True)
+class Spectrum:
+    """Values in order, with a @ right = left * values. Singular values end in a kink at 0."""
 
+    def __init__(self, a: Node, left: Node, values: Node, right: Node, singular: bool) -> None:
+        self._factors, self._singular = (stop(a), left, right), singular
+        self.values, self.gaps = values, values - transposed(values)
+        self.diagonal = np.eye(values.shape[-1], dtype=bool)
+        self._rounding, self._largest = rounding_of(a), largest_entry(values)
+        self._tie = _TIE_ROUNDINGS * self._rounding
+        first, second = _MOST_ERROR[a.dtype.itemsize]
+        self._least_gaps = self._rounding / first, (self._rounding / second) ** 0.5
+        self.close = self._within(self._rounding ** (1 / 3) * self._largest)
+        """Where a limit is more accurate than a difference quotient."""
+        near = self._within(self._least_gaps[1] * self._largest)
+        small = values <= self._least_gaps[1] * self._largest
+        self.is_plain = nowhere(near) and (not singular or nowhere(small))
+        """Whether all gaps are known to be wide."""
 
-class _Spectrum:
-    """With M = V^T dA V, dw = diag(M) and dV = V (M / gaps). Both steps are their own transpose."""
+    def _within(self, distance: Node) -> Node:
+        return (abs(self.gaps) <= distance) & constant(~self.diagonal)
 
-    def __init__(self, node: Node) -> None:
-        self.vectors, self.values, self.groups = _unpack(node)
-        self.diagonal = np.eye(node.shape[-1], dtype=bool)
-        self._tied = self.groups.equals(transposed(self.groups)) | constant(self.diagonal)
+    @functools.cached_property
+    def _sizes(self) -> Node:
+        """What each value's error is relative to. In a graded matrix, not to the largest."""
+        a, left, right = self._factors
+        residuals = column_sums(abs(product(a, right) - left * self.values)) / self._rounding
+        return residuals + column_sums(abs(left) * product(abs(a), abs(right)))
+
+    def _is_below(self, share: float) -> Node:
+        sizes = maximum(self._sizes, transposed(self._sizes))
+        return self._within(share * minimum(sizes, self._largest))
+
+    @functools.cached_property
+    def _groups(self) -> Node:
+        """Ties have one number. It is 0 only for singular values that tie with 0."""
+        values, sizes = self.values, self._sizes
+        count, stack, axis = values.shape[-1], values.shape[:-1], values.ndim - 1
+
+        def following(row: Node, last: float) -> Node:
+            return concat([take_range(row, -1, 1, count), full((*stack, 1), last, row.dtype)], -1)
+
+        most = self._largest * max(self._factors[0].shape[-2:]) ** 0.5
+        noise = self._tie * minimum(maximum(sizes, following(sizes, 0)), most)
+        tied = abs(following(values, 0 if self._singular else np.inf) - values) <= noise
+        steps = flipped(cast(~tied, values.dtype), axis)
+        return flipped(accumulate(cumsum_p, steps, axis), axis)
+
+    @functools.cached_property
+    def is_zero(self) -> Node:
+        return constant(np.False_) if self.is_plain else self._groups.equals(0)
+
+    @functools.cached_property
+    def _tied(self) -> Node:
+        return self._groups.equals(transposed(self._groups)) | constant(self.diagonal)
+
+    @functools.cached_property
+    def _share(self) -> Node:
+        return 1 / column_sums(cast(self._tied, self.values.dtype))
+
+    def diagonal_row(self, x: Node) -> Node:
+        return column_sums(only(self.diagonal, x))
 
     def shared(self, row: Node) -> Node:
         """Each entry becomes the mean of those it ties with, which no choice of basis affects."""
-        counts = _column_sums(cast(self._tied, row.dtype))
-        return scale(_column_sums(where(self._tied, transposed(row), ABSENT)), 1 / counts)
+        if self.is_plain:
+            return row
+        return scale(column_sums(where(self._tied, transposed(row), ABSENT)), self._share)
 
-    def shared_diagonal(self, tangent: Node) -> Node:
-        return self.shared(_column_sums(only(self.diagonal, tangent)))
+    def _unresolved(self, inverse: Node) -> Node:
+        return where(self._tied | self._is_below(self._least_gaps[0]), np.nan, inverse)
 
-    def over_gaps(self, tangent: Node) -> Node:
-        """The vectors of a tie have no derivative, and what uses them becomes NaN."""
-        gaps = where(self._tied, np.nan, self.values - transposed(self.values))
-        return scale(only(~self.diagonal, tangent), 1 / gaps)
+    def over_gaps(self, tangent: Node, values: Node, held: bool) -> Node:
+        """tangent / gaps, off the diagonal. It is NaN where rounding would spoil it.
 
+        If `held`, close pairs give nothing instead, as `bends` accounts for them.
+        """
+        inverse = 1 / (values - transposed(values))
+        tangent = only(~self.diagonal, tangent)
+        if self.is_plain:
+            return scale(tangent, inverse)
+        inverse, delicate = self._unresolved(inverse), self._is_below(self._least_gaps[1])
+        if held:
+            inverse, delicate = where(self.close, 0, inverse), delicate | self.close
+        unknown = unknown_beyond(values, order=0)
+        return scale(tangent, inverse + where(delicate, unknown + transposed(unknown), 0))
 
-def _eigh(a: Any, lower: bool) -> Any:
-    def decompose(a: Any) -> Any:
-        values, vectors = np.linalg.eigh(a, "L" if lower else "U")  # their signs depend on it
-        gaps = np.diff(values, append=np.inf)
-        return _pack([vectors], values, _are_ties(gaps, a, vectors, values, vectors))
+    def needs_bends(self, a: Node) -> bool:
+        return state.recording and a.live and not self.is_plain
 
-    return on_finite(decompose, np.where(triangle(a.shape[-1], lower), a, a.mT))
+    def bends(self, values: Node, turned: Node, offset: Node) -> Node:
+        """For the values' tangent, given the symmetric tangent and matrix in the vectors' basis.
 
-
-def _eigh_tangent(node: Node, tangents: Sequence[Any]) -> Node:
-    spectrum = _Spectrum(node)
-    vectors = spectrum.vectors
-    turned = sandwich(transposed(vectors), mirrored(tangents[0], **node.params), vectors)
-    values = spectrum.shared_diagonal(turned)
-    rotation = product(vectors, spectrum.over_gaps(turned), RIGHT)
-    return concat([rotation, values, absent_like(values)], -2)
-
-
-def _eigh_cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node]:
-    spectrum, (for_vectors, for_values, _) = _Spectrum(node), _unpack(cotangent)
-    vectors = spectrum.vectors
-    turned = spectrum.over_gaps(product(transposed(vectors), for_vectors, RIGHT))
-    turned = turned + only(spectrum.diagonal, spectrum.shared(for_values))
-    return [folded(sandwich(vectors, turned, transposed(vectors)), **node.params)]
-
-
-eigh_p = on_matrices(
-    "eigh",
-    _eigh,
-    shape=lambda rows, columns: (rows + 2, columns),
-    tangent=_eigh_tangent,
-    cotangent=_eigh_cotangent,
-    reads=lambda operands: (RESULT,),
-)
-
-
-def eigh(a: Node, lower: bool) -> tuple[Node, Node]:
-    vectors, values, _ = _unpack(eigh_p(a, lower=lower))
-    return reshape(values, a.shape[:-1]), vectors
-
-
-def _svd(a: Any) -> Any:
-    left, values, right = np.linalg.svd(a, full_matrices=False)
-    tied = _are_ties(-np.diff(values, append=0), a, left, values, right.mT)
-    return _pack([left, right.mT], values, tied)
-
-
-def _sides(vectors: Node, rows: int) -> tuple[Node, Node]:
-    return take_range(vectors, -2, rows), take_range(vectors, -2, rows, vectors.shape[-2])
-
-
-def _svd_tangent(node: Node, tangents: Sequence[Any]) -> Node:
-    """A value of 0 is a kink, as in abs: its slope is 0, and its vectors have none."""
-    spectrum, (change,) = _Spectrum(node), tangents
-    left, right = _sides(spectrum.vectors, change.shape[-2])
-    positive = spectrum.groups.differs(0)
-    divisors = where(positive, spectrum.values, np.nan)
-    turned = sandwich(transposed(left), change, right)
-    half = scale(turned, constant(node.dtype.type(0.5)))
-    together = spectrum.over_gaps(half + transposed(half))
-    opposed = scale(half + negated(transposed(half)), 1 / (divisors + transposed(spectrum.values)))
-
-    def moved(own: Node, other: Node, rotation: Node, change: Node, turned: Node) -> Node:
-        within = product(own, rotation, RIGHT)
-        if own.shape[-2] == own.shape[-1]:
-            return within
-        beyond = product(change, other, LEFT) + product(-own, turned, RIGHT)
-        return within + scale(beyond, 1 / divisors)
-
-    values = scale(spectrum.shared_diagonal(turned), cast(positive, node.dtype))
-    vectors = [
-        moved(left, right, together + opposed, change, turned),
-        moved(right, left, together + negated(opposed), transposed(change), transposed(turned)),
-    ]
-    return concat([*vectors, values, absent_like(values)], -2)
-
-
-svd_p = on_matrices(
-    "svd",
-    lambda a: on_finite(_svd, a),
-    shape=lambda rows, columns: (rows + columns + 2, min(rows, columns)),
-    tangent=_svd_tangent,
-    reads=lambda operands: (RESULT,),
-)
-
-
-def svd(a: Node) -> tuple[Node, Node, Node]:
-    """U, S and V^T of the thin decomposition."""
-    vectors, values, _ = _unpack(svd_p(a))
-    left, right = _sides(vectors, a.shape[-2])
-    return left, reshape(values, (*a.shape[:-2], values.shape[-1])), transposed(right)
+        Close pairs repel each other, and ties drift apart by what `shared` averaged away.
+        """
+        inverse = where(self.close, self._unresolved(1 / self.gaps), 0)
+        row, offsets = self.diagonal_row(turned), self.diagonal_row(offset)
+        apart = where(self._tied, scale(row + negated(transposed(row)), self._share), ABSENT)
+        terms: Sequence[tuple[Node, Node]] = [
+            (turned + turned, offset),
+            (apart, offsets - transposed(offsets)),
+        ]
+        marks = [bend(*term, values, inverse, kind="pair", reverse=False) for term in terms]
+        return column_sums(marks[0] + marks[1])

@@ -10,15 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.node import Node, Shape, constant
-from autodiff.core.primitive import Primitive
+from autodiff.core.node import Node, Shape, constant, full
+from autodiff.core.primitive import Primitive, stop
 from autodiff.primitives.contraction import contract
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import where
-from autodiff.primitives.structure import move_axis, reshape
+from autodiff.primitives.reductions import max_over
+from autodiff.primitives.structure import move_axis, reshape, sum_over, with_rank
 from kernels_numba.absence import ABSENT
 
 LARGEST_FUSED = 6
+LARGEST_ITERATED = 3
+"""The limit for what takes iterations, which a kernel runs a fixed number of times."""
 LEFT, RIGHT = (True, False), (False, True)
 """Which factor of a product is a tangent."""
 
@@ -29,13 +32,17 @@ def stack_of(*operands: Any) -> Shape:
 
 def on_matrices(
     name: str,
-    kernel: Callable[..., Any],
+    kernel: Callable[..., Any] | None,
     *,
     shape: Callable[[int, int], Shape] = lambda rows, columns: (rows, columns),
     unrolled: Callable[..., Node] | None = None,
+    fuses: Callable[..., bool] = lambda a, **params: 0 < a.shape[-1] <= LARGEST_FUSED,
     **rules: Any,
 ) -> Primitive:
-    """`shape` gives one result's shape from the last operand's. `unrolled` serves small sizes."""
+    """`shape` gives one result's shape from the last operand's.
+
+    `unrolled` serves where `fuses` holds of the first operand, and everywhere if there is no kernel.
+    """
 
     def infer(*operands: Node, **params: Any) -> tuple[Shape, np.dtype]:
         return stack_of(*operands) + shape(*operands[-1].shape[-2:]), operands[0].dtype
@@ -46,14 +53,17 @@ def on_matrices(
         return node.primitive(*aligned, **node.params)
 
     def decompose(*operands: Node, **params: Any) -> Node | None:
-        if unrolled is None or not 0 < operands[0].shape[-1] <= LARGEST_FUSED:
+        if unrolled is None or (kernel and not fuses(operands[0], **params)):
             return None
         with np.errstate(all="ignore"):
             return unrolled(*operands, **params)
 
     def quietly(*values: Any, **params: Any) -> Any:
         with np.errstate(all="ignore"):
-            return kernel(*values, **params)
+            if kernel is not None:
+                return kernel(*values, **params)
+            assert unrolled is not None
+            return unrolled(*map(constant, values), **params).value
 
     return Primitive(
         name=name,
@@ -71,7 +81,7 @@ def transposed(a: Node) -> Node:
     return move_axis(a, -1, -2)
 
 
-def product(a: Node, b: Node, absent: Sequence[bool]) -> Node:
+def product(a: Node, b: Node, absent: Sequence[bool] = (False, False)) -> Node:
     """a @ b, for operands with as many axes."""
     stack = stack_of(a, b)
     factors, labels = [], []
@@ -81,6 +91,29 @@ def product(a: Node, b: Node, absent: Sequence[bool]) -> Node:
         labels.append([*kept, *own])
     result = [*range(len(stack)), "row", "column"]
     return contract(factors[0], factors[1], [*labels, result], absent)
+
+
+def is_small(a: Node, **params: Any) -> bool:
+    return 0 < min(a.shape[-2:]) <= max(a.shape[-2:]) <= LARGEST_ITERATED
+
+
+def identity_like(a: Node) -> Node:
+    return with_rank(constant(np.eye(a.shape[-1], dtype=a.dtype)), a.ndim)
+
+
+def column_sums(a: Node) -> Node:
+    return sum_over(a, [a.ndim - 2], keepdims=True)
+
+
+def largest_entry(a: Node) -> Node:
+    """By size, with no derivative. It keeps both axes."""
+    if not a.size:
+        return full((*a.shape[:-2], 1, 1), 0, a.dtype)
+    return max_over(abs(stop(a)), [a.ndim - 2, a.ndim - 1], keepdims=True)
+
+
+def rounding_of(a: Node) -> float:
+    return float(np.finfo(a.dtype).eps)
 
 
 def sandwich(left: Node, tangent: Node, right: Node) -> Node:

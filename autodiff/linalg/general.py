@@ -1,0 +1,118 @@
+"""The exponential and the logarithm of any matrix, composed of operations that have derivatives.
+
+Both bring the matrix to where an approximation is exact, in as many steps as it needs. Where its
+values are unknown, all steps up to a limit are taken, and a matrix keeps the results that it needs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from autodiff.core.node import Node
+from autodiff.core.primitive import stop
+from autodiff.primitives.arithmetic import sqrt
+from autodiff.primitives.checks import check
+from autodiff.primitives.extrema import maximum
+from autodiff.primitives.linalg.solving import solve_p
+from autodiff.primitives.linalg.square_roots import square_root_p
+from autodiff.primitives.linalg.stacks import (
+    column_sums,
+    identity_like,
+    is_small,
+    largest_entry,
+    product,
+)
+from autodiff.primitives.logic import where
+from autodiff.primitives.powers import cbrt
+from autodiff.primitives.quotients import nowhere
+from autodiff.primitives.rounding import ceil
+from autodiff.primitives.transcendental import exp2, log, log2
+from autodiff.transforms.expansions import Expansion
+
+_PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
+_PADE_RADIUS = 3.0
+"""Within it the approximant's first two derivatives are exact too, as its values are within 5.4."""
+_MOST_SQUARINGS = 28
+_SERIES_TERMS, _SERIES_RADIUS = 24, 0.4
+_MOST_ROOTS, _MOST_FUSED_ROOTS = 64, 5
+
+
+def in_steps(function: Callable[[Node], Node], a: Node) -> Node:
+    """The function, which is put off until a's values are known, unless it is small and compiled."""
+    if a.value is not None:
+        return function(a)
+    axes = [[*range(a.ndim - 2), None, None]]
+    return Expansion(lambda operands, _: function(operands[0]), a.spec, axes, is_small(a), True)(a)
+
+
+def _norm(a: Node) -> Node:
+    return largest_entry(column_sums(abs(stop(a))))
+
+
+def _radius(a: Node) -> Node:
+    """The rate at which powers of `a` grow, which may be far less than its norm."""
+    norm = _norm(a)
+    unit = stop(a) / where(norm > 0, norm, 1)
+    second = product(unit, unit)
+    fourth = product(second, second)
+    return norm * sqrt(maximum(sqrt(_norm(fourth)), cbrt(_norm(product(fourth, second)))))
+
+
+def _polynomial(coefficients: Sequence[float], powers: Sequence[Node]) -> Node:
+    """In x, given its powers from 0 to s, by Horner's rule in x^s."""
+    step = len(powers) - 1
+    own = coefficients if len(coefficients) <= len(powers) else coefficients[:step]
+    terms = [power * coefficient for power, coefficient in zip(powers, own, strict=False)]
+    if len(own) < len(coefficients):
+        terms.append(product(powers[-1], _polynomial(coefficients[step:], powers)))
+    return sum(terms[1:], terms[0])
+
+
+def _powers(x: Node, highest: int) -> list[Node]:
+    powers = [identity_like(x), x]
+    while len(powers) <= highest:
+        powers.append(product(powers[-1], x))
+    return powers
+
+
+def _divided(divisor: Node, x: Node) -> Node:
+    return solve_p(divisor, x, absent=False, checked=False)
+
+
+def exponential(a: Node) -> Node:
+    """By scaling and squaring, around Padé's approximant of degree 13."""
+    radius = _radius(a)
+    count = where((radius > _PADE_RADIUS) & (radius < np.inf), ceil(log2(radius / _PADE_RADIUS)), 0)
+    most = _MOST_SQUARINGS if count.value is None else int(count.value.max(initial=0))
+    message = (
+        f"This expm needs a norm below {_PADE_RADIUS * 2**_MOST_SQUARINGS:.0e}. Call it without "
+        "jit or vmap, or raise the expm of a fraction of the matrix to a power."
+    )
+    a = a * exp2(-check(count <= most, count, error=OverflowError, message=message))
+    powers = _powers(product(a, a), 3)
+    even, odd = _polynomial(_PADE[::2], powers), product(a, _polynomial(_PADE[1::2], powers))
+    found = powers[0] + _divided(even - odd, odd + odd)
+    for step in range(most):
+        found = where(count > step, product(found, found), found)
+    return found
+
+
+def logarithm(a: Node) -> Node:
+    """By square roots, and then the series of log(a) = 2 artanh((a - I) / (a + I))."""
+    identity, size = identity_like(a), largest_entry(a)
+    unit = where((size < 0.25) | (size > 4), size, 1)
+    a, factor = a / unit, 2 + 0 * unit
+    most = _MOST_FUSED_ROOTS if a.value is None and is_small(a) else _MOST_ROOTS
+    for step in range(most + 1):
+        ratio = _divided(stop(a) + identity, stop(a) - identity)
+        is_far = ~(_radius(ratio) <= _SERIES_RADIUS) & (largest_entry(a) < np.inf)
+        if step == most or nowhere(is_far):
+            break
+        a, factor = where(is_far, square_root_p(a), a), where(is_far, 2 * factor, factor)
+    ratio = _divided(a + identity, a - identity)
+    series = [1 / (2 * term + 1) for term in range(_SERIES_TERMS)]
+    found = product(ratio, _polynomial(series, _powers(product(ratio, ratio), 4)))
+    return found * where(is_far, np.nan, factor) + log(unit) * identity

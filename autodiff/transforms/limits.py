@@ -1,0 +1,343 @@
+"""Second derivatives at kinks, by l'Hôpital's rule. `primitives/kinks.py` marks the places.
+
+A bend divides by a length or a gap that is 0. If the function is smooth there, its slope by that
+divisor is 0 too, and the ratio tends to the slope's own derivative. A probe finds that derivative:
+it is a forward walk that starts at all the kinks at once, and opens them. A second probe opens them
+at uneven rates. The two agree only if the limit is the same from every side.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from operator import attrgetter
+
+import numpy as np
+
+from autodiff.core.graph import UNNAMED
+from autodiff.core.node import Node, Shape, constant
+from autodiff.core.primitive import stop
+from autodiff.core.state import setting
+from autodiff.primitives.elementwise import add, negated, scale, scale_both
+from autodiff.primitives.kinks import LIMITS, bend, settled, unknown_beyond
+from autodiff.primitives.linalg.stacks import column_sums, rounding_of, transposed
+from autodiff.primitives.logic import where
+from autodiff.primitives.quotients import nowhere
+from autodiff.primitives.structure import absent_like, broadcast
+from autodiff.transforms.path import Path, check_unreleased
+from kernels_numba.absence import ABSENT
+
+Terms = Sequence[Node | None]
+Seeds = dict[int, Node]
+"""Tangents, by the serials of their nodes."""
+
+_ROUNDINGS = 256
+_MOST_PAIRED = 8
+"""Up to so many values, a probe opens only pairs that share no member, which is more accurate."""
+_DEEPEST_COMPARISON = 12
+_primitive_of = attrgetter("primitive")
+
+
+def has_bends(path: Path) -> bool:
+    return bend in map(_primitive_of, path.nodes)
+
+
+def _uneven(shape: Shape, dtype: np.dtype, seed: int) -> Node:
+    return constant(np.random.default_rng(seed).uniform(0.5, 1.5, shape).astype(dtype))
+
+
+def _spelling(node: Node, known: dict[int, Hashable], depth: int = _DEEPEST_COMPARISON) -> Hashable:
+    """Equal for nodes that were computed alike, as the two in abs(x) * abs(x) are."""
+    if node.serial not in known:
+        if not node.live and node.value is not None:
+            known[node.serial] = hash((node.shape, np.asarray(node.value).tobytes()))
+        elif not (node.operands and depth) or node.primitive.name == "identity":
+            known[node.serial] = ("itself", node.serial)
+        else:
+            operands = [_spelling(operand, known, depth - 1) for operand in node.operands]
+            known[node.serial] = hash((node.primitive.name, repr(node.params), *operands))
+    return known[node.serial]
+
+
+def _number(tangent: Node | None, like: Node) -> Node:
+    return absent_like(like) if tangent is None else tangent
+
+
+class _Kink:
+    """A bend. A pair's arrays have an entry (i, j) for each two of the values in a row."""
+
+    def __init__(self, node: Node, family: int) -> None:
+        self.node, self.kind = node, node.params["kind"]
+        self.seed, self.offset, self.source, self.inverse = node.operands
+        self.is_pair, marked = self.kind == "pair", self.inverse.differs(0)
+        self.rounding = _ROUNDINGS * rounding_of(node)
+        self.tolerance = rounding_of(node) ** (0.2 if self.is_pair else 0.5)
+        self.weights = _uneven(self.source.shape, node.dtype, family)
+        self.sites = {0: marked}
+        """For each round of probes, the entries that it opens."""
+        if self.is_pair:
+            rows, columns = np.indices(node.shape[-2:])
+            rounds = rows ^ columns if len(rows) <= _MOST_PAIRED else 1 * (rows != columns)
+            sites = {at: marked & constant(rounds == at) for at in range(1, rounds.max() + 1)}
+            self.sites = {at: each for at, each in sites.items() if not nowhere(each)}
+            self._signs = constant(np.sign(columns - rows).astype(node.dtype))
+
+    def across(self, x: Node) -> Node:
+        """From a change in the source to the change in the divisor."""
+        return x + negated(transposed(x)) if self.is_pair else x
+
+    def size(self, x: Node) -> Node:
+        """What the rounding errors of `across` are relative to."""
+        x = abs(stop(x))
+        return x + transposed(x) if self.is_pair else x
+
+    def opening(self, round_: int, even: bool) -> Node:
+        """The source's tangent in a probe."""
+        if self.is_pair:
+            found = column_sums(where(self.sites[round_], self._signs, ABSENT))
+        else:
+            found = where(self.sites[round_], constant(self.node.dtype.type(1)), ABSENT)
+        return broadcast(found if even else scale(found, self.weights), self.source.shape)
+
+    def per_opening(self, round_: int, even: bool) -> Node:
+        """One over the rate at which a probe changes the divisor."""
+        return 1 / self.across(self.opening(round_, even))
+
+    def reach(self) -> Node:
+        """The scale of the source's rounding errors, which is taken to be 1 at 0."""
+        size = self.size(self.source)
+        return where(size > 0, size, 1) if self.is_pair else size + 1
+
+    def guarded(self, limit: Node) -> Node:
+        """The limit of a length serves for one more order, and is then made NaN."""
+        return limit if self.is_pair else scale(limit, 1 + unknown_beyond(self.offset, order=1))
+
+    def agree(self, first: Node, second: Node, noise: Node | float = 0.0) -> Node:
+        return abs(first - second) <= self.tolerance * (abs(first) + abs(second)) + noise
+
+
+class _Probes:
+    """The bends of one path whose offsets move along it."""
+
+    def __init__(self, path: Path, nested: bool = False) -> None:
+        spellings: dict[int, Hashable] = {}
+        families: dict[Hashable, int] = {}
+        self.outputs, self._nested = path.outputs, nested
+        self.kinks: list[_Kink] = []
+        for node in path.nodes:
+            if node.primitive is bend and node.operands[1].serial in path.serials:
+                check_unreleased(node)
+                spelling = _spelling(node.operands[2], spellings)
+                self.kinks.append(_Kink(node, families.setdefault(spelling, len(families))))
+        self.forward = [kink for kink in self.kinks if not kink.node.params["reverse"]]
+
+    def _openings(self, round_: int, even: bool) -> Seeds:
+        kinks = [kink for kink in self.kinks if round_ in kink.sites]
+        return {kink.source.serial: kink.opening(round_, even) for kink in kinks}
+
+    def _path(self, outputs: Iterable[Node | None], blocked: Sequence[Node] = ()) -> Path:
+        present = [output for output in outputs if output is not None]
+        return Path(present, [kink.source for kink in self.kinks], blocked)
+
+    def reverse_limits(self) -> Seeds:
+        """For `LIMITS`. The probes go in step, as one kink's limit may lie on the way to another."""
+        kinks = {kink.node.serial: kink for kink in self.kinks if kink.node.params["reverse"]}
+        path, limits = self._path(kink.node for kink in kinks.values()), dict[int, Node]()
+        rounds = sorted({at for kink in kinks.values() for at in kink.sites})
+        probes = {(at, even): self._openings(at, even) for at in rounds for even in (True, False)}
+        needed = self._path(kink.seed for kink in kinks.values())
+        with _known(limits):
+            for node in path.nodes:
+                kink = kinks.get(node.serial)
+                if kink is not None and (limit := _reverse_limit(kink, probes)) is not None:
+                    limits[node.serial] = limit
+                if node.serial in needed.serials:
+                    for tangents in probes.values():
+                        _step(node, tangents)
+        return limits
+
+    def forward_terms(self, changes: Terms) -> list[Node | None]:
+        """What the forward bends add to the outputs' tangents, given those of their offsets."""
+        groups: dict[tuple[str, int], list[tuple[_Kink, Node]]] = {}
+        for kink, change in zip(self.forward, changes, strict=True):
+            if change is not None:
+                numerator = kink.guarded(scale_both(kink.seed, change))
+                for at in kink.sites:
+                    groups.setdefault((kink.kind, at), []).append((kink, numerator))
+        totals: list[Node | None] = [None] * len(self.outputs)
+        for (_, at), members in groups.items():
+            totals = list(map(_plus, totals, self._forward_limits(at, members)))
+        return totals
+
+    def _forward_limits(self, at: int, members: Sequence[tuple[_Kink, Node]]) -> list[Node | None]:
+        """A forward bend comes before the function's slope, so the limit is taken at the outputs."""
+        kinks, numerators = [kink for kink, _ in members], dict(members)
+        onward = Path(self.outputs, [kink.node for kink in kinks])
+
+        def pushed(seed: Callable[[_Kink], Node], even: bool | None = None) -> Terms:
+            """The outputs' tangents for these seeds, or their derivatives along a probe."""
+            seeds = {
+                x.node.serial: broadcast(where(x.sites[at], seed(x), ABSENT), x.node.shape)
+                for x in kinks
+            }
+            with setting(recording=True):
+                found = _tangents(onward, self.outputs, seeds)
+            return found if even is None else self._probed(found, at, even, [*seeds.values()])
+
+        def trial(kink: _Kink, even: bool = True) -> Node:
+            weights = _uneven(kink.node.shape, kink.node.dtype, len(self.kinks))
+            return kink.size(weights) * kink.per_opening(at, even)
+
+        def gap(kink: _Kink) -> Node:
+            return kink.across(stop(kink.source)) * kink.per_opening(at, True)
+
+        first, nothing = kinks[0], [None] * len(self.outputs)
+        columns = zip(
+            pushed(lambda x: scale(numerators[x], x.inverse)),
+            pushed(lambda x: scale(numerators[x], x.per_opening(at, True)), True),
+            pushed(trial),
+            pushed(lambda x: trial(x) * gap(x), True) if first.is_pair else nothing,
+            pushed(lambda x: abs(trial(x))) if first.is_pair else nothing,
+            pushed(lambda x: trial(x) * x.reach(), True),
+            pushed(lambda x: trial(x, False) * x.reach(), False),
+            strict=True,
+        )
+
+        def chosen(quotient: Node | None, limit: Node | None, *tests: Node | None) -> Node | None:
+            if quotient is None or (limit is None and first.kind == "abs"):
+                return None
+            slope, expected, size, evenly, unevenly = (stop(_number(x, quotient)) for x in tests)
+            noise = first.rounding * (abs(size) + abs(evenly))
+            agree, is_level = first.agree(evenly, unevenly, noise), abs(slope - expected) <= noise
+            return _chosen(first, _number(limit, quotient), quotient, agree, is_level)
+
+        return [chosen(*column) for column in columns]
+
+    def _probed(self, nodes: Terms, at: int, even: bool, fixed: Sequence[Node]) -> Terms:
+        """The derivatives of these along a probe, which may pass through further kinks."""
+        path = self._path(nodes, fixed)
+
+        def walk(outputs: Sequence[Node], resolved: bool = True) -> list[Node | None]:
+            return _tangents(path, outputs, self._openings(at, even), resolved)
+
+        if self._nested or not has_bends(path):
+            found = iter(walk(path.outputs, resolved=False))
+        else:
+            found = iter(forward(path, walk, nested=True))
+        return [None if node is None else next(found) for node in nodes]
+
+
+def _plus(x: Node | None, y: Node | None) -> Node | None:
+    return x if y is None else y if x is None else add(x, y)
+
+
+def _step(node: Node, tangents: Seeds, resolved: bool = False) -> None:
+    """Add a node's tangent to a probe's. Unless `resolved`, a forward bend gets no limit."""
+    incoming = [tangents.get(operand.serial) for operand in node.operands]
+    present = [each for each in incoming if each is not None]
+    if not present:
+        return
+    check_unreleased(node)
+    if node.notes and node.notes.rule:  # a PyLayer, which has no tangent to ask for
+        unknown = [constant(np.full(shape, np.nan).astype(dtype)) for shape, dtype in node.shape]
+        tangents[node.serial] = unknown  # type: ignore[assignment]
+        return
+    found = node.primitive.tangent(node, incoming)
+    if node.primitive is settled:
+        found = where(node.equals(0), ABSENT, found)
+    elif node.primitive is bend and incoming[1] is not None and not resolved:
+        if node.params["kind"] != "abs" and not node.params["reverse"]:
+            seed, _, _, inverse = node.operands
+            quotient = scale(scale_both(seed, incoming[1]), inverse)
+            found = _plus(found, where(inverse.differs(0), quotient, ABSENT))
+    if (total := _plus(found, tangents.get(node.serial))) is not None:
+        tangents[node.serial] = total
+
+
+def _tangents(
+    path: Path, outputs: Sequence[Node], seeds: Seeds, resolved: bool = False
+) -> list[Node | None]:
+    tangents = dict(seeds)
+    for node in path.nodes:
+        _step(node, tangents, resolved)
+    return [tangents.get(output.serial) for output in outputs]
+
+
+def _is_hidden(node: Node) -> bool:
+    """Whether it is in the reverse step of a loop, whose cotangents a probe cannot follow."""
+    return node.scope is not None and node.scope.name == UNNAMED
+
+
+def _chosen(kink: _Kink, limit: Node, quotient: Node, agree: Node, is_level: Node) -> Node:
+    """`is_level` says that the function's slope by the divisor vanishes as a smooth one's does."""
+    if kink.kind == "abs":  # the kinks of two factors may cancel, as in (1 + |x|) exp(-|x|)
+        return where(agree, limit, where(is_level, quotient, ABSENT))
+    return where(agree & is_level, limit, quotient)
+
+
+def _reverse_limit(kink: _Kink, probes: dict[tuple[int, bool], Seeds]) -> Node | None:
+    seed, is_abs = kink.seed, kink.kind == "abs"
+    if is_abs and seed.serial not in probes[0, True]:
+        return None
+    slope, size, reach = kink.across(seed), kink.size(seed), kink.reach()
+    quotient, found = scale(slope, kink.inverse), absent_like(kink.inverse)
+    for at, sites in kink.sites.items():
+        limit, other = (
+            scale(
+                kink.across(_number(probes[at, even].get(seed.serial), seed)),
+                kink.per_opening(at, even),
+            )
+            for even in (True, False)
+        )
+        first, second = stop(limit), stop(other)
+        # A limit that hardly depends on the side belongs to a function that varies on a scale of 1.
+        is_gentle = abs(first - second) <= kink.tolerance**2 * abs(first)
+        noise = kink.rounding * (size + abs(first) * where(is_gentle, reach + 1, reach))
+        is_level = abs(stop(slope) - first * kink.across(stop(kink.source))) <= noise
+        agree = kink.agree(first, second, kink.rounding * size / reach)
+        if is_abs or not _is_hidden(kink.node):
+            found = where(
+                sites, _chosen(kink, kink.guarded(limit), quotient, agree, is_level), found
+            )
+        else:
+            found = where(sites, quotient, found)
+    return scale(found, constant(seed.dtype.type(0.5))) if kink.is_pair else found
+
+
+@contextmanager
+def _known(limits: Seeds) -> Iterator[None]:
+    token = LIMITS.set(limits)
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        LIMITS.reset(token)
+
+
+def forward(
+    path: Path, walk: Callable[[Sequence[Node]], list[Node | None]], nested: bool = False
+) -> list[Node | None]:
+    """The outputs' tangents, limits included. `walk` gives those of any nodes of the path."""
+    with _known({}):
+        probes, count = _Probes(path, nested), len(path.outputs)
+        with _known(probes.reverse_limits()):
+            found = walk([*path.outputs, *(kink.offset for kink in probes.forward)])
+        return list(map(_plus, found[:count], probes.forward_terms(found[count:])))
+
+
+@contextmanager
+def reverse(
+    path: Path, seeds: Terms, transposed: Callable[..., Terms]
+) -> Iterator[tuple[list[Node], list[Node | None]]]:
+    """The outputs and seeds with which a reverse walk, made inside, includes the limits."""
+    with _known({}):
+        probes = _Probes(path)
+        offsets = [kink.offset for kink in probes.forward]
+
+        def linear(changes: Terms) -> list[tuple[Node | None, Node | None]]:
+            pairs = zip(probes.forward_terms(changes), seeds, strict=True)
+            return [(term, seed) for term, seed in pairs if seed is not None]
+
+        further = transposed(linear, offsets) if offsets else []
+        with _known(probes.reverse_limits()):
+            yield [*path.outputs, *offsets], [*seeds, *further]
