@@ -33,7 +33,9 @@ class ThroughLogm(BatchedDerivative):
     """The peers have no logm with derivatives, so they take the stretches, as the check does."""
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
-        return (super() if library == OURS else STRETCHES).contenders(library, dtype)
+        if library == OURS:
+            return super().contenders(library, dtype)
+        return STRETCHES.contenders(library, dtype)
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
         STRETCHES.check(inputs, result)

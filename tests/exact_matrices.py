@@ -63,4 +63,4 @@ def weighted(weights, a):
 
 def assert_relatively_close(found, expected, tolerance):
     assert np.shape(found) == np.shape(expected)
-    assert np.max(abs(found - expected)) <= tolerance * np.max(abs(expected))
+    np.testing.assert_allclose(found, expected, 0, tolerance * np.max(abs(expected)), False)

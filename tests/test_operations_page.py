@@ -25,4 +25,6 @@ def test_numpy():
 
 
 def test_scipy():
-    assert rows("SciPy") == [set(autodiff.special.__all__), set(SCIPY_UFUNCS)]
+    assert rows("SciPy") == list(
+        map(set, (autodiff.special.__all__, autodiff.linalg.__all__, SCIPY_UFUNCS))
+    )

@@ -30,6 +30,7 @@ DESIGNED = {
         transpose_p split_p concat_p reduce_p matmul_p slice_select_p slice_assign_p gather_p
         scatter_add_p fill_constant_p""",
     "autodiff.special": "expit sigmoid softplus softmax logsumexp erf gammaln polygamma",
+    "autodiff.linalg": "expm logm sqrtm polar funm",
     "autodiff.sparse": "jacobian hessian",
     "autodiff.testing": "grad_check double_grad_check triple_grad_check",
 }

@@ -62,26 +62,27 @@ def _noise(points: Node, derivatives: Sequence[Node]) -> Node:
 
 
 def _series(points: Sequence[Node], derivatives: Sequence[Sequence[Node]]) -> Node:
-    """From three consecutive derivatives at each point. The error is of order spread^4.
+    """From three consecutive derivatives at each point. The error is of order spread^4, or less.
 
     The mean of the first is off by terms in the second and third moments of the points.
     """
     count, (lowest, middle, highest) = len(points), derivatives
     offsets = [_total([x - other for other in points]) * (1 / count) for x in points]
     second = _total([x * (each - middle[0]) for x, each in zip(offsets, middle, strict=True)])
-    correction = second * (1 / (2 * (count + 1)))
-    if count > 2:
+    if count == 2:  # Hermite's rule for the integral of the first
+        correction = second * 0.2 - offsets[0] * offsets[0] * _total(highest) * (1 / 30)
+    else:
         mean = _total(highest) * (1 / count)
         third = _total([x * x * (each - mean) for x, each in zip(offsets, highest, strict=True)])
         share = 1 / (3 * count * (count + 1) * (count + 2)) - 1 / (6 * count) + 1 / (4 * count + 4)
-        correction = correction - share * third
+        correction = second * (1 / (2 * count + 2)) - share * third
     is_tied = points[0].equals(points[-1])  # the higher derivatives may be infinite there
     found = _total(lowest) * (1 / count) - where(is_tied, 0, correction)
     return found * (1 / math.factorial(count - 1))
 
 
 def divided_differences(function: Callable[[Node], Node], points: Node, order: int) -> list[Node]:
-    """f[x_i], f[x_i, x_j], ... up to `order`, for float64 points that ascend along the last axis."""
+    """f[x_i], f[x_i, x_j], ... up to `order`, for float64 points that rise along the last axis."""
     if not order:
         return [function(points)]
     size, derivatives = points.shape[-1], _derivatives(function, points, order + 2)

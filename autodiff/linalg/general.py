@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from autodiff.core.node import Node
+from autodiff.core.node import Node, Nodes, full
 from autodiff.core.primitive import stop
 from autodiff.primitives.arithmetic import sqrt
 from autodiff.primitives.checks import check
@@ -31,17 +31,18 @@ from autodiff.primitives.quotients import nowhere
 from autodiff.primitives.rounding import ceil
 from autodiff.primitives.transcendental import exp2, log, log2
 from autodiff.transforms.expansions import Expansion
+from autodiff.transforms.scan import scan
 
 _PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 _PADE_RADIUS = 3.0
 """Within it the approximant's first two derivatives are exact too, as its values are within 5.4."""
 _MOST_SQUARINGS = 28
-_SERIES_TERMS, _SERIES_RADIUS = 24, 0.4
-_MOST_ROOTS, _MOST_FUSED_ROOTS = 64, 5
+_SERIES_TERMS, _SERIES_RADIUS = 13, 0.25
+_MOST_ROOTS, _MOST_FUSED_ROOTS = 16, 6
 
 
 def in_steps(function: Callable[[Node], Node], a: Node) -> Node:
-    """The function, which is put off until a's values are known, unless it is small and compiled."""
+    """function(a), put off until a's values are known, unless it is small and compiled."""
     if a.value is not None:
         return function(a)
     axes = [[*range(a.ndim - 2), None, None]]
@@ -82,6 +83,29 @@ def _divided(divisor: Node, x: Node) -> Node:
     return solve_p(divisor, x, absent=False, checked=False)
 
 
+def _repeated(
+    step: Callable[[Node], Node], is_wanted: Callable[[Node, Node], Node], x: Node, most: int
+) -> tuple[Node, Node]:
+    """x after up to `most` steps, and their number. `is_wanted` takes x and the number so far."""
+
+    def taken(x: Node, count: Node, wanted: Node) -> list[Node]:
+        return [where(wanted, step(x), x), where(wanted, count + 1, count)]
+
+    def masked(carries: Nodes, *_: Nodes) -> tuple[Nodes, Nodes]:
+        x, count = carries
+        return taken(x, count, is_wanted(x, count)), []
+
+    count = full((*x.shape[:-2], 1, 1), 0, x.dtype)
+    if x.value is None:
+        (x, count), _ = scan(masked, [x, count], [], [], most, reverse=False)
+        return x, count
+    for _ in range(most):
+        if nowhere(wanted := is_wanted(x, count)):
+            break
+        x, count = taken(x, count, wanted)
+    return x, count
+
+
 def exponential(a: Node) -> Node:
     """By scaling and squaring, around Padé's approximant of degree 13."""
     radius = _radius(a)
@@ -95,24 +119,23 @@ def exponential(a: Node) -> Node:
     powers = _powers(product(a, a), 3)
     even, odd = _polynomial(_PADE[::2], powers), product(a, _polynomial(_PADE[1::2], powers))
     found = powers[0] + _divided(even - odd, odd + odd)
-    for step in range(most):
-        found = where(count > step, product(found, found), found)
-    return found
+    return _repeated(lambda x: product(x, x), lambda x, done: done < count, found, most)[0]
+
+
+def _ratio(a: Node) -> Node:
+    return _divided(a + identity_like(a), a - identity_like(a))
+
+
+def _is_far(a: Node, *_: Node) -> Node:
+    return ~(_radius(_ratio(stop(a))) <= _SERIES_RADIUS) & (largest_entry(a) < np.inf)
 
 
 def logarithm(a: Node) -> Node:
     """By square roots, and then the series of log(a) = 2 artanh((a - I) / (a + I))."""
-    identity, size = identity_like(a), largest_entry(a)
+    size = largest_entry(a)
     unit = where((size < 0.25) | (size > 4), size, 1)
-    a, factor = a / unit, 2 + 0 * unit
     most = _MOST_FUSED_ROOTS if a.value is None and is_small(a) else _MOST_ROOTS
-    for step in range(most + 1):
-        ratio = _divided(stop(a) + identity, stop(a) - identity)
-        is_far = ~(_radius(ratio) <= _SERIES_RADIUS) & (largest_entry(a) < np.inf)
-        if step == most or nowhere(is_far):
-            break
-        a, factor = where(is_far, square_root_p(a), a), where(is_far, 2 * factor, factor)
-    ratio = _divided(a + identity, a - identity)
-    series = [1 / (2 * term + 1) for term in range(_SERIES_TERMS)]
+    root, count = _repeated(square_root_p, _is_far, a / unit, most)
+    ratio, series = _ratio(root), [2 / (2 * term + 1) for term in range(_SERIES_TERMS)]
     found = product(ratio, _polynomial(series, _powers(product(ratio, ratio), 4)))
-    return found * where(is_far, np.nan, factor) + log(unit) * identity
+    return found * where(_is_far(root), np.nan, exp2(stop(count))) + log(unit) * identity_like(a)

@@ -20,9 +20,10 @@ from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import add, negated, scale, scale_both
 from autodiff.primitives.kinks import LIMITS, bend, settled, unknown_beyond
-from autodiff.primitives.linalg.stacks import column_sums, rounding_of, transposed
+from autodiff.primitives.linalg.stacks import column_sums, largest_entry, rounding_of, transposed
 from autodiff.primitives.logic import where
 from autodiff.primitives.quotients import nowhere
+from autodiff.primitives.reductions import any_over
 from autodiff.primitives.structure import absent_like, broadcast
 from autodiff.transforms.path import Path, check_unreleased
 from kernels_numba.absence import ABSENT
@@ -70,6 +71,9 @@ class _Kink:
         self.node, self.kind = node, node.params["kind"]
         self.seed, self.offset, self.source, self.inverse = node.operands
         self.is_pair, marked = self.kind == "pair", self.inverse.differs(0)
+        self.marked = marked
+        self.is_in_loop = node.scope is not None and node.scope.name == UNNAMED
+        """Whether it may be in a loop's body, whose walks do not see the rest of the function."""
         self.rounding = _ROUNDINGS * rounding_of(node)
         self.tolerance = rounding_of(node) ** (0.2 if self.is_pair else 0.5)
         self.weights = _uneven(self.source.shape, node.dtype, family)
@@ -87,9 +91,13 @@ class _Kink:
         return x + negated(transposed(x)) if self.is_pair else x
 
     def size(self, x: Node) -> Node:
-        """What the rounding errors of `across` are relative to."""
+        """Of the entries that `across` combines."""
         x = abs(stop(x))
         return x + transposed(x) if self.is_pair else x
+
+    def largest(self, x: Node) -> Node:
+        """Of the entries that share their rounding errors."""
+        return largest_entry(x) if self.is_pair else abs(stop(x))
 
     def opening(self, round_: int, even: bool) -> Node:
         """The source's tangent in a probe."""
@@ -103,16 +111,16 @@ class _Kink:
         """One over the rate at which a probe changes the divisor."""
         return 1 / self.across(self.opening(round_, even))
 
-    def reach(self) -> Node:
-        """The scale of the source's rounding errors, which is taken to be 1 at 0."""
-        size = self.size(self.source)
-        return where(size > 0, size, 1) if self.is_pair else size + 1
+    def reach(self, size: Callable[[Node], Node]) -> Node:
+        """The scale on which the source varies, which is taken to be 1 at 0."""
+        found = size(self.source)
+        return where(found > 0, found, 1) if self.is_pair else found + 1
 
     def guarded(self, limit: Node) -> Node:
         """The limit of a length serves for one more order, and is then made NaN."""
         return limit if self.is_pair else scale(limit, 1 + unknown_beyond(self.offset, order=1))
 
-    def agree(self, first: Node, second: Node, noise: Node | float = 0.0) -> Node:
+    def agree(self, first: Node, second: Node, noise: Node) -> Node:
         return abs(first - second) <= self.tolerance * (abs(first) + abs(second)) + noise
 
 
@@ -139,20 +147,32 @@ class _Probes:
         present = [output for output in outputs if output is not None]
         return Path(present, [kink.source for kink in self.kinks], blocked)
 
+    def _hidden(self, seeds: Sequence[Node]) -> Seeds:
+        """Tangents for what may depend on the kinks by a way outside a loop's body."""
+        if not any(kink.is_in_loop for kink in self.kinks):
+            return {}
+        earlier = Path([kink.source for kink in self.kinks]).serials
+        inputs = [x for x in Path(seeds).inputs if x.scope and x.serial not in earlier]
+        return {x.serial: _uneven(x.shape, x.dtype, at) for at, x in enumerate(inputs)}
+
     def reverse_limits(self) -> Seeds:
-        """For `LIMITS`. The probes go in step, as one kink's limit may lie on the way to another."""
+        """For `LIMITS`. The probes go in step, as one kink's limit may be on the way to another."""
         kinks = {kink.node.serial: kink for kink in self.kinks if kink.node.params["reverse"]}
-        path, limits = self._path(kink.node for kink in kinks.values()), dict[int, Node]()
         rounds = sorted({at for kink in kinks.values() for at in kink.sites})
         probes = {(at, even): self._openings(at, even) for at in rounds for even in (True, False)}
-        needed = self._path(kink.seed for kink in kinks.values())
+        seeds, limits = [kink.seed for kink in kinks.values()], dict[int, Node]()
+        hidden = self._hidden(seeds)
+        needed = Path(seeds) if hidden else self._path(seeds)
+        nodes = {node.serial: node for node in (*needed.nodes, *(x.node for x in kinks.values()))}
         with _known(limits):
-            for node in path.nodes:
-                kink = kinks.get(node.serial)
-                if kink is not None and (limit := _reverse_limit(kink, probes)) is not None:
-                    limits[node.serial] = limit
-                if node.serial in needed.serials:
-                    for tangents in probes.values():
+            for serial, node in sorted(nodes.items()):
+                if (
+                    serial in kinks
+                    and (limit := _reverse_limit(kinks[serial], probes, hidden)) is not None
+                ):
+                    limits[serial] = limit
+                if serial in needed.serials:
+                    for tangents in (*probes.values(), hidden):
                         _step(node, tangents)
         return limits
 
@@ -170,46 +190,55 @@ class _Probes:
         return totals
 
     def _forward_limits(self, at: int, members: Sequence[tuple[_Kink, Node]]) -> list[Node | None]:
-        """A forward bend comes before the function's slope, so the limit is taken at the outputs."""
+        """A forward bend comes before the function's slope, so its limit is taken at the end."""
         kinks, numerators = [kink for kink, _ in members], dict(members)
         onward = Path(self.outputs, [kink.node for kink in kinks])
 
         def pushed(seed: Callable[[_Kink], Node], even: bool | None = None) -> Terms:
             """The outputs' tangents for these seeds, or their derivatives along a probe."""
-            seeds = {
-                x.node.serial: broadcast(where(x.sites[at], seed(x), ABSENT), x.node.shape)
-                for x in kinks
-            }
+            seeds = {kink.node.serial: broadcast(seed(kink), kink.node.shape) for kink in kinks}
             with setting(recording=True):
                 found = _tangents(onward, self.outputs, seeds)
             return found if even is None else self._probed(found, at, even, [*seeds.values()])
 
-        def trial(kink: _Kink, even: bool = True) -> Node:
-            weights = _uneven(kink.node.shape, kink.node.dtype, len(self.kinks))
-            return kink.size(weights) * kink.per_opening(at, even)
+        def at_sites(kink: _Kink, tangent: Node, factor: Node) -> Node:
+            return scale(where(kink.sites[at], tangent, ABSENT), factor)
 
-        def gap(kink: _Kink) -> Node:
+        def trial(kink: _Kink, factor: Node, even: bool = True) -> Node:
+            weights = kink.size(_uneven(kink.node.shape, kink.node.dtype, len(self.kinks)))
+            return at_sites(kink, weights * factor, kink.per_opening(at, even))
+
+        def gaps(kink: _Kink) -> Node:
             return kink.across(stop(kink.source)) * kink.per_opening(at, True)
+
+        def whole_rows(kink: _Kink) -> Node:
+            has_sites = any_over(kink.marked, range(kink.marked.ndim)[-2:], keepdims=True)
+            return where(has_sites, kink.weights, ABSENT)
 
         first, nothing = kinks[0], [None] * len(self.outputs)
         columns = zip(
-            pushed(lambda x: scale(numerators[x], x.inverse)),
-            pushed(lambda x: scale(numerators[x], x.per_opening(at, True)), True),
-            pushed(trial),
-            pushed(lambda x: trial(x) * gap(x), True) if first.is_pair else nothing,
-            pushed(lambda x: abs(trial(x))) if first.is_pair else nothing,
-            pushed(lambda x: trial(x) * x.reach(), True),
-            pushed(lambda x: trial(x, False) * x.reach(), False),
+            pushed(lambda x: at_sites(x, numerators[x], x.inverse)),
+            pushed(lambda x: at_sites(x, numerators[x], x.per_opening(at, True)), True),
+            pushed(lambda x: trial(x, constant(x.node.dtype.type(1)))),
+            pushed(lambda x: trial(x, x.reach(x.largest)), True),
+            pushed(lambda x: trial(x, x.reach(x.largest), False), False),
+            pushed(lambda x: trial(x, gaps(x)), True) if first.is_pair else nothing,
+            pushed(lambda x: trial(x, x.reach(x.size)), True) if first.is_pair else nothing,
+            pushed(whole_rows) if first.is_pair else nothing,
             strict=True,
         )
 
         def chosen(quotient: Node | None, limit: Node | None, *tests: Node | None) -> Node | None:
-            if quotient is None or (limit is None and first.kind == "abs"):
+            is_lenient = first.kind == "abs" and not first.is_in_loop
+            if quotient is None or (limit is None and is_lenient):
                 return None
-            slope, expected, size, evenly, unevenly = (stop(_number(x, quotient)) for x in tests)
-            noise = first.rounding * (abs(size) + abs(evenly))
-            agree, is_level = first.agree(evenly, unevenly, noise), abs(slope - expected) <= noise
-            return _chosen(first, _number(limit, quotient), quotient, agree, is_level)
+            slope, evenly, unevenly, expected, local, size = (
+                stop(_number(x, quotient)) for x in tests
+            )
+            agree = first.agree(evenly, unevenly, first.rounding * abs(size))
+            noise = first.rounding * (abs(size) + abs(local if first.is_pair else evenly))
+            is_level = abs(slope - expected) <= noise
+            return _chosen(_number(limit, quotient), quotient, agree, is_level, is_lenient)
 
         return [chosen(*column) for column in columns]
 
@@ -246,8 +275,8 @@ def _step(node: Node, tangents: Seeds, resolved: bool = False) -> None:
     if node.primitive is settled:
         found = where(node.equals(0), ABSENT, found)
     elif node.primitive is bend and incoming[1] is not None and not resolved:
+        seed, _, _, inverse = node.operands
         if node.params["kind"] != "abs" and not node.params["reverse"]:
-            seed, _, _, inverse = node.operands
             quotient = scale(scale_both(seed, incoming[1]), inverse)
             found = _plus(found, where(inverse.differs(0), quotient, ABSENT))
     if (total := _plus(found, tangents.get(node.serial))) is not None:
@@ -263,44 +292,38 @@ def _tangents(
     return [tangents.get(output.serial) for output in outputs]
 
 
-def _is_hidden(node: Node) -> bool:
-    """Whether it is in the reverse step of a loop, whose cotangents a probe cannot follow."""
-    return node.scope is not None and node.scope.name == UNNAMED
-
-
-def _chosen(kink: _Kink, limit: Node, quotient: Node, agree: Node, is_level: Node) -> Node:
-    """`is_level` says that the function's slope by the divisor vanishes as a smooth one's does."""
-    if kink.kind == "abs":  # the kinks of two factors may cancel, as in (1 + |x|) exp(-|x|)
+def _chosen(limit: Node, quotient: Node, agree: Node, is_level: Node, is_lenient: bool) -> Node:
+    """`is_level` says that the function's slope by the divisor vanishes, as a smooth one's does."""
+    if is_lenient:  # the kinks of two factors may cancel, as in (1 + |x|) exp(-|x|)
         return where(agree, limit, where(is_level, quotient, ABSENT))
     return where(agree & is_level, limit, quotient)
 
 
-def _reverse_limit(kink: _Kink, probes: dict[tuple[int, bool], Seeds]) -> Node | None:
-    seed, is_abs = kink.seed, kink.kind == "abs"
-    if is_abs and seed.serial not in probes[0, True]:
+def _reverse_limit(
+    kink: _Kink, probes: dict[tuple[int, bool], Seeds], hidden: Seeds
+) -> Node | None:
+    """seed / divisor at the kinks, and absent elsewhere."""
+    seed, is_abs, unseen = kink.seed, kink.kind == "abs", hidden.get(kink.seed.serial)
+    if is_abs and unseen is None and seed.serial not in probes[0, True]:
         return None
-    slope, size, reach = kink.across(seed), kink.size(seed), kink.reach()
+    slope, size, reach = kink.across(seed), kink.largest(seed), kink.reach(kink.size)
     quotient, found = scale(slope, kink.inverse), absent_like(kink.inverse)
+
+    def ratio(at: int, even: bool) -> Node:
+        change = kink.across(_number(probes[at, even].get(seed.serial), seed))
+        return scale(change, kink.per_opening(at, even))
+
     for at, sites in kink.sites.items():
-        limit, other = (
-            scale(
-                kink.across(_number(probes[at, even].get(seed.serial), seed)),
-                kink.per_opening(at, even),
-            )
-            for even in (True, False)
-        )
-        first, second = stop(limit), stop(other)
+        limit = ratio(at, True)
+        first, second = stop(limit), stop(ratio(at, False))
+        agree = kink.agree(first, second, kink.rounding * size / kink.reach(kink.largest))
+        if unseen is not None:
+            agree = agree & (abs(stop(kink.across(unseen))) <= kink.tolerance * kink.size(unseen))
         # A limit that hardly depends on the side belongs to a function that varies on a scale of 1.
         is_gentle = abs(first - second) <= kink.tolerance**2 * abs(first)
         noise = kink.rounding * (size + abs(first) * where(is_gentle, reach + 1, reach))
         is_level = abs(stop(slope) - first * kink.across(stop(kink.source))) <= noise
-        agree = kink.agree(first, second, kink.rounding * size / reach)
-        if is_abs or not _is_hidden(kink.node):
-            found = where(
-                sites, _chosen(kink, kink.guarded(limit), quotient, agree, is_level), found
-            )
-        else:
-            found = where(sites, quotient, found)
+        found = where(sites, _chosen(kink.guarded(limit), quotient, agree, is_level, is_abs), found)
     return scale(found, constant(seed.dtype.type(0.5))) if kink.is_pair else found
 
 

@@ -24,6 +24,8 @@ from autodiff.compiler.pipeline import kernels
 from autodiff.func import grad, hessian, jacfwd, jacrev, jit, jvp, traceable, vmap
 from autodiff.linalg import expm, funm, logm, polar, sqrtm
 
+pytestmark = pytest.mark.filterwarnings("ignore:logm result may be")  # SciPy's, from 1e-13 on
+
 WEIGHTS, ORIGIN = normal(3, 3, seed=5), np.zeros(2)
 NEAR_TIES = np.array(
     [with_spectrum(*x) for g in GAPS for x in [(2, 2 + g, 5), (1.5, 1.5 + g, 1.5 + 2.7 * g)]]
@@ -121,8 +123,9 @@ def test_all_run_in_lanes(dtype, tolerance):
     facts = [*kernels.values()][-1].facts
     assert facts.lanes > 1 and not facts.sites
     for at, a in enumerate(matrices.astype(float)):
+        values, vectors = np.linalg.eigh(a + a.T)
         expected = [reference(a) for reference in GENERAL.values()]
-        expected += [*scipy.linalg.polar(a), scipy.linalg.tanhm(a + a.T) if at < 6 else np.eye(3)]
+        expected += [*scipy.linalg.polar(a), vectors * np.tanh(values) @ vectors.T]
         for result, wanted in zip(found, expected, strict=True):
             assert result.dtype == dtype
             assert_relatively_close(result[at], wanted, tolerance)

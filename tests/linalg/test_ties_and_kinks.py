@@ -181,7 +181,7 @@ def test_small_decompositions_in_lanes(shape, dtype):
         (values - eigvalsh(s)) / unit[:, 0],
         *(gram(x) - np.eye(size) for x in (left, right.mT, vectors)),
     ]
-    assert max(abs(each).max() for each in errors) < tolerance
+    np.testing.assert_array_less([abs(each).max() for each in errors], tolerance)
 
 
 def matern(r):

@@ -88,7 +88,7 @@ def eigh(a: Node, lower: bool) -> Node:
 
 
 def _orthonormal(columns: list[Node]) -> list[Node]:
-    """Orthogonal columns as unit vectors, by Givens's rotations, which also serve where one is 0."""
+    """Orthogonal columns as unit vectors, by Givens's rotations, which serve where one is 0."""
     matrix = concat(columns, -1)
     rows, basis = _columns(transposed(matrix)), _columns(identity_like(transposed(matrix)))
     for i in range(len(columns)):

@@ -97,7 +97,9 @@ def _by_invariants(a: Node) -> Node:
         )
     second = sqrt(minors + 2 * first * last)
     divisor = a + second * identity
-    return solve_p(divisor, first * a + last * identity, absent=False, checked=False)
+    root = solve_p(divisor, first * a + last * identity, absent=False, checked=False)
+    has_rank_one = largest_entry(product(a, a) - trace * a) <= 8 * rounding_of(a) * trace
+    return where(has_rank_one, a / sqrt(trace), root)
 
 
 def _unrolled(a: Node) -> Node:

@@ -41,7 +41,7 @@ def on_matrices(
 ) -> Primitive:
     """`shape` gives one result's shape from the last operand's.
 
-    `unrolled` serves where `fuses` holds of the first operand, and everywhere if there is no kernel.
+    `unrolled` serves where `fuses` holds of the first operand, and always if there is no kernel.
     """
 
     def infer(*operands: Node, **params: Any) -> tuple[Shape, np.dtype]:

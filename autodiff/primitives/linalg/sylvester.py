@@ -79,33 +79,23 @@ def invariants(a: Node) -> list[Node]:
     return found if size < 3 else [*found, reshape(determinant(a), found[0].shape)]
 
 
-def _applied(x: Node, y: Node) -> Node:
-    return product(x, y, RIGHT) + product(y, x, LEFT)
-
-
-def _by_invariants(x: Node, e: Node) -> Node:
-    """x satisfies its characteristic polynomial p, so y @ p(-x) is a polynomial in x and e."""
+def unrolled(x: Node, e: Node) -> Node:
+    """x satisfies its characteristic polynomial, so y is a sum of x^k @ e @ a function of x."""
+    unit = 1 / largest_entry(x)
+    x, identity = x * unit, identity_like(x)
     trace, *others = invariants(x)
     if not others:
-        return scale(e, 0.5 / trace)
-
-    def commutator(y: Node) -> Node:
-        return product(y, x, LEFT) + product(-x, y, RIGHT)
-
-    found, divisor = commutator(e) + scale(e, trace), trace * x
+        return scale(e, 0.5 * unit / trace)
+    factors, divisor = [-identity, x + trace * identity], trace * x
     if len(others) == 2:
         square = product(x, x)
-        found = commutator(found) + product(product(x, e, RIGHT), x, LEFT) + scale(e, others[0])
-        divisor = trace * square + others[1] * identity_like(x)
-    return product(found, inverse_p(divisor + divisor, checked=False), LEFT)
-
-
-def unrolled(x: Node, e: Node) -> Node:
-    """The closed form squares the condition number, which one correction wins back."""
-    unit = 1 / largest_entry(x)
-    x = x * unit
-    first = _by_invariants(x, e)
-    return scale(first + _by_invariants(x, e + negated(_applied(x, first))), unit)
+        factors = [identity, -factors[1], square + trace * x + others[0] * identity]
+        divisor = trace * square + others[1] * identity
+    inverse = inverse_p(divisor, checked=False) * (0.5 * unit)
+    found, *terms = (product(e, product(factor, inverse), LEFT) for factor in factors)
+    for term in terms:
+        found = product(x, found, RIGHT) + term
+    return found
 
 
 def _by_eigenvectors(x: Node, e: Node) -> Node:
