@@ -12,7 +12,7 @@ from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, Spec
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
-from autodiff.linalg import general
+from autodiff.linalg.general import exponential, logarithm
 from autodiff.linalg.symmetric import is_symmetric, of_eigenvalues
 from autodiff.numpy_api.convert import as_floating
 from autodiff.numpy_api.linalg import matrices, square
@@ -48,7 +48,7 @@ def _graph_of(function: Callable[[Node], Node]) -> Graph:
 def expm(a: Any) -> Any:
     """The matrix exponential."""
     node = square(as_floating(a), "expm")
-    return result(general.in_steps(general.exponential, node), [a])
+    return result(exponential(node), [a])
 
 
 @_quietly
@@ -56,8 +56,8 @@ def logm(a: Any) -> Any:
     """The principal matrix logarithm. It is NaN if `a` has a real eigenvalue of 0 or less."""
     node = square(as_floating(a), "logm")
     if is_symmetric(node):
-        return result(of_eigenvalues(node, fixed_eigh(node), _graph_of(log)), [a])
-    return result(general.in_steps(general.logarithm, node), [a])
+        return result(of_eigenvalues(node, fixed_eigh(node), _graph_of(log), logarithm), [a])
+    return result(logarithm(node), [a])
 
 
 @_quietly
@@ -70,7 +70,7 @@ def sqrtm(a: Any) -> Any:
     values = values_of(packed)
     noise = _ROUNDINGS * rounding_of(node) * largest_entry(values)
     packed = concat([vectors_of(packed), where((values < 0) & (values >= -noise), 0, values)], -2)
-    return result(of_eigenvalues(node, packed, _graph_of(sqrt)), [a])
+    return result(of_eigenvalues(node, packed, _graph_of(sqrt), square_root_p), [a])
 
 
 @_quietly

@@ -41,12 +41,16 @@ _SERIES_TERMS, _SERIES_RADIUS = 13, 0.25
 _MOST_ROOTS, _MOST_FUSED_ROOTS = 16, 6
 
 
-def in_steps(function: Callable[[Node], Node], a: Node) -> Node:
-    """function(a), put off until a's values are known, unless it is small and compiled."""
-    if a.value is not None:
-        return function(a)
-    axes = [[*range(a.ndim - 2), None, None]]
-    return Expansion(lambda operands, _: function(operands[0]), a.spec, axes, is_small(a), True)(a)
+def _put_off(function: Callable[[Node], Node]) -> Callable[[Node], Node]:
+    """The function, which waits for its matrix's values unless that is small and compiled."""
+
+    def apply(a: Node) -> Node:
+        if a.value is not None:
+            return function(a)
+        axes = [[*range(a.ndim - 2), None, None]]
+        return Expansion(lambda given, _: function(given[0]), a.spec, axes, is_small(a), True)(a)
+
+    return apply
 
 
 def _norm(a: Node) -> Node:
@@ -106,6 +110,7 @@ def _repeated(
     return x, count
 
 
+@_put_off
 def exponential(a: Node) -> Node:
     """By scaling and squaring, around Padé's approximant of degree 13."""
     radius = _radius(a)
@@ -130,6 +135,7 @@ def _is_far(a: Node, *_: Node) -> Node:
     return ~(_radius(_ratio(stop(a))) <= _SERIES_RADIUS) & (largest_entry(a) < np.inf)
 
 
+@_put_off
 def logarithm(a: Node) -> Node:
     """By square roots, and then the series of log(a) = 2 artanh((a - I) / (a + I))."""
     size = largest_entry(a)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from autodiff.core.graph import Graph, reapply, trace
+from autodiff.core.limits import require_memory
 from autodiff.core.node import Node, Nodes
 from autodiff.linalg.differences import divided_differences
 from autodiff.primitives.contraction import contract_p
@@ -31,6 +32,8 @@ from autodiff.transforms.batching import run_batched
 from autodiff.transforms.expansions import Expansion
 
 _DEEPEST_PROOF = 8
+_LARGEST_WITH_TABLES = 32
+_BYTES_PER_DIFFERENCE = 100
 
 
 def _term(table: Node, change: Node) -> Node:
@@ -64,15 +67,23 @@ def _on_each(function: Graph, parameters: Nodes) -> Callable[[Node], Node]:
     return mapped
 
 
-def of_eigenvalues(a: Node, packed: Node, function: Graph) -> Node:
+def of_eigenvalues(
+    a: Node, packed: Node, function: Graph, general: Callable[[Node], Node] | None = None
+) -> Node:
     """f(a), given a's decomposition, and the graph of f from one float64 number to another.
 
     Divided differences are taken in float64 whatever a's dtype, as they are then exact to float32.
+    Those of order k have n^(k + 1) entries, so `general`, the same function of any matrix, takes
+    over for the higher derivatives of a large one.
     """
     closed, parameters = _closed(function)
 
     def build(operands: Nodes, order: int) -> Node:
         a, packed, *parameters = operands
+        if general and order > 1 and a.shape[-1] > _LARGEST_WITH_TABLES:
+            return general(a)
+        size = _BYTES_PER_DIFFERENCE * a.size * a.shape[-1] ** max(order - 1, 0)
+        require_memory(size, f"A derivative of order {order} of a function of eigenvalues")
         vectors, points = vectors_of(packed), reshape(values_of(packed), a.shape[:-1])
         found = divided_differences(_on_each(closed, parameters), cast(points, np.float64), order)
         values, *tables = (cast(table, a.dtype) for table in found)

@@ -58,4 +58,4 @@ root: Primitive = Primitive(
     axes=_axes,
     decompose=lambda total, entries: sqrt(total),
 )
-"""(total, entries): sqrt(total), where `total` sums the squares of `entries`, keeping their axes."""
+"""(total, entries): sqrt(total), where `total` sums the squares of `entries` with keepdims."""

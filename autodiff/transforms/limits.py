@@ -35,6 +35,8 @@ Seeds = dict[int, Node]
 _ROUNDINGS = 256
 _MOST_PAIRED = 8
 """Up to so many values, a probe opens only pairs that share no member, which is more accurate."""
+_MOST_NESTED_NODES = 500
+"""A longer probe takes no limits of its own, as each multiplies its length by about eight."""
 _DEEPEST_COMPARISON = 12
 _primitive_of = attrgetter("primitive")
 
@@ -249,7 +251,7 @@ class _Probes:
         def walk(outputs: Sequence[Node], resolved: bool = True) -> list[Node | None]:
             return _tangents(path, outputs, self._openings(at, even), resolved)
 
-        if self._nested or not has_bends(path):
+        if self._nested or len(path.nodes) > _MOST_NESTED_NODES or not has_bends(path):
             found = iter(walk(path.outputs, resolved=False))
         else:
             found = iter(forward(path, walk, nested=True))

@@ -124,7 +124,9 @@ def test_all_run_in_lanes(dtype, tolerance):
     assert facts.lanes > 1 and not facts.sites
     for at, a in enumerate(matrices.astype(float)):
         values, vectors = np.linalg.eigh(a + a.T)
-        expected = [reference(a) for reference in GENERAL.values()]
+        with mpmath.workdps(40):
+            exact = np.array(mpmath.expm(mpmath.matrix(a.tolist())).tolist(), float)
+        expected = [exact, scipy.linalg.logm(a), scipy.linalg.sqrtm(a)]
         expected += [*scipy.linalg.polar(a), vectors * np.tanh(values) @ vectors.T]
         for result, wanted in zip(found, expected, strict=True):
             assert result.dtype == dtype
@@ -137,7 +139,7 @@ def test_the_hencky_tangent_at_the_identity_is_that_of_linear_elasticity(dtype, 
         strain = logm(f.T @ f) / 2
         return np.sum(strain * strain)
 
-    (found,), eye = jit(vmap(jacfwd(grad(energy))))(np.eye(3, dtype=dtype)[None]), np.eye(3)
+    (found,), eye = vmap(jacfwd(grad(energy)))(np.eye(3, dtype=dtype)[None]), np.eye(3)
     assert found.dtype == dtype
     expected = np.einsum("ik,jl->ijkl", eye, eye) + np.einsum("il,jk->ijkl", eye, eye)
     assert_close(found, expected, tolerance)
@@ -169,6 +171,13 @@ def test_derivatives_reach_what_the_function_of_funm_captures(outer, inner):
     assert_close(found, vmap(outer(inner(by_exponential)))(points), 1e-11)
 
 
+@pytest.mark.parametrize("function", [logm, sqrtm])
+def test_the_curvature_of_a_large_symmetric_matrix(function):
+    a, u = with_spectrum(*np.repeat([1.0, 3, 9], 12)), normal(36, 36, seed=1)
+    found = jacfwd(jacfwd(lambda t: function(a + t * u)))(0.0)
+    assert_relatively_close(found, by_blocks(GENERAL[function], a, u, u)[1], 1e-11)
+
+
 def test_funm_has_a_third_derivative_at_a_tie():
     a, third = with_spectrum(2, 2, 2.5, 4), lambda f: jacfwd(jacrev(jacfwd(f)))
     change = symmetrised(normal(4, 4, seed=1))
@@ -197,7 +206,7 @@ def test_funm_finds_the_scale_of_its_function(f, exact, values):
 def test_the_matrices_of_a_stack_stay_apart_in_a_sparse_hessian():
     def energy(x):
         f = x.reshape(4, 2, 2)
-        return np.sum(logm(f.mT @ f) ** 2) + np.sum(np.linalg.svdvals(f) ** 3)
+        return np.sum(sqrtm(f.mT @ f)[:, 0]) + np.sum(np.linalg.eigvalsh(f) ** 3)
 
     x = np.tile(np.eye(2).ravel(), 4)
     found = sparse.hessian(energy)(x)

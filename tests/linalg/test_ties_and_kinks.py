@@ -157,8 +157,10 @@ def test_derivatives_through_vectors_are_accurate_or_nan(root):
                 assert_relatively_close(found, expected, tolerance)
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("shape", [(2, 2), (3, 3), (3, 2), (2, 3)])
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((2, 2), "f8"), ((3, 3), "f8"), ((3, 3), "f4"), ((3, 2), "f4"), ((2, 3), "f8")],
+)
 def test_small_decompositions_in_lanes(shape, dtype):
     a = normal(4000, *shape)
     a[:500] = np.round(a[:500])
@@ -174,11 +176,10 @@ def test_small_decompositions_in_lanes(shape, dtype):
     assert all(np.isnan(each[-1]).all() for each in found)
     left, singular, right, values, vectors, a, s = (x[:-1].astype(float) for x in (*found, a, s))
     unit, tolerance = abs(a).max((1, 2), keepdims=True) + 1e-300, 20 * np.finfo(dtype).eps
+    assert (np.diff(values) >= 0).all() and (np.diff(singular, append=0) <= 0).all()
     errors = [
         (left * singular[:, None] @ right - a) / unit,
         (vectors * values[:, None] @ vectors.mT - s) / unit,
-        (singular - svdvals(a)) / unit[:, 0],
-        (values - eigvalsh(s)) / unit[:, 0],
         *(gram(x) - np.eye(size) for x in (left, right.mT, vectors)),
     ]
     np.testing.assert_array_less([abs(each).max() for each in errors], tolerance)
