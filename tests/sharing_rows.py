@@ -19,7 +19,7 @@ OF_A_MATRIX = """
 cov diag diagonal fliplr flipud gradient matrix_transpose rot90 trace trapezoid tril triu unstack
 linalg.cholesky linalg.det linalg.diagonal linalg.eigh linalg.eigvalsh linalg.inv
 linalg.matrix_norm linalg.matrix_transpose linalg.norm linalg.pinv linalg.slogdet linalg.svd
-linalg.svdvals linalg.trace linalg.vector_norm
+linalg.qr linalg.svdvals linalg.trace linalg.vector_norm
 """
 ALONG_AN_AXIS = """
 all any argmax argmin argsort average count_nonzero cumprod cumsum cumulative_prod cumulative_sum

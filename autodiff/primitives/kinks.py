@@ -94,7 +94,13 @@ unknown_beyond: Primitive = elementwise(
 )
 """0, as are its derivatives up to `order`. Higher ones are NaN."""
 
-settled = elementwise("settled", formula=lambda x: x, partials=[unchanged], linear=always)
+settled = elementwise(
+    "settled",
+    formula=lambda x: x,
+    partials=[unchanged],
+    linear=always,
+    reads=lambda operands: (RESULT,),
+)
 """A result of abs, for a use that has its own remedy at 0 and needs no limit."""
 
 

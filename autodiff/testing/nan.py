@@ -23,13 +23,13 @@ from autodiff.primitives.slicing import concat, take_region
 from autodiff.primitives.structure import insert_axis
 from autodiff.tensor import Tensor
 from autodiff.transforms.custom import with_reverse_rule, with_rule
-from autodiff.transforms.forward import push_forward
-from autodiff.transforms.reverse import pull_back
+from autodiff.transforms.forward import walk_forward
+from autodiff.transforms.reverse import walk_back
 
 # Each of these functions holds, in `node`, the operation on whose behalf it applies others.
 _WALKS = {
-    pull_back.__code__: "reverse derivative",
-    push_forward.__code__: "forward derivative",
+    walk_back.__code__: "reverse derivative",
+    walk_forward.__code__: "forward derivative",
     Graph.interpret.__code__: None,
     reapply.__code__: None,
 }

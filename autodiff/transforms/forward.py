@@ -18,11 +18,14 @@ from autodiff.transforms.transposition import hooked_tangent, layer_tangent
 def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
     """The tangent of each of the path's outputs, or None where nothing arrives."""
     if not limits.has_bends(path):
-        return _walk(path, path.outputs, seeds)
-    return limits.forward(path, lambda outputs: _walk(path, outputs, seeds))
+        return walk_forward(path, path.outputs, seeds)
+    return limits.forward(path, lambda outputs: walk_forward(path, outputs, seeds))
 
 
-def _walk(path: Path, outputs: Sequence[Node], seeds: Sequence[Node | None]) -> list[Node | None]:
+def walk_forward(
+    path: Path, outputs: Sequence[Node], seeds: Sequence[Node | None]
+) -> list[Node | None]:
+    """As `push_forward`, for any nodes of the path, and without the limits at kinks."""
     given: dict[int, Node] = {}
     for node, seed in zip(path.inputs, seeds, strict=True):
         if seed is not None:

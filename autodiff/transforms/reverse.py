@@ -28,14 +28,15 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
     Seeds and results keep their absent entries. With `release`, saved values are freed on the way.
     """
     if not limits.has_bends(path):
-        return _walk(path, path.outputs, seeds, release)
+        return walk_back(path, path.outputs, seeds, release)
     with limits.reverse(path, seeds, _transposed) as (outputs, all_seeds):
-        return _walk(path, outputs, all_seeds, release)
+        return walk_back(path, outputs, all_seeds, release)
 
 
-def _walk(
+def walk_back(
     path: Path, outputs: Sequence[Node], seeds: Sequence[Node | None], release: bool
 ) -> list[Node | None]:
+    """As `pull_back`, from any nodes of the path, and without the limits at kinks."""
     on_path = path.serials
     sums: dict[int, Any] = {}
     pieces: dict[int, list[Piece]] = {}

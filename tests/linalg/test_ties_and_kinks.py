@@ -64,6 +64,17 @@ def test_a_symmetric_function_of_the_values_at_every_gap(singular):
             assert_relatively_close(found, np.array(expected), 1e-4)
 
 
+@every_nesting
+@pytest.mark.parametrize(
+    ("ours", "exact"), [(np.exp, mpmath.exp), (np.log, mpmath.log)], ids=["gentle", "steep"]
+)
+def test_tiny_values(outer, inner, ours, exact):
+    a, directions = with_spectrum(1e-12, 1.01e-12, 3e-12), symmetrised(normal(2, 3, 3))
+    expected = exact_derivatives(lambda a: sum(map(exact, mpmath.eigsy(a)[0])), a, directions)[1]
+    found = outer(inner(along(lambda a: np.sum(ours(eigvalsh(a))), directions)))(ORIGIN, a)
+    assert_relatively_close(found, expected, 1e-10)
+
+
 def gram(a):
     return a.mT @ a
 

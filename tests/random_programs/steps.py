@@ -333,6 +333,7 @@ np.linalg.slogdet(regular(a))[1]
 np.linalg.solve(regular(a), b)
 np.linalg.lstsq(regular(a), b)[0]
 np.linalg.eigh(definite(a))[1] ** 2
+np.linalg.qr(regular(a))[1] ** 2
 np.linalg.svd(regular(a), full_matrices=False)[2] ** 2
 """),
 ]

@@ -36,7 +36,7 @@ def _eigh(a: Any, lower: bool) -> Any:
 
 
 eigh_p = on_matrices(
-    "eigh",
+    "packed_eigh",
     lambda a, lower: on_finite(_eigh, a, lower),
     shape=lambda rows, columns: (rows + 1, columns),
     unrolled=rotations.eigh,
@@ -76,9 +76,9 @@ def _vectors_cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> l
     return [sandwich(node, turned, transposed(node)), None]
 
 
-eigenvalues_p: Primitive = part("eigenvalues", values_of, tangent=_values_tangent)
+eigenvalues_p: Primitive = part("eigvalsh", values_of, tangent=_values_tangent)
 eigenvectors_p: Primitive = part(
-    "eigenvectors", vectors_of, tangent=_vectors_tangent, cotangent=_vectors_cotangent
+    "eigh", vectors_of, tangent=_vectors_tangent, cotangent=_vectors_cotangent
 )
 """If `held`, the vectors of close values do not turn towards each other."""
 

@@ -37,7 +37,7 @@ def _svd(a: Any) -> Any:
 
 
 svd_p = on_matrices(
-    "svd",
+    "packed_svd",
     lambda a: on_finite(_svd, a),
     shape=lambda rows, columns: (rows + columns + 1, min(rows, columns)),
     unrolled=rotations.svd,
@@ -125,8 +125,8 @@ def _vectors_tangent(node: Node, tangents: Sequence[Any]) -> Node:
     return concat(vectors, -2)
 
 
-singular_values_p: Primitive = part("singular_values", values_of, tangent=_values_tangent)
-singular_vectors_p: Primitive = part("singular_vectors", vectors_of, tangent=_vectors_tangent)
+singular_values_p: Primitive = part("svdvals", values_of, tangent=_values_tangent)
+singular_vectors_p: Primitive = part("svd", vectors_of, tangent=_vectors_tangent)
 
 
 def svd(a: Node) -> tuple[Node, Node, Node]:

@@ -69,11 +69,13 @@ class Spectrum:
         self._tie = _TIE_ROUNDINGS * self._rounding
         first, second = _MOST_ERROR[a.dtype.itemsize]
         self._least_gaps = self._rounding / first, (self._rounding / second) ** 0.5
-        self.close = self._within(self._rounding ** (1 / 3) * self._largest)
-        """Where a limit is more accurate than a difference quotient."""
+        self.close = self._within(
+            self._rounding ** (1 / 3) * where(self._largest < 1, 1, self._largest)
+        )
+        """Where a limit may beat a quotient: a function of tiny values may vary on a scale of 1."""
         near = self._within(self._least_gaps[1] * self._largest)
         small = values <= self._least_gaps[1] * self._largest
-        self.is_plain = nowhere(near) and (not singular or nowhere(small))
+        self.is_plain = nowhere(near | self.close) and (not singular or nowhere(small))
         """Whether all gaps are known to be wide."""
 
     def _within(self, distance: Node) -> Node:
