@@ -26,7 +26,7 @@ def _resized(x: Any, axis: int, length: int) -> Any:
 
 
 def _transformed(x: Any, kind: str, axes: Sequence[int], length: int = 0) -> Any:
-    given = x if kind == FROM_REAL else np.stack([x.real, x.imag], -1)
+    given: Any = x if kind == FROM_REAL else np.stack([x.real, x.imag], -1)
     found: Any = wrap(fourier(given.node, kind=kind, axes=tuple(axes), length=length, absent=False))
     return found if kind == TO_REAL else joined(found[..., 0].copy(), found[..., 1].copy())
 

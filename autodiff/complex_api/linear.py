@@ -159,6 +159,7 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any) -> Any:
     return ufunc(as_complex(a)[(..., *[None] * np.ndim(b))], b)
 
 
+_ufunc: np.ufunc
 for _ufunc in (np.add, np.subtract):
     implements_complex(_ufunc.at)(functools.partial(_at, _ufunc))
 for _ufunc in (np.add, np.subtract, np.multiply, np.divide, np.power):

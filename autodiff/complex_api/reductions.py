@@ -56,7 +56,7 @@ def var(a: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 @implements_complex(np.average)
-def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> Any:
+def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
     if is_complex(weights):
         raise refuse(np.average, "complex weights")
     return joined(*(np.average(part, axis, weights, keepdims=keepdims) for part in parts_of(a)))

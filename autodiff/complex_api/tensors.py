@@ -76,7 +76,7 @@ def joined(real: Any, imag: Any) -> ComplexTensor:
     return tensor
 
 
-def as_complex(x: Any) -> ComplexTensor:
+def as_complex(x: Any) -> Any:
     return x if isinstance(x, ComplexTensor) else from_pair(*as_pairs(x))
 
 
@@ -119,7 +119,7 @@ class ComplexTensor(Tensor):
         self._parts, self._link = (real, imag), None
 
     @property
-    def _node(self) -> Node:  # type: ignore[override]
+    def _node(self) -> Node:
         raise ComplexError
 
     @property
@@ -139,7 +139,7 @@ class ComplexTensor(Tensor):
         self._parts[1][...] = value
 
     @property
-    def weak(self) -> bool:  # type: ignore[override]
+    def weak(self) -> bool:
         return self.real.weak and self.imag.weak
 
     @weak.setter

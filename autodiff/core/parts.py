@@ -37,7 +37,7 @@ def is_complex(x: Any) -> bool:
 def split(x: Any) -> Parts:
     """The parts of an array are copies, since they would seem to overlap."""
     if isinstance(x, Handle | complex | np.generic) or hasattr(x, "dask"):
-        return Parts(x.real, x.imag)  # type: ignore[union-attr]
+        return Parts(x.real, x.imag)
     array = np.asanyarray(x)
     return Parts(array.real.copy("K"), array.imag.copy("K"))
 

@@ -108,7 +108,7 @@ def grad(
     fixed = () if no_grad_vars is None else _blocked_tensors(no_grad_vars, [*outputs, *inputs])
     ends, sources = [tensor.node for tensor in outputs], list(map(source_node, inputs))
     listed = list_seeds(grad_outputs, len(ends), "grad_outputs")
-    path = Path(ends, sources, fixed and [*map(source_node, real_parts(fixed))])
+    path = Path(ends, sources, [*map(source_node, real_parts(fixed))] if fixed else ())
     for position, source in enumerate(sources):
         # Before the pass, so that the call can be corrected and repeated.
         if not (allow_unused or source.serial in path.serials):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, full, next_serial
-from autodiff.core.trees import numbers_as_array
+from autodiff.core.trees import are_imaginary, numbers_as_array
 from autodiff.func.boundary import Function, accept, call, result_nodes
 from autodiff.numpy_api.convert import as_floating, as_node
 from autodiff.primitives.elementwise import fill_absent
@@ -101,7 +101,9 @@ class Call:
         tensors = arrange(list(map(wrap, self.inputs)), originals.arrangement)
         self.result = call(accept(func, transform), *tensors)
         entries = _entries(self.result, f"The result of the function given to {transform}")
-        self.outputs = result_nodes(entries, transform)[0]
+        self.outputs, nesting = result_nodes(entries, transform)
+        if any(are_imaginary(nesting)):
+            raise ComplexError
 
 
 def check_scalar(transform: str, outputs: Sequence[Node], batch: tuple[int, ...] = ()) -> None:

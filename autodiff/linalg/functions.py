@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.complex_api.linalg import through_real
+from autodiff.complex_api.tensors import as_complex, is_complex
 from autodiff.core.arrays import FLOAT64
 from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, Spec
+from autodiff.core.parts import join
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.linalg.general import exponential, logarithm
@@ -44,9 +47,17 @@ def _graph_of(function: Callable[[Node], Node]) -> Graph:
         return trace(lambda x: [function(x)], [Spec((), FLOAT64)], True, "the function of funm")
 
 
+def _of_complex(function: Callable[[Any], Any], a: Any) -> Any:
+    square(as_complex(a).real.node, function.__name__)
+    found = through_real(function, a)
+    return join(*(result(part.node, [a]) for part in (found.real, found.imag)))
+
+
 @_quietly
 def expm(a: Any) -> Any:
     """The matrix exponential."""
+    if is_complex(a):
+        return _of_complex(expm, a)
     node = square(as_floating(a), "expm")
     return result(exponential(node), [a])
 
@@ -54,6 +65,8 @@ def expm(a: Any) -> Any:
 @_quietly
 def logm(a: Any) -> Any:
     """The principal matrix logarithm. It is NaN if `a` has a real eigenvalue of 0 or less."""
+    if is_complex(a):
+        return _of_complex(logm, a)
     node = square(as_floating(a), "logm")
     if is_symmetric(node):
         return result(of_eigenvalues(node, fixed_eigh(node), _graph_of(log), logarithm), [a])
@@ -63,6 +76,8 @@ def logm(a: Any) -> Any:
 @_quietly
 def sqrtm(a: Any) -> Any:
     """The principal square root of a matrix. It is NaN if `a` has a negative real eigenvalue."""
+    if is_complex(a):
+        return _of_complex(sqrtm, a)
     node = square(as_floating(a), "sqrtm")
     if not is_symmetric(node):
         return result(square_root_p(node), [a])

@@ -31,6 +31,7 @@ def _shape(x: Node, kind: str, axes: Shape, length: int, absent: bool) -> Shape:
 
 def _transform(x: Any, kind: str, axes: Shape, length: int, absent: bool) -> Any:
     z = x if kind == FROM_REAL else np.ascontiguousarray(x).view(np.result_type(x, 1j))[..., 0]
+    found: Any
     with np.errstate(all="ignore"):
         if kind == TO_REAL:
             found = np.fft.irfft(z, length, axes[0], "forward")

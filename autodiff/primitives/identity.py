@@ -10,8 +10,7 @@ from autodiff.core.node import Node, constant
 from autodiff.core.primitive import Primitive, reads_nothing, stop
 from autodiff.core.state import state
 from autodiff.primitives.elementwise import always, elementwise, unchanged
-from autodiff.primitives.structure import batch_size, with_batch_axis
-from autodiff.primitives.structure import absent_like
+from autodiff.primitives.structure import absent_like, batch_size, with_batch_axis
 
 
 def _same(x: Any) -> Any:

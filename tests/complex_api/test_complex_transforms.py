@@ -165,6 +165,8 @@ def test_paddles_products_follow_the_tape():
     assert_same([value, product], [np.sin(V), np.cos(V).conj() * 1j * R])
     assert_same(autodiff.vjp(lambda r: np.exp(1j * r), R)[1], -np.sin(R))
     assert_same(autodiff.jvp(np.multiply, (V, R))[1], V + R)
+    with pytest.raises(TypeError, match="complex"):
+        autodiff.jacobian(lambda r: r * 1j, R)
 
 
 def test_sparse_products_and_solves():
