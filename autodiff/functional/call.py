@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.errors import ComplexError
 from autodiff.core.node import Node, full, next_serial
 from autodiff.core.trees import are_imaginary, numbers_as_array
 from autodiff.func.boundary import Function, accept, call, result_nodes
