@@ -63,7 +63,7 @@ def clean_array(x: Any) -> np.ndarray:
         elif x.dtype.kind == "O" and x.size and not isinstance(x.flat[0], _ENTRIES):
             raise UnsupportedError(
                 f"{user_line()}: found a {type(x.flat[0]).__name__} where an array or a number is "
-                "needed. Pass its numbers, alone or in a tuple, a list, a dict or a named tuple."
+                "needed. Pass its numbers, alone or in a tuple, a list, a dict or a dataclass."
             )
     dtype = _SUPPORTED.get(x.dtype) or clean_dtype(x.dtype)
     if x.dtype is dtype and x.flags.aligned:

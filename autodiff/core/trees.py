@@ -1,10 +1,13 @@
-"""Nested tuples, lists and dicts, taken apart into leaves and put together again.
+"""Nested tuples, lists, dicts and dataclasses, taken apart into leaves and put together again.
 
 A complex tensor counts as a container of its two parts, and so does a plain complex argument.
+Inside a dataclass only numbers and arrays are leaves. All else is part of the structure.
 """
 
 from __future__ import annotations
 
+import itertools
+import operator
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -12,14 +15,51 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import parts as complex_parts
+from autodiff.core import records
 from autodiff.core.parts import Parts
 
 Structure = Any
 """LEAF, None, or (container type, keys or None, the children's structures). It is hashable."""
+Whole = Callable[[Any], bool] | None
+"""Says of each outermost dataclass, in order, whether it stays one leaf."""
 
 LEAF = "*"
 COMPLEX = (Parts, None, (LEAF, LEAF))
 _NUMBERS = (int, float, complex, np.number, np.bool_)
+
+
+class Fixed:
+    """What a dataclass holds besides numbers. Its structure is (Fixed, (this,), ())."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return hash(type(self.value))
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Fixed):
+            return False
+        try:
+            return self.value is other.value or bool(self.value == other.value)
+        except (TypeError, ValueError):  # it is an array, or holds one
+            return False
+
+    def __repr__(self) -> str:
+        return repr(self.value) if isinstance(self.value, str | int) else f"<{id(self.value)}>"
+
+
+class _Names(tuple[str, ...]):
+    """A dataclass's keys. They may remember the instance, and the leaves that it had."""
+
+    source: Any = None
+    leaves: list[Any]
+
+
+class _CycleError(Exception):
+    pass
 
 
 def _children(tree: Any) -> tuple[tuple[Any, ...] | None, Iterable[Any]] | None:
@@ -44,30 +84,76 @@ def numbers_as_array(x: Any) -> Any:
     return np.array(x) if _shape_of_numbers(x) else x
 
 
-def flatten(tree: Any) -> tuple[list[Any], Structure]:
+def flatten(tree: Any, whole: Whole = None) -> tuple[list[Any], Structure]:
+    """Put together from the very same leaves, a dataclass is the very same object."""
     leaves: list[Any] = []
-    return leaves, _collect(tree, leaves, False)
+    return leaves, _collect(tree, leaves, False, True, whole, ())
 
 
-def flatten_arguments(tree: Any) -> tuple[list[Any], Structure]:
+def flatten_arguments(tree: Any, whole: Whole = None) -> tuple[list[Any], Structure]:
     """For what a user hands to a transform, where a list of numbers is one array."""
     leaves: list[Any] = []
-    return leaves, _collect(tree, leaves, True)
+    return leaves, _collect(tree, leaves, True, False, whole, ())
 
 
-def _collect(tree: Any, leaves: list[Any], join: bool) -> Structure:
+def flatten_results(tree: Any) -> tuple[list[Any], Structure]:
+    """As `flatten`, for a structure that is kept, and so must not keep the leaves alive."""
+    leaves: list[Any] = []
+    return leaves, _collect(tree, leaves, False, False, None, ())
+
+
+def _collect(
+    tree: Any, leaves: list[Any], join: bool, remember: bool, whole: Whole, inside: tuple[int, ...]
+) -> Structure:
+    """`inside` has the ids of the dataclasses around `tree`."""
     if tree is None:
         return None
     if join and type(tree) is list:
         tree = numbers_as_array(tree)
     split = _children(tree)
-    if split is None:
-        if type(tree) is complex_parts.tensors.kind or (join and complex_parts.is_complex(tree)):
-            leaves += complex_parts.split(tree)
-            return COMPLEX
-        leaves.append(tree)
-        return LEAF
-    return type(tree), split[0], tuple([_collect(child, leaves, join) for child in split[1]])
+    if split is not None:
+        parts = [_collect(child, leaves, join, remember, whole, inside) for child in split[1]]
+        return type(tree), split[0], tuple(parts)
+    if inside:
+        if records.is_record(tree):
+            return _collect_record(tree, leaves, join, remember, inside)
+        if not _is_numeric(tree):
+            return Fixed, (Fixed(tree),), ()
+    elif records.is_record(tree) and not (whole and whole(tree)):
+        count = len(leaves)
+        try:
+            return _collect_record(tree, leaves, join, remember, ())
+        except (_CycleError, RecursionError):  # linked objects, which are no tree
+            del leaves[count:]
+    if type(tree) is complex_parts.tensors.kind or (join and complex_parts.is_complex(tree)):
+        leaves += complex_parts.split(tree)
+        return COMPLEX
+    leaves.append(tree)
+    return LEAF
+
+
+def _collect_record(
+    record: Any, leaves: list[Any], join: bool, remember: bool, inside: tuple[int, ...]
+) -> Structure:
+    if id(record) in inside:
+        raise _CycleError
+    kind, held, count = records.class_of(record), records.attributes(record), len(leaves)
+    parts = [
+        (Fixed, (Fixed(value),), ())
+        if records.is_static(kind, name, value)
+        else _collect(value, leaves, join, remember, None, (*inside, id(record)))
+        for name, value in held.items()
+    ]
+    names = _Names(held)
+    if remember:
+        names.source, names.leaves = record, leaves[count:]
+    return kind, names, tuple(parts)
+
+
+def _is_numeric(thing: Any) -> bool:
+    if hasattr(type(thing), "__array__"):
+        return getattr(getattr(thing, "dtype", None), "kind", "f") in "biufc"
+    return type(thing) in (bool, int) or isinstance(thing, float | complex)  # not an IntEnum
 
 
 def unflatten(structure: Structure, leaves: Iterable[Any]) -> Any:
@@ -78,6 +164,15 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
     if structure is None or structure == LEAF:
         return structure and next(leaves)
     kind, keys, parts = structure
+    if type(keys) is _Names:
+        if keys.source is not None:
+            own = list(itertools.islice(leaves, len(keys.leaves)))
+            if all(map(operator.is_, own, keys.leaves)):
+                return keys.source
+            leaves = iter(own)
+        return records.make(kind, keys, [_build(part, leaves) for part in parts])
+    if kind is Fixed:
+        return keys[0].value
     children = [_build(part, leaves) for part in parts]
     if keys is not None:
         return (kind if kind is OrderedDict else dict)(zip(keys, children, strict=True))
@@ -89,8 +184,8 @@ def make_sequence(kind: Any, entries: Iterable[Any]) -> Any:
     return kind(*entries) if hasattr(kind, "_fields") else kind(entries)
 
 
-def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
-    leaves, structure = flatten(tree)
+def map_leaves(function: Callable[[Any], Any], tree: Any, whole: Whole = None) -> Any:
+    leaves, structure = flatten(tree, whole)
     return unflatten(structure, map(function, leaves))
 
 
@@ -98,6 +193,27 @@ def count_leaves(structure: Structure) -> int:
     if structure is None or structure == LEAF:
         return int(structure == LEAF)
     return sum(map(count_leaves, structure[2]))
+
+
+def fixed_values(structure: Structure) -> list[Any]:
+    """All that its dataclasses hold besides their leaves."""
+    if structure is None or structure == LEAF:
+        return []
+    kind, keys, parts = structure
+    return [keys[0].value] if kind is Fixed else [x for part in parts for x in fixed_values(part)]
+
+
+def derived_names(structure: Structure) -> Iterator[str | None]:
+    """For each leaf, the attribute that holds it, if a `__post_init__` may have computed that."""
+    if structure is None or structure == LEAF:
+        yield from [None] * count_leaves(structure)
+        return
+    kind, keys, parts = structure
+    for at, part in enumerate(parts):
+        if type(keys) is _Names and records.is_derived(kind, keys[at]):
+            yield from [f"{kind.__name__}.{keys[at]}"] * count_leaves(part)
+        else:
+            yield from derived_names(part)
 
 
 def match(structure: Structure, tree: Any, what: str, prefix: bool = False) -> list[Any]:
@@ -112,8 +228,10 @@ def match(structure: Structure, tree: Any, what: str, prefix: bool = False) -> l
 
 
 def _match(structure: Structure, tree: Any, prefix: bool, entries: list[Any]) -> bool:
-    split = _children(tree)
-    if split is None and prefix:
+    if type(structure) is tuple and structure[0] is Fixed:
+        return prefix or structure[1][0] == Fixed(tree)
+    split, is_record = _children(tree), records.is_record(tree)
+    if split is None and prefix and (not is_record or structure == LEAF):
         entries += [tree] * count_leaves(structure)
         return True
     if structure is None or tree is None:
@@ -124,7 +242,12 @@ def _match(structure: Structure, tree: Any, prefix: bool, entries: list[Any]) ->
     if structure == COMPLEX and not isinstance(tree, Parts | tuple | dict):
         entries += _as_complex(np.array(tree) if split else tree)
         return not prefix
-    _, keys, parts = structure
+    kind, keys, parts = structure
+    if type(keys) is _Names:
+        if not is_record or records.class_of(tree) is not kind:
+            return False
+        tree = records.attributes(tree)
+        split = _children(tree)
     if split is None or len(tree) != len(parts) or set(keys or ()) != set(split[0] or ()):
         return False
     children = tree if keys is None else [tree[key] for key in keys]
@@ -140,9 +263,9 @@ def _as_complex(x: Any) -> Parts:
     )
 
 
-def in_parts(tree: Any) -> Any:
+def in_parts(tree: Any, whole: Whole = None) -> Any:
     """The tree with `Parts` for each plain complex value, so that `flatten` splits it too."""
-    leaves, structure = flatten(tree)
+    leaves, structure = flatten(tree, whole)
     if not any(map(complex_parts.is_complex, leaves)):
         return tree
     split = (complex_parts.split(x) if complex_parts.is_complex(x) else x for x in leaves)
@@ -178,9 +301,19 @@ def grouped(structure: Structure) -> tuple[Structure, list[int]]:
     return (*structure[:2], tuple(x for x, _ in inner)), [n for _, counts in inner for n in counts]
 
 
+class _Text(str):
+    __repr__ = str.__str__
+
+
 def describe(structure: Structure) -> str:
-    return (
-        repr(unflatten(structure, [...] * count_leaves(structure)))
-        .replace("Ellipsis", LEAF)
-        .replace("Parts(real=*, imag=*)", "complex *")
-    )
+    if structure is None or structure == LEAF:
+        return str(structure)
+    if structure == COMPLEX:
+        return f"complex {LEAF}"
+    kind, keys, parts = structure
+    if kind is Fixed:
+        return repr(keys[0].value)
+    texts = [_Text(describe(part)) for part in parts]
+    if type(keys) is _Names:
+        return f"{kind.__name__}({', '.join(map('{}={}'.format, keys, texts))})"
+    return repr(unflatten((kind, keys, (LEAF,) * len(parts)), texts))

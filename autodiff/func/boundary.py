@@ -68,14 +68,14 @@ def resolve(numbers: Sequence[int], count: int, what: str) -> list[int]:
 
 
 def result_nodes(result: Any, transform: str) -> tuple[list[Node], trees.Structure]:
-    leaves, structure = trees.flatten(result)
+    leaves, structure = trees.flatten_results(result)
     if not all(type(leaf) is Tensor for leaf in leaves):
-        leaves, structure = trees.flatten(trees.in_parts(result))
+        leaves, structure = trees.flatten_results(trees.in_parts(result))
     for leaf in leaves:
         if not isinstance(leaf, Tensor | np.ndarray | np.generic | int | float):
             raise TypeError(
                 f"The function given to {transform} returned a {type(leaf).__name__}. Return "
-                "arrays or numbers, or tuples, lists and dicts of them."
+                "arrays or numbers, or tuples, lists, dicts and dataclasses of them."
             )
     nodes = list(map(as_node, leaves))
     for node in nodes:

@@ -191,7 +191,9 @@ class _Rule:
 
     def _layout(self, args: Sequence[Any], primals: Nodes) -> Layout:
         specs = {at: x.spec for at, x in zip(self._arguments.places, primals, strict=True)}
-        nestings = tuple((at in self._fixed, trees.flatten(x)[1]) for at, x in enumerate(args))
+        nestings = tuple(
+            (at in self._fixed, self._arguments.flatten(x)[1]) for at, x in enumerate(args)
+        )
         return repr(self), nestings, tuple(specs.items())
 
 

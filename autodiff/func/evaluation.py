@@ -67,6 +67,8 @@ class Evaluation:
             self._aux_nodes = [leaf.node for leaf in self._aux if isinstance(leaf, Tensor)]
         self.path = Path(self.outputs, self.inputs)
         warn_if_flat(self.path, comparisons)
+        if self.input_structure[2] != (trees.LEAF,):
+            self._refuse_derived_attributes()
         self._connected = state.recording and (
             self.path.leaves_off or Path(self._aux_nodes, self.inputs).leaves_off
         )
@@ -75,6 +77,15 @@ class Evaluation:
         """Cotangents, between those of the parts and JAX's convention for complex values."""
         flags = trees.are_imaginary(self.input_structure if for_inputs else self.output_structure)
         return [0 - x if flag else x for x, flag in zip(nodes, flags, strict=True)]
+
+    def _refuse_derived_attributes(self) -> None:
+        """What went through one would be missing from the derivatives by the fields."""
+        for name, node in zip(trees.derived_names(self.input_structure), self.inputs, strict=True):
+            if name and node.serial in self.path.serials:
+                raise TypeError(
+                    f"{self.transform} cannot tell how __post_init__ computed {name} from the "
+                    "fields. Make it a property, or a field that __init__ takes."
+                )
 
     def seeds(self, tree: Any, for_inputs: bool, what: str) -> list[Node]:
         """The user's tangents or cotangents, checked against what they belong to."""

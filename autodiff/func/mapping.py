@@ -9,13 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import trees
+from autodiff.core import records, trees
+from autodiff.core.errors import TraceError
 from autodiff.core.graph import Graph, bytes_of
 from autodiff.core.limits import require_memory
 from autodiff.core.node import Node, Scope, Shape
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
-from autodiff.func.boundary import Function, accept, call, deliver, named_after, result_nodes
+from autodiff.func.boundary import (
+    Function,
+    accept,
+    call,
+    deliver,
+    holds_tensor,
+    named_after,
+    result_nodes,
+)
 from autodiff.func.copies import Portable
 from autodiff.func.loops import scan
 from autodiff.func.plain_state import PlainState
@@ -74,9 +83,27 @@ class Mapped(Portable):
             for at, node in zip(given, outputs, strict=True)
         ]
 
+    def flatten(self, args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], trees.Structure]:
+        """The leaves of a call. A dataclass that all samples share is one, and so stays itself."""
+        leaves, structure = trees.flatten_arguments((args, kwargs), lambda record: True)
+        if not any(map(records.is_record, leaves)):
+            return leaves, structure
+        pairs = zip(leaves, self.given_axes(structure), strict=True)
+        shared = iter([axis is None for leaf, axis in pairs if records.is_record(leaf)])
+        return trees.flatten_arguments((args, kwargs), lambda record: next(shared))
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        leaves, structure = trees.flatten_arguments((args, kwargs))
-        tensors = any(isinstance(leaf, Tensor) for leaf in leaves)
+        leaves, structure = self.flatten(args, kwargs)
+        try:
+            return self._map(leaves, structure)
+        except TraceError:  # it may index a shared dataclass's plain array by a mapped integer
+            inner = trees.flatten([*filter(records.is_record, leaves)])[0]
+            if not any(isinstance(leaf, np.ndarray) for leaf in inner):
+                raise
+        return self._map(*trees.flatten_arguments((args, kwargs)))
+
+    def _map(self, leaves: list[Any], structure: trees.Structure) -> Any:
+        tensors = holds_tensor(leaves)
         given = self.given_axes(structure)
         batches = {at: as_node(leaves[at]) for at, axis in enumerate(given) if axis is not None}
         axes, size = self.input_axes(

@@ -18,7 +18,7 @@ from autodiff.core.node import Node, Spec, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.eager.captures import Captures
-from autodiff.func.boundary import Function, call, result_nodes
+from autodiff.func.boundary import Function, call, holds_tensor, result_nodes
 from autodiff.numpy_api.convert import as_node, is_weak
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.traceable import for_transform
@@ -31,13 +31,17 @@ class Arguments:
     """Nested arguments, of which the tensors and floats are nodes and the rest stays as it is.
 
     Of the arguments at the `fixed` positions only tensors are nodes, as vmap may map over them,
-    and they are stopped.
+    and they are stopped. A dataclass with no tensor in it stays the object that it is, which may
+    keep a cache, unless `opens_all`.
     """
 
-    def __init__(self, args: Sequence[Any], fixed: Collection[int] = ()) -> None:
-        args = trees.in_parts(tuple(args))
-        leaves, self._nesting = trees.flatten(args)
-        frozen = [at in fixed for at, arg in enumerate(args) for _ in trees.flatten(arg)[0]]
+    def __init__(
+        self, args: Sequence[Any], fixed: Collection[int] = (), opens_all: bool = False
+    ) -> None:
+        whole = None if opens_all else lambda record: not holds_tensor(record)
+        leaves, self._nesting = trees.flatten(trees.in_parts(tuple(args), whole), whole)
+        counts = map(trees.count_leaves, self._nesting[2])
+        frozen = [at in fixed for at, count in enumerate(counts) for _ in range(count)]
         self.places = [
             place
             for place, leaf in enumerate(leaves)
@@ -60,7 +64,16 @@ class Arguments:
     @property
     def others(self) -> list[Any]:
         """The leaves that are neither nodes nor copies, such as functions and objects."""
-        return [leaf for leaf in self._leaves if not isinstance(leaf, np.ndarray | None)]
+        leaves = self._leaves + trees.fixed_values(self._nesting)
+        return [leaf for leaf in leaves if not isinstance(leaf, np.ndarray | None)]
+
+    def flatten(self, tree: Any) -> tuple[list[Any], trees.Structure]:
+        """Rebuilt arguments, taken apart as the first ones were."""
+
+        def whole(record: Any) -> bool:
+            return any(record is leaf for leaf in self._leaves)
+
+        return trees.flatten(trees.in_parts(tree, whole), whole)
 
     @property
     def key(self) -> Hashable:
@@ -84,13 +97,13 @@ class Arguments:
     def as_tangents(self, nodes: Sequence[Node]) -> Any:
         """An integer argument has a tangent too, which is zero."""
         replaced = dict(zip(self.places, map(wrap, nodes, self._weak), strict=True))
-        zeros = [
-            np.zeros(np.shape(leaf))[()]
-            if isinstance(leaf, int | np.ndarray | np.generic)
-            else leaf
-            for leaf in self._leaves
-        ]
+        zeros = [trees.map_leaves(_zero, leaf) for leaf in self._leaves]
         return trees.unflatten(self._nesting, (replaced.get(*each) for each in enumerate(zeros)))
+
+
+def _zero(leaf: Any) -> Any:
+    is_number = isinstance(leaf, int | float | np.ndarray | np.generic)
+    return np.zeros(np.shape(leaf))[()] if is_number else leaf
 
 
 def _is_floating(leaf: Any) -> bool:

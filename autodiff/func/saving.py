@@ -57,7 +57,8 @@ def _flat_pair(fwd: Function, settings: Any, *args: Any) -> list[Any]:
 def _run_later(fwd: Function, arguments: Arguments, out: Any, saved: Any) -> Sequence[Any]:
     """Tensors in place of an example's numbers. What else was saved cannot pass a kernel."""
     leaves, nesting = trees.flatten((out, saved))
-    if not (with_saved := all(map(_is_number, leaves))):
+    with_saved = all(map(_is_number, leaves)) and not trees.fixed_values(trees.flatten(saved)[1])
+    if not with_saved:
         leaves, nesting = trees.flatten(out)
     specs = [node.spec for node in result_nodes(leaves, _FWD)[0]]
     nodes = call_later(Adapter(_flat_pair, fwd, (nesting, with_saved)), arguments, specs, _FWD)
@@ -79,16 +80,18 @@ class Forward:
     def run(self, arguments: Arguments) -> tuple[list[Node], list[Node], trees.Structure]:
         """The results and the saved nodes, with no derivative, and the results' nesting."""
         way, args, answer = run_somehow(self._fwd, arguments, _FWD)
-        args, out, saved = trees.in_parts((args, *as_pair(answer)))
-        given, leaves = trees.flatten(args)[0], trees.flatten(saved)[0]
+        out, saved = trees.in_parts(tuple(as_pair(answer)))
+        given, (leaves, structure) = arguments.flatten(args)[0], trees.flatten(saved)
         owners = [*(given[at] for at in arguments.places), *trees.flatten(out)[0]]
         if way is Way.EXAMPLES:
             out, saved = _run_later(self._fwd, arguments, out, saved)
         results, nesting = result_nodes(out, _FWD)
-        self.holds_objects = not all(map(_has_no_derivative, leaves))
+        self.holds_objects = not all(
+            map(_has_no_derivative, leaves + trees.fixed_values(structure))
+        )
         if saved is _LOST or (self.holds_objects and way is Way.TENSORS):
             return list(map(stop, results)), [], nesting
-        kept = Arguments([saved])
+        kept = Arguments([saved], opens_all=True)
         candidates = list(zip(owners, [*arguments.nodes, *results], strict=True))
         pairs = zip(kept.places, kept.nodes, strict=True)
         self._sources = [_source(leaves[at], node, candidates, way) for at, node in pairs]

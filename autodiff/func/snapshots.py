@@ -57,10 +57,12 @@ class Snapshot:
 
 
 def dict_keys(structure: trees.Structure) -> tuple[Snapshot, ...]:
-    """The keys that a structure's own equality would confuse, as 1, 1.0 and True."""
+    """The keys and fixed fields that a structure's equality would confuse, as 1, 1.0 and True."""
     found, pending = [], [structure]
-    for _, keys, parts in pending:
-        if keys:
+    for kind, keys, parts in pending:
+        if kind is trees.Fixed:
+            found.append(Snapshot(keys[0].value))
+        elif keys:
             found += [Snapshot(key) for key in keys if type(key) is not str]
         for part in parts:
             if type(part) is tuple:

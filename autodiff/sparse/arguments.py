@@ -25,7 +25,7 @@ class Arguments:
 
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], chosen: Sequence[int]) -> None:
         rest = tuple(None if at in chosen else x for at, x in enumerate(args))
-        others, self._nesting = trees.flatten_arguments((rest, kwargs))
+        others, self._nesting = trees.flatten_arguments((rest, kwargs), _is_hashable)
         self.chosen, self.leaves = chosen, [*(args[at] for at in chosen), *others]
         self.arrays = {at: _floats(x) for at, x in enumerate(self.leaves[: len(chosen)])}
         self.arrays |= {
@@ -90,17 +90,24 @@ def _floats(x: Any) -> np.ndarray:
     return array if array.dtype.kind == "f" else array.astype(np.float64)
 
 
+def _is_hashable(thing: Any) -> bool:
+    """Such an argument, a dataclass too, reaches the function as it is."""
+    try:
+        hash(thing)
+    except TypeError:
+        return False
+    return True
+
+
 def _identify(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
         return Contents(leaf)
     if scipy_sparse().issparse(leaf):
         entries = leaf.tocoo()
         return type(leaf), leaf.shape, *map(_identify, (entries.row, entries.col, entries.data))
-    try:
-        hash(leaf)
-    except TypeError:
+    if not _is_hashable(leaf):
         raise TypeError(
             f"A sparse derivative cannot tell whether a {type(leaf).__name__} has changed. Pass "
             "arrays, numbers or hashable objects, or capture it in the function."
-        ) from None
+        )
     return Snapshot(leaf)

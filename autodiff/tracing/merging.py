@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core import trees
+from autodiff.core import records, trees
 from autodiff.core.errors import TraceError
 from autodiff.core.node import Node, constant
 from autodiff.numpy_api.convert import as_node, is_weak
@@ -70,6 +70,8 @@ def failures(outcomes: Sequence[Outcome]) -> list[Failure]:
 def select(outcomes: Sequence[Outcome], share: Sharing, exact: bool = True) -> Any:
     """The result of whichever path returns. Unless `exact`, only floats may differ between them."""
 
+    whole = None if exact else records.is_record  # the caller may go on to change it
+
     def shared(x: Any) -> Any:
         return _like(x, share(x.node)) if isinstance(x, Tensor) and x.node.scope else x
 
@@ -92,7 +94,7 @@ def select(outcomes: Sequence[Outcome], share: Sharing, exact: bool = True) -> A
 
     def among(group: Sequence[Outcome], depth: int) -> Any:
         if len(group) == 1:
-            return trees.map_leaves(shared, group[0].result)
+            return trees.map_leaves(shared, group[0].result, whole)
         while len({each.decisions[depth].taken for each in group}) == 1:
             depth += 1
         decision = group[0].decisions[depth]
@@ -100,7 +102,7 @@ def select(outcomes: Sequence[Outcome], share: Sharing, exact: bool = True) -> A
             among([x for x in group if x.decisions[depth].taken == side], depth + 1)
             for side in (True, False)
         )
-        (first, nesting), (second, other) = map(trees.flatten, trees.alike(*sides))
+        (first, nesting), (second, other) = (trees.flatten(x, whole) for x in trees.alike(*sides))
         if nesting != other:
             found = f"{trees.describe(nesting)} and {trees.describe(other)}"
             raise CannotMergeError(

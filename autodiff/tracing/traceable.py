@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import trees
+from autodiff.core import records, trees
 from autodiff.core.catching import run_watched
 from autodiff.core.errors import TraceError, UnsupportedError, user_stacklevel
 from autodiff.core.methods import Bindable
@@ -91,7 +91,8 @@ class Traceable(Bindable):
             ledger = explorer.ledger = Ledger()
             convert = Converter(ledger, attempts)
             try:
-                result = convert(self.source)(*convert(args), **convert(kwargs))
+                with records.converting_classes(convert):
+                    result = convert(self.source)(*convert(args), **convert(kwargs))
             finally:
                 convert.publish()
             convert.require_delivered((args, kwargs), result)

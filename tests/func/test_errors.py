@@ -1,7 +1,5 @@
 """Each mistake raises an error that says what to write instead, and leaves no state behind."""
 
-import dataclasses
-
 import numpy as np
 import pytest
 
@@ -99,7 +97,7 @@ def test_a_tensor_that_escaped_from_grad_keeps_its_value_and_is_a_new_argument()
     assert grad(lambda y: y * escaped[0])(escaped[0]).numpy() == 9
 
 
-SPRING = dataclasses.make_dataclass("Spring", ["length"])(3.0)
+SPRING = type("Spring", (), {"length": 3.0})()
 
 
 @pytest.mark.parametrize(

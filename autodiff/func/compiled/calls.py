@@ -86,7 +86,7 @@ class Statics:
             if not (hasattr(leaf, "__array__") or isinstance(leaf, int | float | complex)):
                 raise TypeError(
                     f"jit traces arrays and numbers, but got a {type(leaf).__name__}. "
-                    "Pass its numbers in a tuple, a list, a dict or a named tuple, or name that "
+                    "Pass its numbers in a tuple, a list, a dict or a dataclass, or name that "
                     "argument in static_argnums."
                 )
         read = self.attributes.read

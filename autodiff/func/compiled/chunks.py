@@ -87,8 +87,8 @@ def map_chunks(
     """`compiled`, which is `jit(vmap(f))`, applied lazily. `foresee` gives its results' specs."""
     import dask.array
 
-    leaves, structure = trees.flatten_arguments((tuple(args), kwargs))
-    mapped = _require_map(compiled.function, leaves)
+    mapped = _require_map(compiled.function, trees.flatten_arguments((tuple(args), kwargs))[0])
+    leaves, structure = mapped.flatten(tuple(args), kwargs)
     given = mapped.given_axes(structure)
     lazy = [at for at, leaf in enumerate(leaves) if given[at] is not None or is_dask_array(leaf)]
     arrays = [leaves[at] if is_dask_array(leaves[at]) else clean_array(leaves[at]) for at in lazy]

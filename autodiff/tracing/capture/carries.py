@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import trees
+from autodiff.core import records, trees
 from autodiff.core.node import Node, Scope, full
 from autodiff.numpy_api.convert import promote
 from autodiff.primitives.logic import cast
@@ -79,7 +79,7 @@ class Variable:
 
     def __init__(self, value: Any, is_set: bool) -> None:
         """Unless it `is_set` before the loop, the value only gives the types."""
-        leaves, self._nesting = trees.flatten(value)
+        leaves, self._nesting = trees.flatten(value, records.is_mutable)
         self._leaves = [self._carry(x, is_set) if is_number(x) else x for x in leaves]
         self.carries = [x for x in self._leaves if isinstance(x, Carry)]
 
@@ -99,7 +99,7 @@ class Variable:
         return self._with(carry.lend(scope) for carry in self.carries)
 
     def receive(self, name: str, value: Any, ending: Ending) -> bool:
-        leaves, nesting = trees.flatten(value)
+        leaves, nesting = trees.flatten(value, records.is_mutable)
         pairs = list(zip(self._leaves, leaves, strict=False))
         if nesting != self._nesting or not all(
             is_number(new) if isinstance(old, Carry) else old is new for old, new in pairs

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.control.choices import choose
-from autodiff.core import trees
+from autodiff.core import records, trees
 from autodiff.core.node import Node
 from autodiff.core.state import setting
 from autodiff.numpy_api.convert import as_node, is_weak, promote
@@ -19,6 +19,7 @@ from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.aliases import is_spoilt
 from autodiff.tracing.capture.regions import Ending, Frozen, NotCapturableError, Region, is_number
 from autodiff.tracing.capture.sites import Exit, Flag, Way
+from autodiff.tracing.constants import all_constant
 from autodiff.tracing.holders import EMPTY
 from autodiff.tracing.merging import Outcome
 from autodiff.tracing.njit.running import running
@@ -79,7 +80,9 @@ class Joining:
         def join(a: Any, b: Any, what: str) -> Any:
             if a is b or b is EMPTY or a is EMPTY:
                 return b if a is EMPTY else a
-            (ours, nesting), (theirs, other) = map(trees.flatten, trees.alike(a, b))
+            # A choice between constant dataclasses may be tested with `is`, or used as a key.
+            whole = records.is_record if all_constant((a, b)) else records.is_mutable
+            (ours, nesting), (theirs, other) = (trees.flatten(x, whole) for x in trees.alike(a, b))
             if nesting != other or any(map(self._is_old_container, (a, b))):
                 raise NotCapturableError(f"{what} is another kind of thing on each side")
             return trees.unflatten(
@@ -134,5 +137,7 @@ class Joining:
         """Whether others may hold it, or a part of it, and so see a later change."""
         if isinstance(thing, list | dict) and self._region.existed(thing):
             return True
+        if records.is_record(thing) and not records.is_mutable(thing):
+            thing = tuple(records.attributes(thing).values())
         parts = thing.values() if isinstance(thing, dict) else thing
         return isinstance(thing, tuple | list | dict) and any(map(self._is_old_container, parts))
