@@ -92,6 +92,11 @@ np.delete(a, slice(1), 0); np.insert(a, 1, 0.0, 1); np.insert(m, [0, 2], v, 0); 
 np.stack([v, v], 1); np.stack([m, m], 2); np.column_stack([v, v]); np.concatenate(a, 1)
 np.add(m, 1, out=m); np.add(m.T, m, out=m); np.cumsum(v[::-1], out=v); np.matmul(m, m, out=m)
 np.negative(a[:2], a[1:]); np.sum(a, 0, out=a[1]); np.einsum("ij->ji", m, out=a[0])
+np.bincount(n[0], v); np.digitize(m, [0.15, 0.6]); np.linalg.cond(np.stack([m, m.T]))
+np.add.reduceat(a, [0, 1], 1); np.multiply.reduceat(m, [0, 1]); np.maximum.reduceat(m, [0, 2], 1)
+np.minimum.reduceat(v, [0, 1, 2]); np.multiply.at(m, [0, 0], m[1]); np.sin(m.T, out=m, where=n > 4)
+np.quantile(a, 0.3, 1); np.percentile(m, [30, 60], 1); np.nanquantile(m, 0.3, 1); np.nanmedian(m, 1)
+np.nanpercentile(v, [30, 60]); m.to_device("cpu")
 np.put(m, [0, 5], [7, 8]); m.put([1], [7]); np.put_along_axis(m, n[:, :1] % 3, 7, 1)
 np.fill_diagonal(m, v); np.copyto(m, m.T); np.add.at(m, [0, 0], m[1]); m.fill(2); a.sort(1)
 """

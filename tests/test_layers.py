@@ -24,6 +24,7 @@ LAYERS = [
     "autodiff.static",
     "autodiff.special",
     "autodiff.linalg",
+    "autodiff.array_api",
     "autodiff.tracing",
     "autodiff.func",
     "autodiff.functional",

@@ -13,12 +13,11 @@ from autodiff.core.handle import wrap
 from autodiff.core.node import Node, Shape, constant, next_serial
 from autodiff.core.parts import is_complex
 from autodiff.core.trees import make_sequence
-from autodiff.numpy_api.convert import as_node, astype, promote
+from autodiff.numpy_api.convert import as_boolean, as_node, astype, is_weak
 from autodiff.numpy_api.einsum import viewed_operand
 from autodiff.numpy_api.indexing import read_key
 from autodiff.numpy_api.registry import (
     COMPLEX_IMPLEMENTATIONS,
-    REMEDY,
     Implementation,
     find,
     name_of,
@@ -30,6 +29,7 @@ from autodiff.tensor.contents import STILL_PLAIN, Contents, branching
 from autodiff.tensor.journal import journal, note_reshape
 from autodiff.tensor.layout import Spacing, spacing_of
 from autodiff.tensor.ordering import REORDERING, elementwise_spacing, leaves_c_order, spacings
+from autodiff.tensor.scattering import apply_at
 from autodiff.tensor.storage import Storage
 
 _BY_LAYOUT = frozenset(
@@ -273,7 +273,8 @@ def call_ufunc(
     if method in ("at", "outer") and any(map(is_complex, inputs)):
         return call_complex(getattr(ufunc, method), inputs, keywords)
     if method == "at":
-        return _call_at(ufunc, *inputs)
+        check_target(f"{name_of(ufunc)}.at", inputs[0])
+        return apply_at(ufunc, inputs[0], read_key(inputs[1]), inputs[2:])
     if method == "outer":
         left, right = map(as_node, inputs)
         spread = [reshape(left, left.shape + (1,) * right.ndim), right]
@@ -281,6 +282,8 @@ def call_ufunc(
         return follow_order(result, ufunc.outer, inputs, {})
     if method != "__call__":
         return call(getattr(ufunc, method), *inputs, **keywords)
+    if (where := keywords.pop("where", True)) is not True:
+        return _call_where(ufunc, inputs, where, keywords)
     dtype = keywords.pop("dtype", None)
     if dtype is None:
         return call(ufunc, *inputs, **keywords)
@@ -295,9 +298,30 @@ def call_ufunc(
     return follow_order(result, ufunc, inputs, {})
 
 
-def _call_at(ufunc: np.ufunc, target: Any, key: Any, value: Any = None) -> None:
-    check_target(f"{name_of(ufunc)}.at", target)
-    if ufunc not in (np.add, np.subtract):
-        raise UnsupportedError(f"{name_of(ufunc)}.at is not supported on tensors. {REMEDY}")
-    updates = promote(as_node(np.zeros((), target.dtype)), value)[1]
-    access.add_to_item(target._linked(), read_key(key), updates if ufunc is np.add else -updates)
+def _call_where(ufunc: np.ufunc, inputs: Sequence[Any], where: Any, keywords: Any) -> Any:
+    """Entries that are left out keep those of `out`, or are 0 where NumPy leaves them unset."""
+    mask = wrap(as_node(where))
+    if mask.dtype.kind != "b" and hasattr(where, "dtype"):
+        raise TypeError(f"where= must be boolean, not {mask.dtype}. Write a comparison, as w != 0.")
+    outs = keywords.pop("out", (None,) * ufunc.nout)
+    operands = [_harmless(ufunc, wrap(x) if type(x) is Node else x, mask) for x in inputs]
+    results = ufunc(*operands, **keywords)
+    selected = []
+    for result, out in zip(results if ufunc.nout > 1 else [results], outs, strict=True):
+        result = result if hasattr(result, "_link") else wrap(as_node(result))
+        if out is None:
+            out = call(np.where, mask, result, np.zeros((), result.dtype))
+        else:
+            check_target(f"{name_of(ufunc)} with out=", out)
+            np.copyto(out, result, where=wrap(as_boolean(mask)))
+        selected.append(out)
+    return tuple(selected) if ufunc.nout > 1 else selected[0]
+
+
+def _harmless(ufunc: np.ufunc, x: Any, mask: Any) -> Any:
+    """`x`, with a value that raises no error and no warning where it is left out."""
+    if is_weak(x):
+        return x
+    x = x if hasattr(x, "dtype") else wrap(as_node(x))
+    inside = 1 if ufunc is np.arccosh else 0 if ufunc is np.arctanh else 0.5
+    return np.where(mask, x, np.array(inside if x.dtype.kind in "fc" or not inside else 1, x.dtype))

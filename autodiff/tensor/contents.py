@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 import sys
 import threading
@@ -31,6 +32,7 @@ STILL_PLAIN = (
     "integers or from a library's object. Pass such an array through np.asarray(a, float) first, "
     "and give a routine a derivative with autodiff.func.custom_jvp."
 )
+_STANDARDS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _BRANCH = "Use np.where instead of branching, or wrap the function in autodiff.func.traceable."
 
 
@@ -189,8 +191,23 @@ class Contents(Handle):
         return np.array(value, dtype)
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
-        """NumPy, whose functions are the ones that work on tensors."""
-        return np.empty(0).__array_namespace__(api_version=api_version)  # type: ignore[arg-type]
+        """The functions of the Array API standard, on tensors."""
+        # By name, as it is built on tensors, and is loaded only when a library asks for it.
+        namespace = importlib.import_module("autodiff.array_api")
+        if api_version not in (None, *_STANDARDS):
+            raise ValueError(f"api_version is {api_version!r}. Pass one of {_STANDARDS}, or None.")
+        return namespace
+
+    def to_device(self, device: Any, /, *, stream: Any = None) -> Any:
+        """This very tensor, since the only device is "cpu"."""
+        np.empty(0).to_device(device, stream=stream)
+        return self
+
+    def __dlpack__(self, /, **options: Any) -> Any:
+        return np.array(self._plain("Exporting through DLPack")).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
 
     def _require_one_entry(self) -> None:
         """NumPy's own error comes before ours, since code catches it to tell arrays apart."""

@@ -12,7 +12,7 @@ MISTAKES = [
     ),
     (np.isnat, UnsupportedError, r"np\.isnat is not supported"),
     (lambda x: np.gcd.reduce(x), UnsupportedError, r"np\.gcd\.reduce is not supported"),
-    (lambda x: np.sin(x, where=x > 0, out=x), UnsupportedError, r"np\.sin .* where=.*np\.where"),
+    (lambda x: np.sin(x, where=x, out=x), TypeError, "where= must be boolean"),
     (lambda x: np.interp(x, x, x, period=1), UnsupportedError, r"np\.interp .* support period="),
     (lambda x: np.interp(x, x, x, None, None, 1), UnsupportedError, "period="),
     (lambda x: np.add(x, x, dtype=int), UnsupportedError, "dtype=int64.*astype"),

@@ -207,7 +207,7 @@ def test_only_a_scalar_made_by_to_tensor_is_mutable():
         ("y[0] += x", ValueError, "Cannot broadcast"),
         ("y = y.astype(int); y += 0.5", TypeError, "Cannot cast float64 to int64"),
         ("np.broadcast_to(y, (2, 6, 8))[0] = 1", ValueError, "read-only"),
-        ("np.multiply.at(y, 0, 2)", TypeError, "np.multiply.at is not supported"),
+        ("np.multiply.at(y, 0)", ValueError, "operand"),
     ],
 )
 def test_mistakes(program, error, message):
