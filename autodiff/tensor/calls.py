@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.arrays import FLOAT32, FLOAT64
-from autodiff.core.errors import ComplexError, TraceError, UnsupportedError, user_line
+from autodiff.core.errors import ComplexError, TraceError, UnsupportedError, is_ours, user_line
 from autodiff.core.handle import wrap
 from autodiff.core.node import Node, Shape, constant, next_serial
 from autodiff.core.parts import is_complex
@@ -238,11 +239,20 @@ def check_target(action: str, target: Any) -> None:
             "np.zeros_like(t) or np.stack, or wrap the function in autodiff.func.traceable. "
             "t.numpy() gives the value alone."
         )
-    if not target._is_mutable():
+    if not target._is_mutable() and not _follows_the_standard():
         raise TypeError(
             "A 0-d result is an immutable scalar, as in NumPy. Bind a new name to the new value, "
             "or make a 0-d array with to_tensor."
         )
+
+
+def _follows_the_standard() -> bool:
+    """Whether the caller is written for the Array API, in which a 0-d result is an array."""
+    frame: Any = sys._getframe(1)
+    while is_ours(frame) and frame.f_back:
+        frame = frame.f_back
+    namespace = sys.modules.get("autodiff.array_api")
+    return namespace is not None and any(x is namespace for x in frame.f_locals.values())
 
 
 def _require_apart(original: Any, out: Any, parts: Sequence[Any]) -> None:

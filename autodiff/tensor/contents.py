@@ -149,7 +149,7 @@ class Contents(Handle):
 
     def _numbers(self, purpose: str) -> Any:
         """Outside a transform, this is how a loss is read, and no derivative is expected of it."""
-        if state.depth:
+        if state.depth or scipy_routine():
             return self._plain(purpose)
         return self.node.require_value(purpose, _KEEP_TENSORS)
 
@@ -162,7 +162,8 @@ class Contents(Handle):
             remedy = (
                 f"SciPy's {routine} works on plain arrays only. Give the call a derivative with "
                 "autodiff.func.custom_jvp or implicit_root. In autodiff.func.traceable, logsumexp, "
-                "the direct solvers, and COO, CSR and CSC arrays work as they are."
+                "the direct solvers, and COO, CSR and CSC arrays work as they are. Many more do if "
+                "SCIPY_ARRAY_API=1 is set before SciPy is imported."
             )
         value = node.require_value(purpose, remedy)
         if node.live and state.recording:
@@ -246,6 +247,9 @@ class Contents(Handle):
                 "np.all, or select entries with np.where."
             )
         node = as_boolean(self)
+        if node.scope is not None and sys._getframe(1).f_code.co_name == "is_lazy_array":
+            # How array-api-compat finds out whether to use code that needs no values.
+            raise TypeError("This tensor has no value.")
         decision = branching.decide and branching.decide(node)
         if decision is None:
             return bool(node.require_value("An `if`, `while` or bool()", _BRANCH))

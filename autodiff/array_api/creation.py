@@ -1,0 +1,65 @@
+"""The standard's constructors, which give tensors where NumPy's would give plain arrays."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from autodiff.core.errors import TraceError, is_library, module_of, scipy_routine, user_line
+from autodiff.numpy_api.convert import holds_tensors
+from autodiff.tensor.calls import call
+
+
+def check_device(device: Any) -> None:
+    if device not in (None, "cpu"):
+        raise ValueError(f'A tensor cannot be on the device {device!r}. Pass "cpu" or None.')
+
+
+def _on_tensors(original: Any) -> Callable[..., Any]:
+    def create(*arguments: Any, device: Any = None, **keywords: Any) -> Any:
+        check_device(device)
+        return call(original, *arguments, **keywords)
+
+    create.__name__ = create.__qualname__ = original.__name__
+    create.__doc__ = f"np.{original.__name__}, with a tensor as the result."
+    return create
+
+
+arange, eye, linspace = map(_on_tensors, (np.arange, np.eye, np.linspace))
+empty, full, ones, zeros = map(_on_tensors, (np.empty, np.full, np.ones, np.zeros))
+empty_like, full_like = map(_on_tensors, (np.empty_like, np.full_like))
+ones_like, zeros_like = map(_on_tensors, (np.ones_like, np.zeros_like))
+astype = _on_tensors(np.astype)
+
+
+def asarray(
+    obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None, **options: Any
+) -> Any:
+    """A tensor for a tensor, plain data, or nested sequences of those. Derivatives pass through."""
+    check_device(device)
+    if not holds_tensors(obj):
+        obj = np.asarray(obj, dtype)
+    result = call(np.asarray, obj, dtype, copy=copy, **options)
+    if not result.stop_gradient and _is_in_a_search():
+        raise TraceError(
+            f"{user_line()}: SciPy's {scipy_routine()} searches in steps, whose derivative is not "
+            "that of its result. Pass it as the solver of autodiff.func.implicit_root."
+        )
+    return result
+
+
+def _is_in_a_search() -> bool:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and is_library(frame):
+        if module_of(frame).startswith("scipy.optimize."):
+            return True
+        frame = frame.f_back
+    return False
+
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
+    return asarray(x if holds_tensors(x) else np.from_dlpack(x), device=device, copy=copy)
