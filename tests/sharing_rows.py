@@ -96,7 +96,9 @@ np.bincount(n[0], v); np.digitize(m, [0.15, 0.6]); np.linalg.cond(np.stack([m, m
 np.add.reduceat(a, [0, 1], 1); np.multiply.reduceat(m, [0, 1]); np.maximum.reduceat(m, [0, 2], 1)
 np.minimum.reduceat(v, [0, 1, 2]); np.multiply.at(m, [0, 0], m[1]); np.sin(m.T, out=m, where=n > 4)
 np.quantile(a, 0.3, 1); np.percentile(m, [30, 60], 1); np.nanquantile(m, 0.3, 1); np.nanmedian(m, 1)
-np.nanpercentile(v, [30, 60]); m.to_device("cpu")
+np.linalg.eig(m); np.linalg.eigvals(m); np.emath.sqrt(m); np.emath.log(m); np.emath.log2(m)
+np.emath.log10(m); np.emath.logn(3, m); np.emath.power(m, 1); np.emath.arccos(m); np.emath.arcsin(m)
+np.emath.arctanh(m); np.nanpercentile(v, [30, 60]); m.to_device("cpu")
 np.put(m, [0, 5], [7, 8]); m.put([1], [7]); np.put_along_axis(m, n[:, :1] % 3, 7, 1)
 np.fill_diagonal(m, v); np.copyto(m, m.T); np.add.at(m, [0, 0], m[1]); m.fill(2); a.sort(1)
 """

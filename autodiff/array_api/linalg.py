@@ -7,10 +7,21 @@ from typing import Any
 import numpy as np
 
 from autodiff.array_api.creation import asarray
+from autodiff.complex_api.tensors import as_complex
 
 
 def _tolerance(x: Any, rtol: Any) -> Any:
     return max(x.shape[-2:]) * np.finfo(np.result_type(x, 1.0)).eps if rtol is None else rtol
+
+
+def eig(x: Any, /) -> Any:
+    """Unlike NumPy's, always complex."""
+    found = np.linalg.eig(x)
+    return found._make(map(as_complex, found))
+
+
+def eigvals(x: Any, /) -> Any:
+    return as_complex(np.linalg.eigvals(x))
 
 
 def matrix_rank(x: Any, /, *, rtol: Any = None) -> Any:

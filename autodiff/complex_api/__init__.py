@@ -4,7 +4,16 @@ The rules, the masks and the compiler see only the real parts. A function is fir
 one, and comes here when it meets something complex.
 """
 
-from autodiff.complex_api import elementwise, fourier, linalg, linear, reductions  # noqa: F401
+from autodiff.complex_api import (  # noqa: F401
+    eigenvalues,
+    elementwise,
+    emath,
+    fourier,
+    linalg,
+    linear,
+    ordering,
+    reductions,
+)
 from autodiff.complex_api.tensors import ComplexTensor, implements_complex
 
 __all__ = ["ComplexTensor", "implements_complex"]

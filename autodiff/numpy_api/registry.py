@@ -163,6 +163,7 @@ def name_of(original: Any) -> str:
     module = "numpy" if getattr(np, original.__name__, None) is original else None
     module = module or ("scipy.special" if _is_scipys(original) else None)
     module = module or getattr(original, "__module__", None)
+    module = "numpy.emath" if module == "numpy.lib.scimath" else module
     return (
         f"{module.replace('numpy', 'np', 1)}.{original.__name__}" if module else original.__name__
     )

@@ -84,6 +84,8 @@ def call_complex(original: Any, arguments: Sequence[Any], keywords: dict[str, An
         )
     if isinstance(original, np.ufunc) and len(arguments) > original.nin:
         *arguments, keywords["out"] = arguments
+    if isinstance(original, np.ufunc) and (where := keywords.pop("where", True)) is not True:
+        return _call_where(original, arguments, where, keywords)
     out = keywords.pop("out", None)
     result = COMPLEX_IMPLEMENTATIONS[original](*arguments, **keywords)
     if out is None:
@@ -318,7 +320,7 @@ def _call_where(ufunc: np.ufunc, inputs: Sequence[Any], where: Any, keywords: An
     results = ufunc(*operands, **keywords)
     selected = []
     for result, out in zip(results if ufunc.nout > 1 else [results], outs, strict=True):
-        result = result if hasattr(result, "_link") else wrap(as_node(result))
+        result = result if isinstance(result, Contents) else call(np.asarray, result)
         if out is None:
             out = call(np.where, mask, result, np.zeros((), result.dtype))
         else:
@@ -330,8 +332,8 @@ def _call_where(ufunc: np.ufunc, inputs: Sequence[Any], where: Any, keywords: An
 
 def _harmless(ufunc: np.ufunc, x: Any, mask: Any) -> Any:
     """`x`, with a value that raises no error and no warning where it is left out."""
-    if is_weak(x):
+    if is_weak(x) or type(x) is complex:
         return x
-    x = x if hasattr(x, "dtype") else wrap(as_node(x))
+    x = x if hasattr(x, "dtype") else call(np.asarray, x)
     inside = 1 if ufunc is np.arccosh else 0 if ufunc is np.arctanh else 0.5
     return np.where(mask, x, np.array(inside if x.dtype.kind in "fc" or not inside else 1, x.dtype))

@@ -66,6 +66,13 @@ def marked(x):
     return x + bend(x, x, x, stop(x) * 0, kind="length", reverse=True)
 
 
+def packed_eig(a):
+    values, vectors = np.linalg.eig(a)
+    blocks = [values[..., None, :], vectors, np.linalg.inv(vectors)]
+    untied = np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape)
+    return np.concatenate([*(part for z in blocks for part in (z.real, z.imag)), untied], -2)
+
+
 # fmt: off
 CASES = [
     Case("det", np.linalg.det, regular(2, size=3)),
@@ -82,6 +89,7 @@ CASES = [
          through=lambda a: eigh(a, True)[0]),
     Case("eigh", lambda a: squared(np.linalg.eigh(a)[1]), regular(size=2, definite=True),
          through=lambda a: squared(eigh(a, True)[1])),
+    Case("eig", packed_eig, regular(2, size=3)),
     Case("packed_svd", packed_svd, regular(size=4)),
     Case("svdvals", np.linalg.svdvals, regular(size=2), through=lambda a: svd(a)[1]),
     Case("svd", lambda a: squared(np.linalg.svd(a)[0]), regular(size=2),
