@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -62,17 +63,19 @@ def _eigenpairs(a: Any, name: str) -> list[Any]:
     results = eigensystem(*operands)
     found = _tensors(with_rule(*operands, *results, rule=_changes, count=len(results)))[:2]
     is_real = len(parts) == 1 and results[1].value is not None and not results[1].value.any()
-    return [z.real for z in found] if is_real and _EMPTY[0].dtype.kind == "f" else found
+    return [z.real for z in found] if is_real and _numpys_result()[0].dtype.kind == "f" else found
 
 
-_EMPTY: Any = np.linalg.eig(np.empty((0, 0)))
-"""It has the class of NumPy's result, and shows whether this NumPy ever gives a real one."""
+@functools.cache
+def _numpys_result() -> Any:
+    """It has the class that NumPy does not export, and shows whether this NumPy's can be real."""
+    return np.linalg.eig(np.ones((1, 1)))
 
 
 @implements_complex(np.linalg.eig)
 @implements(np.linalg.eig)
 def eig(a: Any) -> Any:
-    return type(_EMPTY)(*_eigenpairs(a, "eig"))
+    return type(_numpys_result())(*_eigenpairs(a, "eig"))
 
 
 @implements_complex(np.linalg.eigvals)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api.reductions import _along_one
+from autodiff.complex_api.reductions import along_one
 from autodiff.complex_api.tensors import as_complex, implements_complex, joined
 
 
@@ -40,7 +40,7 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any
 def _register_extreme(extreme: Any, position: Any, *others: Any) -> None:
     def winners(a: Any, axis: Any) -> tuple[Any, Any, tuple[int, ...]]:
         """The rows to reduce, which of their entries are extreme or else NaN, and the kept shape."""
-        rows, kept = _along_one(as_complex(a), axis)
+        rows, kept = along_one(as_complex(a), axis)
         leads, spoilt = rows.real == extreme(rows.real, 0), np.isnan(rows)
         imag = np.where(leads, rows.imag, -np.inf if extreme is np.max else np.inf)
         return rows, np.where(np.any(spoilt, 0), spoilt, leads & (imag == extreme(imag, 0))), kept

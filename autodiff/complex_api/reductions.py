@@ -18,7 +18,7 @@ from autodiff.complex_api.tensors import (
 )
 
 
-def _along_one(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
+def along_one(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
     """With the reduced axes joined and moved to the front, and the shape that keeps them."""
     axes = tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
     kept = tuple(1 if at in axes else n for at, n in enumerate(a.shape))
@@ -30,7 +30,7 @@ def _along_one(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
 
 @implements_complex(np.prod)
 def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    rows, kept = _along_one(as_complex(a).astype(dtype or as_complex(a).dtype), axis)
+    rows, kept = along_one(as_complex(a).astype(dtype or as_complex(a).dtype), axis)
     rows = rows if len(rows) else np.ones_like(rows, shape=(1, *rows.shape[1:]))
     while (half := len(rows) // 2) > 0:
         rows = np.concatenate([rows[:half] * rows[half : 2 * half], rows[2 * half :]])
@@ -46,6 +46,16 @@ def cumprod(a: Any, axis: int | None = None) -> Any:
     for power in range((len(rows) - 1).bit_length()):
         rows = np.concatenate([rows[: 2**power], rows[2**power :] * rows[: -(2**power)]])
     return np.moveaxis(rows, 0, axis or 0)
+
+
+@implements_complex(np.cumulative_prod)
+def cumulative_prod(
+    x: Any, *, axis: int | None = None, dtype: Any = None, include_initial: bool = False
+) -> Any:
+    z = np.atleast_1d(as_complex(x).astype(dtype or as_complex(x).dtype))
+    if axis is None and z.ndim > 1:
+        raise ValueError(f"np.cumulative_prod needs axis= for an array of shape {z.shape}.")
+    return cumprod(np.insert(z, 0, 1, axis or 0) if include_initial else z, axis)
 
 
 @implements_complex(np.var)
@@ -80,7 +90,7 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
     if ord != 2:
         return np.linalg.vector_norm(abs(x), axis=axis, keepdims=keepdims, ord=ord)
     # Through abs, each entry that is 0 would be a kink.
-    rows, kept = _along_one(x, axis)
+    rows, kept = along_one(x, axis)
     found = np.linalg.vector_norm(np.concatenate([rows.real, rows.imag]), axis=0)
     return found.reshape(kept) if keepdims else found
 

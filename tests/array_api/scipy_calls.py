@@ -113,6 +113,8 @@ interpolate.CubicSpline(xp.cumulative_sum(a), b)(1.5)
 linalg.expm(x[:, :2])
 spatial.distance.cdist(x, x)
 """.strip().splitlines()
+ALWAYS_COMPILED = ["stats.zscore(x, axis=1)", "Rotation.from_quat(a[:4]).apply(b[:3])"]
+"""With --jit, all are tried under `jit`."""
 
 
 def function_of(call):
@@ -148,4 +150,9 @@ def verdict(call, compiles):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(json.dumps({call: verdict(call, "--jit" in sys.argv) for call in CALLS}, indent=0))
+    print(
+        json.dumps(
+            {call: verdict(call, "--jit" in sys.argv or call in ALWAYS_COMPILED) for call in CALLS},
+            indent=0,
+        )
+    )

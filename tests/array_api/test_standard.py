@@ -50,7 +50,7 @@ xp.moveaxis(z, 0, 1); xp.permute_dims(m, (1, 0)); xp.reshape(m.T, (-1,), copy=Tr
 xp.repeat(m, n[0, :], axis=1); xp.roll(m, (1, 2), axis=(0, 1)); xp.tile(v, (2, 1))
 xp.take(m, n[0, :], axis=1); xp.take_along_axis(m, n); xp.searchsorted(xp.sort(v), m, side="right")
 xp.sort(m, axis=0, descending=True); xp.argsort(n, descending=True); xp.argsort(n, stable=True)
-xp.unique_all(n); xp.sort(xp.unique_values(n)); xp.isin(n, n[0, :], invert=True); xp.isin(1, n)
+xp.unique_all(n); xp.sort(xp.unique_values(n)); xp.isin(n, n[0, :]); xp.isin(1, n)
 xp.cumulative_sum(m, axis=1, include_initial=True); xp.cumulative_prod(v); xp.cumulative_sum(z, axis=0)
 xp.cumulative_prod(z, axis=1, include_initial=True); xp.diff(m, n=2, append=m); xp.sum(n, axis=(0,))
 xp.std(m, axis=0, correction=1, keepdims=True); xp.prod(s, dtype=xp.float64); m[p]; m[n, n.T]
@@ -132,6 +132,12 @@ def test_derivatives_pass_through_what_the_namespace_defines():
     assert_close(jacrev(function)(v), differences.jacobian(function, v), 1e-8)
     assert_close(jit(jacrev(lambda v: xp.sort(v, descending=True)))(v), np.eye(3)[[0, 2, 1]])
     assert_close(jacrev(xp.unique_values)([2.0, 1.0, 2.0]), [[0, 1, 0], [0.5, 0, 0.5]])
+
+
+def test_membership_of_floats_and_its_inverse():
+    """The reference takes integers only, and ignores `invert`."""
+    for x, table in [(M, M[0]), (VALUES["z"], VALUES["z"][1]), (M, M[:0])]:
+        assert xp.isin(x, table, invert=True).tolist() == np.isin(x, table, invert=True).tolist()
 
 
 def test_a_0_d_result_takes_assignment_in_code_for_the_standard():

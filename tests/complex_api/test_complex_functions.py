@@ -150,7 +150,7 @@ def test_any_layout_gives_the_same():
     ("function", "error", "words"),
     [
         (lambda z: z < 1, TypeError, "complex"),
-        (np.sort, UnsupportedError, "z.real"),
+        (np.median, UnsupportedError, "z.real"),
         (np.floor, UnsupportedError, "z.real"),
         (lambda z: z.astype(float), TypeError, "z.real"),
         (lambda z: float(z[0]), TypeError, "z.real"),
