@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from autodiff.numpy_api.registry import (
     COMPLEX_IMPLEMENTATIONS,
@@ -72,7 +71,6 @@ def generated(text):
     return text
 
 
-@pytest.mark.skipif(not hasattr(np, "matvec"), reason="an older NumPy lacks a few functions")
 def test_the_tables_are_up_to_date():
     text = PAGE.read_text(encoding="utf-8")
     assert text == generated(text), "Run: python tests/test_operations_page.py"

@@ -30,7 +30,8 @@ def _on_tensors(original: Any) -> Callable[..., Any]:
 
 
 arange, eye, linspace = map(_on_tensors, (np.arange, np.eye, np.linspace))
-empty, full, ones, zeros = map(_on_tensors, (np.empty, np.full, np.ones, np.zeros))
+empty, full = _on_tensors(np.empty), _on_tensors(np.full)
+ones, zeros = _on_tensors(np.ones), _on_tensors(np.zeros)
 empty_like, full_like = map(_on_tensors, (np.empty_like, np.full_like))
 ones_like, zeros_like = map(_on_tensors, (np.ones_like, np.zeros_like))
 astype = _on_tensors(np.astype)

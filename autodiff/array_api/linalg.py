@@ -16,7 +16,7 @@ def _tolerance(x: Any, rtol: Any) -> Any:
 
 def eig(x: Any, /) -> Any:
     """Unlike NumPy's, always complex."""
-    found = np.linalg.eig(x)
+    found: Any = np.linalg.eig(x)
     return found._make(map(as_complex, found))
 
 

@@ -47,7 +47,7 @@ def _changes(primals: Nodes, results: Nodes, tangents: Nodes) -> list[Node]:
 
 
 def _normalising(vectors: Any, moved: Any) -> Any:
-    """How much of itself keeps each vector of length 1, with its largest entry real, as LAPACK's."""
+    """The multiple of itself that keeps each vector's length 1, and its largest entry real."""
     stretch = np.sum(vectors.real * moved.real + vectors.imag * moved.imag, -2, keepdims=True)
     pivot = np.argmax(np.where(vectors.imag == 0, abs(vectors.real), -1), -2, keepdims=True)
     turn = np.take_along_axis(moved.imag, pivot, -2) / np.take_along_axis(vectors.real, pivot, -2)

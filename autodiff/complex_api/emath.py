@@ -38,6 +38,7 @@ def _of_one(ufunc: np.ufunc, *domain: Callable[[Any], Any]) -> None:
     _register(ufunc.__name__, lambda x: ufunc(_widened(x, *domain)))
 
 
+_ufunc: np.ufunc
 for _ufunc in (np.sqrt, np.log, np.log2, np.log10):
     _of_one(_ufunc)
 for _ufunc in (np.arccos, np.arcsin, np.arctanh):

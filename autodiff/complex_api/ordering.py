@@ -39,7 +39,7 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Any
 
 def _register_extreme(extreme: Any, position: Any, *others: Any) -> None:
     def winners(a: Any, axis: Any) -> tuple[Any, Any, tuple[int, ...]]:
-        """The rows to reduce, which of their entries are extreme or else NaN, and the kept shape."""
+        """The rows to reduce, which entries are extreme or else NaN, and the kept shape."""
         rows, kept = along_one(as_complex(a), axis)
         leads, spoilt = rows.real == extreme(rows.real, 0), np.isnan(rows)
         imag = np.where(leads, rows.imag, -np.inf if extreme is np.max else np.inf)

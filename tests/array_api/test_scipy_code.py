@@ -8,8 +8,8 @@ from pathlib import Path
 
 from scipy_calls import ALWAYS_COMPILED
 
-NEED_PLAIN_ARRAYS = """integrate.simpson signal.detrend signal.lfilter fft.dct ndimage.gaussian_filter
-interpolate.CubicSpline linalg.expm spatial.distance.cdist"""
+NEED_PLAIN_ARRAYS = """integrate.simpson signal.detrend signal.lfilter fft.dct
+ndimage.gaussian_filter interpolate.CubicSpline linalg.expm spatial.distance.cdist"""
 SEARCHES = "elementwise.find_root special.stdtrit"
 
 

@@ -22,8 +22,8 @@ VALUES = {
 }
 OF_FLOATS = """abs acos asin asinh atan atanh conj cos cosh exp expm1 isfinite isinf isnan log log1p
 log2 log10 negative positive real reciprocal round sign sin sinh sqrt square tan tanh mean sum prod
-empty_like ones_like zeros_like flip matrix_transpose tril triu unstack count_nonzero nonzero all any
-linalg.det linalg.inv linalg.pinv linalg.slogdet linalg.svdvals linalg.trace linalg.diagonal
+empty_like ones_like zeros_like flip matrix_transpose tril triu unstack count_nonzero nonzero all
+any linalg.det linalg.inv linalg.pinv linalg.slogdet linalg.svdvals linalg.trace linalg.diagonal
 linalg.cholesky linalg.eigvalsh linalg.matrix_norm linalg.vector_norm linalg.matrix_rank
 linalg.matrix_transpose unique_all unique_counts unique_inverse fft.fftshift fft.ifftshift"""
 OF_REALS = "ceil floor trunc signbit max min argmax argmin sort argsort std var"
@@ -51,7 +51,8 @@ xp.repeat(m, n[0, :], axis=1); xp.roll(m, (1, 2), axis=(0, 1)); xp.tile(v, (2, 1
 xp.take(m, n[0, :], axis=1); xp.take_along_axis(m, n); xp.searchsorted(xp.sort(v), m, side="right")
 xp.sort(m, axis=0, descending=True); xp.argsort(n, descending=True); xp.argsort(n, stable=True)
 xp.unique_all(n); xp.sort(xp.unique_values(n)); xp.isin(n, n[0, :]); xp.isin(1, n)
-xp.cumulative_sum(m, axis=1, include_initial=True); xp.cumulative_prod(v); xp.cumulative_sum(z, axis=0)
+xp.cumulative_sum(m, axis=1, include_initial=True); xp.cumulative_prod(v)
+xp.cumulative_sum(z, axis=0)
 xp.cumulative_prod(z, axis=1, include_initial=True); xp.diff(m, n=2, append=m); xp.sum(n, axis=(0,))
 xp.std(m, axis=0, correction=1, keepdims=True); xp.prod(s, dtype=xp.float64); m[p]; m[n, n.T]
 xp.linalg.outer(v, v); xp.linalg.matrix_power(m, -2); xp.linalg.eigh(m); xp.linalg.svd(m)
@@ -68,7 +69,8 @@ xp.isdtype(z.dtype, ("integral", "complex floating")); xp.broadcast_shapes((2, 1
 complex(z[0, 0]); complex(m[0, 0]); float(m[0, 0]); int(n[0, 0]); bool(p[0, 0]); m.size; m.ndim
 xp.__array_namespace_info__().default_dtypes()["indexing"] == xp.int64; m.__dlpack_device__()
 list(xp.__array_namespace_info__().dtypes(kind="real floating")); xp.__array_api_version__
-xp.__array_namespace_info__().capabilities(); xp.__array_namespace_info__().default_device() == m.device
+xp.__array_namespace_info__().capabilities()
+xp.__array_namespace_info__().default_device() == m.device
 """
 
 
