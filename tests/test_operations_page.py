@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from autodiff import to_tensor
 from autodiff.numpy_api.registry import (
     COMPLEX_IMPLEMENTATIONS,
     IMPLEMENTATIONS,
@@ -30,6 +31,12 @@ KINDS = {
 }
 """For each row, the modules whose functions it lists."""
 OURS = {"special": "reference.md#autodiffspecial", "linalg": "matrix-functions.md"}
+OF_ANY_DTYPE = {
+    **dict.fromkeys([np.common_type, np.iscomplexobj, np.isrealobj, np.ndim, np.result_type], ()),
+    **{np.shape: (), np.size: (), np.astype: (complex,), np.can_cast: (float,)},
+    **dict.fromkeys([np.may_share_memory, np.shares_memory], (0,)),
+}
+"""These need no second implementation for complex tensors. With each, its other arguments."""
 
 
 def kind_of(implementation):
@@ -49,7 +56,8 @@ def numpy_table():
     rows = {kind: ([], []) for kind in KINDS}
     for original, implementation in IMPLEMENTATIONS.items():
         if (name := name_of(original)).startswith("np."):
-            rows[kind_of(implementation)][original not in COMPLEX_IMPLEMENTATIONS].append(name[3:])
+            is_real = original not in COMPLEX_IMPLEMENTATIONS and original not in OF_ANY_DTYPE
+            rows[kind_of(implementation)][is_real].append(name[3:])
     yield "| Kind, under `np.` | Real or complex | Real only |\n|---|---|---|"
     for kind, (both, real) in rows.items():
         if both or real:
@@ -74,6 +82,12 @@ def generated(text):
 def test_the_tables_are_up_to_date():
     text = PAGE.read_text(encoding="utf-8")
     assert text == generated(text), "Run: python tests/test_operations_page.py"
+
+
+def test_queries_take_complex_tensors():
+    z = np.array([1j])
+    for function, others in OF_ANY_DTYPE.items():
+        assert function(to_tensor(z), *others) == function(z, *others), function
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ SEARCHES = "elementwise.find_root special.stdtrit"
 
 def test_each_call_is_right_or_says_why_not():
     environment = os.environ | {"SCIPY_ARRAY_API": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, str(Path(__file__).with_name("scipy_calls.py"))]
+    command = [sys.executable, str(Path(__file__).parents[1] / "scipy_calls.py")]
     verdicts = json.loads(subprocess.check_output(command, env=environment))
     assert len(verdicts) > 70
     for call, verdict in verdicts.items():
