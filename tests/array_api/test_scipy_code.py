@@ -9,7 +9,7 @@ from pathlib import Path
 from scipy_calls import ALWAYS_COMPILED
 
 NEED_PLAIN_ARRAYS = """integrate.simpson signal.detrend signal.lfilter fft.dct
-ndimage.gaussian_filter interpolate.CubicSpline linalg.expm spatial.distance.cdist"""
+ndimage.gaussian_filter interpolate.CubicSpline linalg.expm spatial.distance.cdist stats.f_oneway"""
 SEARCHES = "elementwise.find_root special.stdtrit"
 
 
