@@ -8,24 +8,48 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.arrays import INT64
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.convert import promote
+from autodiff.numpy_api.even import even
 from autodiff.numpy_api.registry import SCIPY_UFUNCS, implements
 from autodiff.primitives import special, weighted
 from autodiff.primitives.arithmetic import sign
 from autodiff.primitives.inverses import arctanh
-from autodiff.primitives.logic import where
+from autodiff.primitives.logic import cast, where
 from autodiff.primitives.transcendental import exp, expm1, log, log1p, logaddexp, sigmoid
 
 
 @implements(np.sinc)
 def sinc(x: Any) -> Node:
-    return special.sinc(*promote(x, floating=True), order=0)
+    (x,) = promote(x, floating=True)
+    return even(x, special.sinc(x, order=0), lambda k: -(math.pi**2) / (2 * k * (2 * k + 1)))
 
 
 @implements(np.i0)
 def i0(x: Any) -> Node:
-    return special.i0(*promote(x, floating=True), order=0)
+    (x,) = promote(x, floating=True)
+    return even(x, special.i0(x, order=0), lambda k: 0.25 / k**2)
+
+
+def from_scipy(name: str) -> Callable[..., Node]:
+    """One of the functions that take their values from SciPy, which is imported by the call."""
+
+    def operation(*operands: Node) -> Node:
+        from autodiff.primitives.scipy_special.names import FUNCTIONS
+
+        return FUNCTIONS[name](*operands)
+
+    return operation
+
+
+def j0(x: Node) -> Node:
+    return even(x, from_scipy("j0")(x), lambda k: -0.25 / k**2)
+
+
+def _of_whole_order(name: str) -> Callable[[Node, Node], Node]:
+    """SciPy cuts off the order's fraction."""
+    return lambda n, x: from_scipy(name)(cast(cast(n, INT64), x.dtype), x)
 
 
 def softplus(x: Node) -> Node:
@@ -62,7 +86,13 @@ def _on_floats(operation: Callable[..., Node]) -> Callable[..., Node]:
     )
 
 
+_FROM_SCIPY = (
+    "beta", "betainc", "betaincc", "betaln", "dawsn", "ellipe", "ellipk", "ellipkm1", "erfcinv",
+    "erfcx", "erfinv", "exp1", "expi", "gammainc", "gammaincc", "i0e", "i1e", "iv", "ive", "j1",
+    "jv", "k0", "k0e", "k1", "k1e", "kv", "kve", "log_ndtr", "ndtri", "stdtr", "y0", "y1", "yv",
+)  # fmt: skip
 _OPERATIONS: dict[str, Callable[..., Node]] = {
+    **{name: from_scipy(name) for name in _FROM_SCIPY},
     "entr": _entr,
     "erf": special.erf,
     "erfc": special.erfc,
@@ -72,6 +102,8 @@ _OPERATIONS: dict[str, Callable[..., Node]] = {
     "gammaln": special.gammaln,
     "i0": i0,
     "i1": lambda x: special.i0(x, order=1),
+    "j0": j0,
+    "kn": _of_whole_order("kv"),
     "log1p": log1p,
     "log_expit": log_expit,
     "logit": _logit,
@@ -79,5 +111,6 @@ _OPERATIONS: dict[str, Callable[..., Node]] = {
     "psi": digamma,
     "xlog1py": weighted.xlog1py,
     "xlogy": weighted.xlogy,
+    "yn": _of_whole_order("yv"),
 }
 SCIPY_UFUNCS.update({name: _on_floats(operation) for name, operation in _OPERATIONS.items()})

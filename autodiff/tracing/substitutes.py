@@ -21,7 +21,7 @@ from autodiff.tensor import Tensor, numbers, wrap
 from autodiff.tensor.calls import call, follow_order
 from autodiff.tensor.lending import as_view_of
 from autodiff.tensor.likeness import model
-from autodiff.tracing import complex_numbers, maths, scipy_linalg
+from autodiff.tracing import complex_numbers, maths, scipy_linalg, scipy_routines
 from autodiff.tracing.constants import all_constant, as_tensor, is_constant, plain, stacked
 from autodiff.tracing.sparse_substitutes import substitute_sparse
 
@@ -323,6 +323,8 @@ def substitute(original: Any) -> Any:
         return _NUMBA.get(name, original)
     if module[:2] == ["scipy", "sparse"]:
         return substitute_sparse(original, ArrayFunction)
+    if (ours := scipy_routines.substitute(original, module)) is not None:
+        return ours
     is_routine = callable(original) and not isinstance(original, type) and bool(name)
     if isinstance(original, np.ufunc) or (is_routine and module[0] in ("numpy", "scipy")):
         return ArrayFunction(

@@ -1,0 +1,1 @@
+"""Special functions whose values come from SciPy. This package is imported on first use."""

@@ -1,0 +1,116 @@
+"""The function that a user hands to one of SciPy's solvers, as a graph that SciPy can evaluate."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autodiff.core.catching import run_watched
+from autodiff.core.errors import UnsupportedError, user_line
+from autodiff.core.graph import Graph, reapply, trace
+from autodiff.core.node import Node, Spec
+from autodiff.core.state import setting, state
+from autodiff.numpy_api.convert import as_floating
+from autodiff.primitives.structure import broadcast, reshape
+from autodiff.tensor import wrap
+from autodiff.tracing.constants import all_constant, plain
+from autodiff.tracing.substitutes import ArrayFunction
+from autodiff.tracing.traceable import traceable
+
+Function = Callable[..., Any]
+
+
+class Closure(NamedTuple):
+    graph: Graph
+    """(the variable, *parameters) -> one array for each function. It captures only constants."""
+    parameters: list[Node]
+    """The tensors that the functions were passed or closed over, and that may vary."""
+
+
+def close(
+    functions: Sequence[Function], args: Any, variable: Spec, weak: bool, name: str
+) -> Closure:
+    """Trace each `function(variable, *args)`. Its result has the variable's shape."""
+
+    def evaluate(x: Node) -> list[Node]:
+        found = [
+            as_floating(run_watched(traceable(each), wrap(x, weak), *args)) for each in functions
+        ]
+        for node in found:
+            if node.size not in (1, x.size):
+                raise ValueError(
+                    f"{user_line()}: the function given to {name} returned the shape {node.shape} "
+                    f"for an argument of shape {x.shape}. Return one number for each."
+                )
+        return [broadcast(reshape(y, x.shape if y.size > 1 else ()), x.shape) for y in found]
+
+    def closed(x: Node, *inputs: Node) -> list[Node]:
+        inner = dict(zip(parameters, inputs, strict=True))
+        return graph.interpret([x], reapply, lambda node: inner.get(node, node))
+
+    with setting(recording=True, depth=state.depth + 1):
+        graph = trace(evaluate, [variable], True, f"the function given to {name}")
+        parameters = [node for node in graph.captured if node.live or node.scope]
+        return Closure(trace(closed, [variable, *(x.spec for x in parameters)], True), parameters)
+
+
+def is_moving(x: Node, tangent: Node) -> bool:
+    """Whether a rule must differentiate by x. It gets an absent tangent in place of none."""
+    if x.dtype.kind != "f":
+        return False
+    return bool(tangent.live or tangent.scope or not np.all(_is_absent(tangent.value)))
+
+
+def _is_absent(value: Any) -> Any:
+    return (value == 0) & np.signbit(value)
+
+
+def refuse(name: str, option: str, remedy: str = "Leave it out.") -> UnsupportedError:
+    return UnsupportedError(f"{user_line()}: {name} does not support {option} on tensors. {remedy}")
+
+
+class _Varies(Exception):
+    """The user's function has returned a tensor that is being differentiated or traced."""
+
+
+def _on_constants(function: Function) -> Function:
+    def checked(*args: Any) -> Any:
+        found = function(*args)
+        if not all_constant(found):
+            raise _Varies
+        return plain(found)
+
+    return checked
+
+
+class Solver(ArrayFunction):
+    """SciPy's own routine where nothing varies, and otherwise `ours(original, **arguments)`."""
+
+    def __init__(self, original: Function, ours: Function) -> None:
+        super().__init__(original)
+        self._solve = functools.partial(ours, original)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        arguments = inspect.signature(self._original).bind(*args, **kwargs).arguments
+        if all_constant(dict(arguments)):
+            checked = {k: _on_constants(x) if callable(x) else x for k, x in arguments.items()}
+            try:
+                return super().__call__(**checked)
+            except _Varies:
+                pass
+        extra = arguments.pop("args", ())
+        return self._solve(args=extra if isinstance(extra, tuple) else (extra,), **arguments)
+
+
+def fixed_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """Tolerances and the like, as plain values."""
+    if options.get("full_output"):
+        raise refuse(name, "full_output=")
+    for key, option in options.items():
+        if not all_constant(option):
+            raise refuse(name, f"a varying {key}=", "Pass a plain number.")
+    return {key: plain(option) for key, option in options.items()}
