@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from autodiff.core.state import setting, state
 from autodiff.numpy_api.convert import as_floating
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import wrap
-from autodiff.tracing.constants import all_constant, plain
+from autodiff.tracing.constants import all_constant, as_tensor, plain
 from autodiff.tracing.substitutes import ArrayFunction
 from autodiff.tracing.traceable import traceable
 
@@ -98,10 +99,9 @@ class Solver(ArrayFunction):
         arguments = inspect.signature(self._original).bind(*args, **kwargs).arguments
         if all_constant(dict(arguments)):
             checked = {k: _on_constants(x) if callable(x) else x for k, x in arguments.items()}
-            try:
-                return super().__call__(**checked)
-            except _Varies:
-                pass
+            with contextlib.suppress(_Varies):
+                found = self._apply((), checked)
+                return tuple(map(as_tensor, found)) if type(found) is tuple else as_tensor(found)
         extra = arguments.pop("args", ())
         return self._solve(args=extra if isinstance(extra, tuple) else (extra,), **arguments)
 

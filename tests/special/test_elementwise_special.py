@@ -13,6 +13,7 @@ from autodiff.numpy_api.registry import SCIPY_UFUNCS
 from kernels_numba.tiers import LARGE
 
 HIGHEST = 5
+BESSEL = ("iv", "ive", "jv", "kn", "kv", "kve", "yn", "yv")
 NEAR_ZERO = [0, 1e-7, -1e-3]
 GAMMA = [1e-9, 0.3, 0.5, 1 + 1e-9, 2.4, 8.49, 8.51, 30, 1e9, -1e-30, -0.2, -1.5, -3 + 1e-9, -40.7]
 LOGISTIC = [*NEAR_ZERO, -800, -50, -3, 0.7, 50, 800]
@@ -114,6 +115,8 @@ def test_scipys_ufuncs_give_scipys_values_on_tensors(name):
     points += [] if name in ("i0", "i1") else [np.inf]
     points += [] if name in ("i0", "i1", "gammaln") else [-np.inf]
     arrays = np.meshgrid(*[points] * ufunc.nin)
+    if name in ("kn", "yn"):
+        arrays = np.meshgrid([0, 1, 2, 5], points)
     with np.errstate(all="ignore"):
         found = ufunc(*map(autodiff.to_tensor, arrays))
         single = ufunc(*(autodiff.to_tensor(x, "float32") for x in arrays))
@@ -126,15 +129,15 @@ def test_scipys_ufuncs_have_derivatives(name):
     ufunc = getattr(scipy.special, name)
 
     def function(x):
-        return ufunc(*[x] * ufunc.nin)
+        return ufunc(2, x) if name in BESSEL else ufunc(*[x] * ufunc.nin)
 
     expected = (function(0.3 + 1e-6) - function(0.3 - 1e-6)) / 2e-6
     np.testing.assert_allclose(func.grad(function)(0.3), expected, rtol=1e-8)
 
 
 def test_another_of_scipys_ufuncs_is_named_in_the_error():
-    with pytest.raises(autodiff.UnsupportedError, match=r"scipy\.special\.j0 is not supported"):
-        func.grad(scipy.special.j0)(1.0)
+    with pytest.raises(autodiff.UnsupportedError, match=r"scipy\.special\.struve is not supported"):
+        func.grad(scipy.special.struve, 1)(1, 1.0)
 
 
 @pytest.mark.parametrize("name", ["logsumexp", "softmax", "log_softmax", "softplus", "polygamma"])

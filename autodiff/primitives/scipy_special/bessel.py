@@ -16,6 +16,7 @@ _SIGNS = {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}
 """Twice the derivative of C(v) is C(v - 1) and C(v + 1), with these signs."""
 
 _ASYMPTOTIC_TERMS = 48
+_FARTHEST_FIXED = 100
 
 
 def _neighbours(v: Any, x: Any, family: str, order: int) -> Any:
@@ -38,12 +39,22 @@ def _neighbours(v: Any, x: Any, family: str, order: int) -> Any:
     return np.where(np.isinf(farthest), farthest, total)
 
 
+def _at_any_order(family: str, v: Any, x: Any) -> Any:
+    """SciPy's functions of order 0 and 1 are ten times faster, but lose their phase far out."""
+    if v.size and v.min() == v.max() in (0, 1):
+        fixed = getattr(scipy, family.replace("v", str(int(v[0]))))
+        return by_cases(abs(x) < _FARTHEST_FIXED, lambda v, x: fixed(x), getattr(scipy, family), v, x)
+    return getattr(scipy, family)(v, x)
+
+
 def _value(family: str, v: Any, x: Any) -> Any:
     """SciPy has NaN for some negative whole orders at 0, so those are reflected."""
-    is_reflected = (v < 0) & (v % 1 == 0)
-    found = getattr(scipy, family)(np.where(is_reflected, -v, v), x)
+    is_reflected = (v < 0) & (np.rint(v) == v)
+    found = _at_any_order(family, np.where(is_reflected, -v, v), x)
     if family[0] in "jy":
-        return np.where(is_reflected & (v % 2 == 1), -found, found)
+        return np.where(is_reflected & (np.rint(v / 2) != v / 2), -found, found)
+    if family[0] == "i" and not x.all():  # nor does its pole there have the right sign
+        return np.where((x == 0) & (v < 0) & ~is_reflected, scipy.gammasgn(v + 1) * np.inf, found)
     return found
 
 

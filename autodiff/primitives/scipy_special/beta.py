@@ -53,14 +53,14 @@ polygamma_rise: Primitive = on_arrays(
 def _betaln(a: Any, b: Any) -> Any:
     """Where one shape is large and the other is not, SciPy subtracts two large logarithms."""
 
-    def lopsided(small: Any, large: Any) -> Any:
-        total = small + large
+    def lopsided(a: Any, b: Any) -> Any:
+        small, large, total = np.minimum(a, b), np.maximum(a, b), a + b
         rise = (large - 0.5) * np.log1p(small / large) + small * (np.log(total) - 1)
         return scipy.gammaln(small) - rise - (stirling_error(total) - stirling_error(large))
 
     small, large = np.minimum(a, b), np.maximum(a, b)
     is_lopsided = (small > 0) & (large > 100) & (large < np.inf) & (small < large / 8)
-    return by_cases(is_lopsided, lopsided, scipy.betaln, small, large)
+    return by_cases(is_lopsided, lopsided, scipy.betaln, a, b)
 
 
 def stirling_error(x: Any) -> Any:
