@@ -32,6 +32,14 @@ class Closure(NamedTuple):
     """The tensors that the functions were passed or closed over, and that may vary."""
 
 
+def _traceable(function: Function) -> Function:
+    """Its paths must be joined inside the trace. What stands for `@njit` code stays as it is."""
+    home = getattr(function, "__globals__", {}).get("__name__") or ""
+    if home.startswith("autodiff.tracing.njit"):
+        return traceable(lambda *args: function(*args))
+    return traceable(function)
+
+
 def close(
     functions: Sequence[Function], args: Any, variable: Spec, weak: bool, name: str
 ) -> Closure:
@@ -39,7 +47,7 @@ def close(
 
     def evaluate(x: Node) -> list[Node]:
         found = [
-            as_floating(run_watched(traceable(each), wrap(x, weak), *args)) for each in functions
+            as_floating(run_watched(_traceable(each), wrap(x, weak), *args)) for each in functions
         ]
         for node in found:
             if node.size not in (1, x.size):

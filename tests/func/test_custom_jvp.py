@@ -189,7 +189,7 @@ def test_a_dtype_that_depends_on_the_value_is_not_truncated():
 
 @both_modes
 def test_a_rule_of_plain_arrays_has_one_order(mode):
-    f = ruled(scipy.special.j0, lambda x, dx: -scipy.special.j1(x) * dx)
+    f = ruled(scipy.special.j0, lambda x, dx: -scipy.special.j1(np.asarray(x)) * dx)
     assert_close(mode(f)(X), np.diag(-scipy.special.j1(X)))
     with pytest.raises(TypeError, match="higher derivative"):
         mode(mode(f))(X)

@@ -2,6 +2,7 @@
 
 import math
 
+import numba
 import numpy as np
 import pytest
 from scipy import integrate, optimize, special, stats
@@ -24,6 +25,17 @@ def ramp(t, p):
 
 def cube(t, p):
     return t**3 - p[0] / p[1]
+
+
+@numba.njit
+def compiled_cube(t, p):
+    total = 0.0
+    if t > 0:
+        for _ in range(40):
+            total += t**3 / 40
+    else:
+        total = t
+    return total - p[0] / p[1]
 
 
 def branching(p):
@@ -75,6 +87,7 @@ PAIRS = {
         lambda p: optimize.newton(lambda t: t * t - p, np.ones(2), lambda t: 2 * t).prod(),
         lambda p: np.sqrt(p[0] * p[1]),
     ),
+    "njit": (lambda p: optimize.brentq(compiled_cube, -1, 2, args=(p,)), cube_root),
     "bracket": (lambda p: optimize.brentq(lambda t: cube(t, p), 0, p[1] + 1), cube_root),
     "root of an integral": (
         lambda p: optimize.brentq(lambda x: integrate.quad(lambda t: p[1] * t, 0, x)[0] - p[0], 0, 9),
