@@ -8,14 +8,13 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from autodiff.core.catching import run_watched
 from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.core.graph import Graph, reapply, trace
 from autodiff.core.node import Node, Spec
 from autodiff.core.state import setting, state
 from autodiff.numpy_api.convert import as_floating
+from autodiff.primitives.scipy_special.family import is_absent
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import wrap
 from autodiff.tracing.constants import all_constant, as_tensor, plain
@@ -69,13 +68,7 @@ def close(
 
 def is_moving(x: Node, tangent: Node) -> bool:
     """Whether a rule must differentiate by x. It gets an absent tangent in place of none."""
-    if x.dtype.kind != "f":
-        return False
-    return bool(tangent.live or tangent.scope or not np.all(_is_absent(tangent.value)))
-
-
-def _is_absent(value: Any) -> Any:
-    return (value == 0) & np.signbit(value)
+    return x.dtype.kind == "f" and not is_absent(tangent)
 
 
 def refuse(name: str, option: str, remedy: str = "Leave it out.") -> UnsupportedError:

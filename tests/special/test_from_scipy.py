@@ -207,6 +207,14 @@ def test_a_derivative_by_the_order_is_refused(mode):
     assert func.jit(mode(S.kv, 1))(1.5, 2.0) == pytest.approx(S.kvp(1.5, 2.0), rel=1e-14)
 
 
+def test_an_order_that_does_not_move_may_be_a_parameter():
+    root = func.implicit_root(lambda x, v, level: S.jv(v, x) - level)
+    slope = 1 / S.jvp(0.5, np.pi)
+    for mode in (func.jacfwd, func.jacrev):
+        assert mode(root, 2)(3.0, 0.5, 0.0) == pytest.approx(slope, rel=1e-13)
+        assert mode(func.jit(S.jv), 1)(0.5, np.pi) == pytest.approx(1 / slope, rel=1e-13)
+
+
 def test_without_scipy_the_error_says_how_to_install_it():
     program = (
         "import sys; sys.modules['scipy'] = None; from autodiff import special; "

@@ -10,7 +10,7 @@ import numpy as np
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.node import Node
 from autodiff.core.primitive import Primitive
-from autodiff.primitives.scipy_special.family import by_cases, on_arrays, scipy
+from autodiff.primitives.scipy_special.family import by_cases, is_absent, on_arrays, scipy
 
 _SIGNS = {"j": (1, -1), "y": (1, -1), "i": (1, 1), "k": (-1, -1)}
 """Twice the derivative of C(v) is C(v - 1) and C(v + 1), with these signs."""
@@ -43,7 +43,9 @@ def _at_any_order(family: str, v: Any, x: Any) -> Any:
     """SciPy's functions of order 0 and 1 are ten times faster, but lose their phase far out."""
     if v.size and v.min() == v.max() in (0, 1):
         fixed = getattr(scipy, family.replace("v", str(int(v[0]))))
-        return by_cases(abs(x) < _FARTHEST_FIXED, lambda v, x: fixed(x), getattr(scipy, family), v, x)
+        return by_cases(
+            abs(x) < _FARTHEST_FIXED, lambda v, x: fixed(x), getattr(scipy, family), v, x
+        )
     return getattr(scipy, family)(v, x)
 
 
@@ -103,7 +105,9 @@ def _spherical(n: Any, x: Any, name: str, order: int) -> Any:
     return np.where(n < 0, np.nan, np.where(np.isinf(terms[-1]), terms[-1], sum(terms)))
 
 
-def _by_order(name: str) -> Node:
+def _by_order(tangent: Node, name: str) -> Node:
+    if is_absent(tangent):  # a custom rule passes this for a parameter that does not move
+        return tangent
     raise UnsupportedError(
         f"scipy.special.{name} has no derivative with respect to its order here. Pass the order "
         "through autodiff.func.stop_gradient, or supply one with autodiff.func.custom_jvp."

@@ -22,7 +22,7 @@ except ImportError as error:
         "This special function takes its values from SciPy. Run `pip install scipy`."
     ) from error
 
-__all__ = ["analytic", "by_cases", "on_arrays", "scipy"]
+__all__ = ["analytic", "by_cases", "is_absent", "on_arrays", "scipy"]
 
 
 def on_arrays(
@@ -54,6 +54,12 @@ def by_cases(
     found = np.empty((*rest.shape[:-1], condition.size), rest.dtype)
     found[..., ~condition], found[..., condition] = rest, chosen(*(x[condition] for x in vectors))
     return found
+
+
+def is_absent(tangent: Node) -> bool:
+    """Whether it is known to be absent in every entry."""
+    value = tangent.value
+    return not (tangent.live or tangent.scope) and bool(np.all((value == 0) & np.signbit(value)))
 
 
 def analytic(name: str, derivative: Callable[..., Any]) -> Primitive:
