@@ -110,6 +110,8 @@ COMPLEX_IMPLEMENTATIONS: dict[Any, Callable[..., Any]] = {}
 """For calls that hold something complex. These take and give tensors."""
 SCIPY_UFUNCS: dict[str, Callable[..., Any]] = {}
 """By name, since SciPy is never imported: each is registered when it first meets a tensor."""
+COMPLEX_SCIPY_UFUNCS: dict[str, Callable[..., Any]] = {}
+"""Likewise, those whose result is complex. They take real or complex tensors."""
 
 
 def implements(
@@ -137,12 +139,20 @@ def implements(
 
 def find(original: Any) -> Implementation:
     found = IMPLEMENTATIONS.get(original)
-    if found is None and _is_scipys(original) and original.__name__ in SCIPY_UFUNCS:
-        found = Implementation(original, SCIPY_UFUNCS[original.__name__], False, None)
-        IMPLEMENTATIONS[original] = found
+    if found is None and _is_scipys(original):
+        function = SCIPY_UFUNCS.get(original.__name__) or find_complex(original)
+        if function is not None:
+            found = IMPLEMENTATIONS[original] = Implementation(original, function, False, None)
     if found is None:
         remedy = _TRACEABLE if _traceable_helps(original) else REMEDY
         raise UnsupportedError(f"{name_of(original)} is not supported on tensors. {remedy}")
+    return found
+
+
+def find_complex(original: Any) -> Callable[..., Any] | None:
+    found = COMPLEX_IMPLEMENTATIONS.get(original)
+    if found is None and _is_scipys(original):
+        return COMPLEX_SCIPY_UFUNCS.get(original.__name__)
     return found
 
 

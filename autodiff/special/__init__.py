@@ -1,5 +1,6 @@
 """What NumPy lacks, under SciPy's names. Tensors give tensors, and plain data gives arrays."""
 
+from autodiff.special.complex_results import lambertw, wofz
 from autodiff.special.elementwise import (
     digamma,
     erf,
@@ -69,6 +70,7 @@ __all__ = [
     "k0",
     "k1",
     "kv",
+    "lambertw",
     "log_expit",
     "log_ndtr",
     "log_softmax",
@@ -81,6 +83,7 @@ __all__ = [
     "softplus",
     "spherical_jn",
     "spherical_yn",
+    "wofz",
     "xlogy",
     "y0",
     "y1",

@@ -18,9 +18,9 @@ from autodiff.numpy_api.convert import as_boolean, as_node, astype, is_weak
 from autodiff.numpy_api.einsum import viewed_operand
 from autodiff.numpy_api.indexing import read_key
 from autodiff.numpy_api.registry import (
-    COMPLEX_IMPLEMENTATIONS,
     Implementation,
     find,
+    find_complex,
     name_of,
 )
 from autodiff.primitives.identity import identity
@@ -77,7 +77,7 @@ def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
 
 
 def call_complex(original: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    if original not in COMPLEX_IMPLEMENTATIONS:
+    if (implementation := find_complex(original)) is None:
         raise UnsupportedError(
             f"{name_of(original)} is not supported on complex tensors. Apply it to z.real and "
             "z.imag, or to abs(z)."
@@ -87,7 +87,7 @@ def call_complex(original: Any, arguments: Sequence[Any], keywords: dict[str, An
     if isinstance(original, np.ufunc) and (where := keywords.pop("where", True)) is not True:
         return _call_where(original, arguments, where, keywords)
     out = keywords.pop("out", None)
-    result = COMPLEX_IMPLEMENTATIONS[original](*arguments, **keywords)
+    result = implementation(*arguments, **keywords)
     if out is None:
         return result
     out = out[0] if isinstance(out, tuple) else out

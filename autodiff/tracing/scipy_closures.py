@@ -8,6 +8,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from autodiff.complex_api.tensors import parts_of
 from autodiff.core.catching import run_watched
 from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.core.graph import Graph, reapply, trace
@@ -40,14 +41,21 @@ def _traceable(function: Function) -> Function:
 
 
 def close(
-    functions: Sequence[Function], args: Any, variable: Spec, weak: bool, name: str
+    functions: Sequence[Function],
+    args: Any,
+    variable: Spec,
+    weak: bool,
+    name: str,
+    parts: bool = False,
 ) -> Closure:
-    """Trace each `function(variable, *args)`. Its result has the variable's shape."""
+    """Trace each `function(variable, *args)`. Its result has the variable's shape.
+
+    With `parts` a result may be complex, and makes two outputs.
+    """
 
     def evaluate(x: Node) -> list[Node]:
-        found = [
-            as_floating(run_watched(_traceable(each), wrap(x, weak), *args)) for each in functions
-        ]
+        results = [run_watched(_traceable(each), wrap(x, weak), *args) for each in functions]
+        found = [as_floating(part) for y in results for part in (parts_of(y) if parts else [y])]
         for node in found:
             if node.size not in (1, x.size):
                 raise ValueError(

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import integrate
 
+from autodiff.complex_api.tensors import joined
 from autodiff.core.arrays import FLOAT64
 from autodiff.core.errors import user_line
 from autodiff.core.graph import Graph, trace
@@ -143,13 +144,13 @@ def _quad(
     if options.get("weight") is not None and not all_constant((a, b, options.get("wvar"))):
         raise refuse("quad", "weight= with varying limits or wvar", "Put it in the integrand.")
     options = fixed_options("quad", options)
-    if options.pop("complex_func", False):
-        raise refuse("quad", "complex_func=", "Integrate the real and imaginary parts apart.")
-    graph, parameters = close([func], args, Spec((), FLOAT64), True, "quad")
+    is_complex = bool(options.pop("complex_func", False))
+    graph, parameters = close([func], args, Spec((), FLOAT64), True, "quad", is_complex)
     limits = [reshape(cast(as_floating(x), FLOAT64), ()) for x in (a, b)]
     breaks = stop(as_floating([] if points is None else points))
-    total, error = _Integral(graph, options, user_line()).apply(limits, breaks, parameters)
-    return wrap(total, True), wrap(error, True)
+    *totals, error = _Integral(graph, options, user_line()).apply(limits, breaks, parameters)
+    parts, bound = [wrap(total, True) for total in totals], wrap(error, True)
+    return (joined(*parts), bound * (1 + 1j)) if is_complex else (parts[0], bound)
 
 
 def substitute(original: Any) -> Solver | None:

@@ -120,17 +120,37 @@ def _attribute(owner: Any, name: str, ours: Function | None = None) -> Any:
     return ArrayFunction(found, ours) if isinstance(found, types.MethodType) else found
 
 
-class _Distribution:
-    """Such as `stats.norm`."""
+class _StandIn:
+    """It passes for SciPy's object, if there is one, and hands assignments on to it."""
 
-    def __init__(self, original: Any) -> None:
-        self._original = original
+    _original: Any
+
+    def __init__(self, **attributes: Any) -> None:
+        vars(self).update(attributes)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._original)
+        return type(self if self._original is None else self._original)
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # `copy` asks before there are attributes
+            raise AttributeError(name)
+        return self._find(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if self._original is not None:
+            setattr(self._original, name, value)
+        if self._original is None or name in vars(self):
+            vars(self)[name] = value
+
+
+class _Distribution(_StandIn):
+    """Such as `stats.norm`."""
+
+    def __init__(self, original: Any) -> None:
+        super().__init__(_original=original)
+
+    def _find(self, name: str) -> Any:
         if name == "freeze":
             return self
         return _attribute(self._original, name, _METHODS[type(self._original)].get(name))
@@ -147,17 +167,13 @@ class _Distribution:
         return _Frozen(self._original, args, kwargs, original)
 
 
-class _Frozen:
+class _Frozen(_StandIn):
     """Such as `stats.norm(loc, scale)`. SciPy's own is the `original`, if nothing in it varies."""
 
     def __init__(self, family: Any, args: Any, kwds: dict[str, Any], original: Any) -> None:
-        self._family, self._original, self.args, self.kwds = family, original, args, kwds
+        super().__init__(_family=family, _original=original, args=args, kwds=kwds)
 
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return _Frozen if self._original is None else type(self._original)
-
-    def __getattr__(self, name: str) -> Any:
+    def _find(self, name: str) -> Any:
         method = _METHODS[type(self._family)].get(name)
         if method is None and self._original is not None:
             return _attribute(self._original, name)

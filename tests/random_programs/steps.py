@@ -75,6 +75,13 @@ NAMES = {
 }
 
 
+def all_of(arguments, shared, scipys=""):
+    """One step for many special functions, with weights that keep any two from cancelling."""
+    paths = [f"special.{name}" for name in shared.split()]
+    paths += [f"scipy.special.{name}" for name in f"{shared} {scipys}".split()]
+    return " + ".join(f"{path}({arguments}) / {at}" for at, path in enumerate(paths, 2))
+
+
 def each(template, names):
     return [template.replace("#", name) for name in names.split()]
 
@@ -231,6 +238,15 @@ ELEMENTWISE = [
     *each("special.#(positive(a))", "digamma gammaln"),
     *each("scipy.special.#(a)", "erf erfc expit expm1 i0 i1 log_expit ndtr"),
     *each("scipy.special.#(positive(a))", "entr gamma gammaln log1p psi"),
+    all_of("a", "j0 j1 log_ndtr", "dawsn"),
+    all_of("unit(a)", "ellipe ellipk erfcx erfinv"),
+    all_of("positive(a)", "exp1 expi i0e i1e k0 k1 y0 y1", "ellipkm1 k0e k1e"),
+    all_of("2, positive(a)", "iv jv kv", "ive kn kve yn yv"),
+    all_of("positive(a) / 3", "ndtri", "erfcinv"),
+    all_of("positive(a), positive(b)", "beta betaln gammainc gammaincc", "stdtr"),
+    all_of("positive(a), 2, positive(b) / 3", "betainc", "betaincc"),
+    "special.spherical_jn(1, a) + special.spherical_yn(0, positive(b))",
+    "special.wofz(a).imag + special.lambertw(positive(b)).real",
     *each("#(a, positive(b))", "special.xlogy scipy.special.xlogy scipy.special.xlog1py"),
     *rows("""
 special.polygamma(1, positive(a))

@@ -26,7 +26,7 @@ def exact(reference, point, orders, digits=90):
             weights = [(-1) ** (n - k) * mpmath.binomial(n, k) / h**n for _, k, n, h in rows]
             moved = [x + (k - mpf(n) / 2) * h for x, k, n, h in rows]
             total += reference(*moved) * mpmath.fprod(weights)
-        return complex(total) if mpmath.im(total) else float(mpmath.re(total))
+        return float(mpmath.re(total))
 
 
 def taped(function, point, orders):
@@ -180,6 +180,59 @@ def test_mixed_derivatives_in_the_shapes(name):
 )
 def test_ends_of_the_domain(function, point, orders, expected):
     np.testing.assert_allclose(taped(function, point, orders), expected, rtol=1e-14)
+
+
+def wofz(z):
+    return erfcx(-1j * z)
+
+
+COMPLEX = {
+    "wofz": (
+        S.wofz,
+        wofz,
+        [0.1j, 1 + 0.5j, 2 + 1.1j, 5, 8, 9 + 1e-9j, -300 + 0.9j, 1e4j + 1, 2 - 3j],
+    ),
+    "lambertw": (S.lambertw, mpmath.lambertw, [1e-30 + 1e-9j, 2 + 1j, -3 + 0.1j, 1e30 + 1e29j]),
+    "lower branch": (
+        lambda z: S.lambertw(z, -1),
+        lambda z: mpmath.lambertw(z, -1),
+        [-3 - 1e-3j, 2j],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", COMPLEX)
+def test_complex_functions_in_both_parts_of_the_argument(name):
+    function, reference, points = COMPLEX[name]
+    z = np.array(points)
+    for orders in [(0, 0), (1, 0), (0, 1), (1, 1), (3, 0)]:
+        with mpmath.workdps(130):
+            slopes = [mpmath.diff(reference, mpmath.mpc(each), sum(orders)) for each in points]
+        expected = np.array(slopes, complex) * 1j ** orders[1]
+        real, imag = (
+            taped(lambda x, y, part=part: part(function(x + 1j * y)), [z.real, z.imag], orders)
+            for part in (np.real, np.imag)
+        )
+        np.testing.assert_allclose(real + 1j * imag, expected, rtol=1e-11)
+
+
+def test_the_voigt_profile_keeps_its_gaussian_tail():
+    for x in (3.0, 9.0, 20.0):
+        curvature = func.hessian(lambda x: S.wofz(x).real)(x)
+        assert curvature == pytest.approx((4 * x * x - 2) * np.exp(-x * x), rel=1e-13, abs=0)
+
+
+def test_lambertw_of_real_numbers_on_several_branches():
+    def both(x):
+        return S.lambertw(x, [0, -1]).real
+
+    x = np.array([-0.3, -1e-5])
+    w = both(x[:, None])
+    expected = w / (x[:, None] * (1 + w))
+    np.testing.assert_allclose(func.jit(func.vmap(func.jacrev(both)))(x), expected, rtol=1e-13)
+    assert func.grad(func.hessian(lambda x: special.lambertw(x).real))(0.0) == 9
+    assert special.lambertw(-2.0) == S.lambertw(-2.0)
+    assert func.jit(S.wofz)(np.float32([1])).dtype == np.complex64
 
 
 def test_float32_broadcasts_and_compiles():

@@ -67,7 +67,9 @@ PAIRS = {
         lambda p: (2 - p[0]) ** 3 * p[1] / 3,
     ),
     "weight": (
-        lambda p: integrate.quad(lambda t: p[1] * decay(t, p[0]), 0, np.inf, weight="cos", wvar=2)[0],
+        lambda p: integrate.quad(lambda t: p[1] * decay(t, p[0]), 0, np.inf, weight="cos", wvar=2)[
+            0
+        ],
         lambda p: p[1] * p[0] / (p[0] ** 2 + 4),
     ),
     "density": (
@@ -78,9 +80,17 @@ PAIRS = {
         lambda p: integrate.quad(lambda y: integrate.quad(lambda t: p[0] * t, 0, y)[0], 0, p[1])[0],
         lambda p: p[0] * p[1] ** 3 / 6,
     ),
+    "complex": (
+        lambda p: (
+            integrate.quad(lambda t: np.exp(1j * p[0] * t), 0, p[1], complex_func=True)[0].imag
+        ),
+        lambda p: (1 - np.cos(p[0] * p[1])) / p[0],
+    ),
     "secant": (lambda p: optimize.newton(cube, p[0], args=(p,)), cube_root),
     "halley": (
-        lambda p: optimize.newton(cube, 1, lambda t, p: 3 * t * t, (p,), fprime2=lambda t, p: 6 * t),
+        lambda p: optimize.newton(
+            cube, 1, lambda t, p: 3 * t * t, (p,), fprime2=lambda t, p: 6 * t
+        ),
         cube_root,
     ),
     "array of roots": (
@@ -90,11 +100,13 @@ PAIRS = {
     "njit": (lambda p: optimize.brentq(compiled_cube, -1, 2, args=(p,)), cube_root),
     "bracket": (lambda p: optimize.brentq(lambda t: cube(t, p), 0, p[1] + 1), cube_root),
     "root of an integral": (
-        lambda p: optimize.brentq(lambda x: integrate.quad(lambda t: p[1] * t, 0, x)[0] - p[0], 0, 9),
+        lambda p: optimize.brentq(
+            lambda x: integrate.quad(lambda t: p[1] * t, 0, x)[0] - p[0], 0, 9
+        ),
         lambda p: np.sqrt(2 * p[0] / p[1]),
     ),
     "branch on the root": (branching, lambda p: cube_root(p) * p[0]),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", PAIRS)

@@ -1,4 +1,6 @@
-"""`scipy.stats` under `traceable`: values against SciPy, and derivatives against its differences."""
+"""`scipy.stats` under `traceable`: against SciPy's values and their differences."""
+
+import copy
 
 import numpy as np
 import pytest
@@ -34,7 +36,7 @@ def test_values_and_slopes(name, method):
         return function(p[1:], p[0] + np.array([0, 1.1]))
 
     p = np.array([0.5, 2, *SHAPES[name]])
-    x = X[X != np.inf] if (name, method[-3:]) == ("gamma", "pdf") else X  # SciPy has NaN there
+    x = X[np.inf != X] if (name, method[-3:]) == ("gamma", "pdf") else X  # SciPy has NaN there
     found = traceable(function)(to_tensor(p, stop_gradient=False), x).numpy()
     with np.errstate(all="ignore"):
         np.testing.assert_allclose(found, function(p, x), rtol=1e-12)
@@ -105,6 +107,16 @@ def test_constants_still_go_to_scipy():
         return x * (drawn[1] + stats.norm.fit(np.arange(4.0))[1] + stats.cauchy.pdf(1.0))
 
     assert grad(traceable(function))(1.0) == pytest.approx(function(1.0), rel=1e-15)
+
+
+def test_a_distribution_can_be_seeded_and_copied():
+    def function(x):
+        frozen = stats.norm(1.0, 2.0)
+        frozen.random_state = 3
+        assert isinstance(frozen, stats.distributions.rv_frozen)
+        return x * copy.deepcopy(frozen).rvs() + copy.copy(stats.norm(x)).logpdf(1.0)
+
+    assert grad(traceable(function))(1.0) == stats.norm(1.0, 2.0).rvs(random_state=3)
 
 
 def test_what_is_not_supported_raises():

@@ -40,12 +40,11 @@ def _neighbours(v: Any, x: Any, family: str, order: int) -> Any:
 
 
 def _at_any_order(family: str, v: Any, x: Any) -> Any:
-    """SciPy's functions of order 0 and 1 are ten times faster, but lose their phase far out."""
-    if v.size and v.min() == v.max() in (0, 1):
+    """SciPy's j0, k1 and so on are ten times faster, but j and y lose their phase far out."""
+    if family != "iv" and v.size and v.min() == v.max() in (0, 1):
         fixed = getattr(scipy, family.replace("v", str(int(v[0]))))
-        return by_cases(
-            abs(x) < _FARTHEST_FIXED, lambda v, x: fixed(x), getattr(scipy, family), v, x
-        )
+        is_accurate = (abs(x) < _FARTHEST_FIXED) | (family[0] in "ik")
+        return by_cases(is_accurate, lambda v, x: fixed(x), getattr(scipy, family), v, x)
     return getattr(scipy, family)(v, x)
 
 
