@@ -1,6 +1,7 @@
 """Values and derivatives against mpmath, and special values and dispatch against SciPy."""
 
 import functools
+from inspect import signature
 
 import mpmath
 import numpy as np
@@ -156,9 +157,11 @@ def test_scipys_other_functions_never_drop_a_derivative(name):
 @pytest.mark.parametrize("name", special.__all__)
 def test_plain_data_gives_arrays_and_float32_stays(name):
     function = getattr(special, name)
-    first = {"polygamma": [1], "xlogy": [2]}.get(name, [])
-    assert type(function(*first, 2)) is np.float64
-    for x, dtype in [([[1, 2]], np.float64), (np.ones((1, 2), np.float32), np.float32)]:
+    first = [2] * (sum(x.default is x.empty for x in signature(function).parameters.values()) - 1)
+    is_complex = name in ("lambertw", "wofz")
+    double, single = (np.complex128, np.complex64) if is_complex else (np.float64, np.float32)
+    assert type(function(*first, 2)) is double
+    for x, dtype in [([[1, 2]], double), (np.ones((1, 2), np.float32), single)]:
         found = function(*first, x, **({"axis": 1} if name == "logsumexp" else {}))
         assert (type(found), found.dtype, found.flags.writeable) == (np.ndarray, dtype, True)
         assert function(*first, autodiff.to_tensor(x)).dtype == dtype
