@@ -9,6 +9,7 @@ from autodiff.compiler.passes.loops import assume_running, on_bodies, on_loops, 
 from autodiff.compiler.passes.merging import merge_loops
 from autodiff.compiler.passes.simplify import simplify
 from autodiff.compiler.passes.sums import rewrite_sums
+from autodiff.compiler.passes.totals import continue_totals
 from autodiff.control.scan import scan_p
 from autodiff.core.graph import Graph
 
@@ -30,7 +31,9 @@ def _with_better_loops(graph: Graph, in_lanes: bool) -> Graph:
 def _with_better_sums(graph: Graph, in_lanes: bool) -> Graph:
     # Nothing may be hoisted after this, since a check would leave a loop that may take no step.
     graph = graph if in_lanes else on_loops(graph, assume_running)
-    return on_bodies(rewrite_sums(graph), functools.partial(_with_better_sums, in_lanes=in_lanes))
+    return on_bodies(
+        rewrite_sums(graph), lambda body: _with_better_sums(continue_totals(body), in_lanes)
+    )
 
 
 def prepare(graph: Graph, in_lanes: bool) -> Graph:

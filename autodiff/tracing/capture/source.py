@@ -12,6 +12,8 @@ from types import CodeType
 from typing import Any
 
 _DEPENDS_ON_THE_MODULE = {"EXTENDED_ARG", "NOP", "PUSH_NULL"}
+_OPERATORS = ("BINARY_OP", "COMPARE_OP", "UNARY_")
+"""Numba's meaning of these is looked up by their positions. Those of calls depend on imports."""
 
 
 @functools.lru_cache(maxsize=16)
@@ -49,8 +51,10 @@ def _meaning(code: CodeType) -> list[Any]:
             found.append(_meaning(each.argval))
         elif each.opname not in _DEPENDS_ON_THE_MODULE:
             operand = None if each.opcode in dis.hasjrel else each.argval
+            operand = code.co_consts[each.arg or 0] if each.opname == "KW_NAMES" else operand
             operand = sorted(map(repr, operand)) if isinstance(operand, frozenset) else operand
-            found.append((each.opname.replace("METHOD", "ATTR"), repr(operand), each.positions))
+            place = each.positions if each.opname.startswith(_OPERATORS) else None
+            found.append((each.opname.replace("METHOD", "ATTR"), repr(operand), place))
     return found
 
 

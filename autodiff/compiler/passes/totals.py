@@ -1,0 +1,75 @@
+"""A loop that sums from nothing, and is then added to a total, sums into that total instead.
+
+Inside another loop, clearing and adding a whole array in each step would take quadratic time.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from autodiff.compiler.passes.loops import prune
+from autodiff.compiler.passes.merging import merge_loops
+from autodiff.compiler.passes.simplify import bits, compact, rewrite
+from autodiff.control.fates import fate_of
+from autodiff.control.steps import is_loop
+from autodiff.core.graph import Graph, reapply
+from autodiff.core.node import Node
+from autodiff.primitives.elementwise import add
+from autodiff.primitives.identity import pick
+from autodiff.primitives.structure import before_reshapes, reshape, reshape_p
+from kernels_numba.absence import ABSENT
+
+_LARGEST_APART = 64
+
+
+def _is_fresh_sum(node: Node) -> bool:
+    if node.primitive is not pick or not is_loop(loop := node.operands[0]):
+        return False
+    at, body = node.params["index"], loop.params["body"]
+    if at >= loop.params["steps"].carries or (start := loop.operands[at]).scope:
+        return False
+    if (bits(compact(start.value)) != bits(start.dtype.type(ABSENT))).any():
+        return False
+    fate = fate_of(body, body.inputs[at], at)
+    return fate.is_sum and not fate.is_read
+
+
+def _terms(node: Node, uses: dict[Node, int]) -> list[Node]:
+    """Of a sum of whole arrays, as far as nothing else reads its parts."""
+    is_sum = node.primitive is add and all(x.shape == node.shape for x in node.operands)
+    if not (is_sum or node.primitive is reshape_p):
+        return [node]
+    return [term for x in node.operands for term in (_terms(x, uses) if uses[x] == 1 else [x])]
+
+
+def continue_totals(graph: Graph) -> Graph:
+    """For the body of a loop."""
+    uses = graph.count_uses()
+    sums = {
+        node
+        for node in graph.nodes
+        if node.primitive is pick and node.dtype.kind == "f" and node.size > _LARGEST_APART
+        if uses[node] == 1 and _is_fresh_sum(node)
+    }
+    new: dict[Node, Any] = {}
+    operands_of: dict[Node, list[Any]] = {}
+
+    def step(node: Node, operands: list[Any]) -> Any:
+        new.update(zip(node.operands, operands, strict=True))
+        operands_of[node] = operands
+        terms = _terms(node, uses) if node.primitive is add else []
+        others = [term for term in terms if term not in sums]
+        if not 0 < len(others) < len(terms):
+            return reapply(node, operands)
+        # A scatter or a slice goes straight into a total, so a whole array must come first.
+        others.sort(key=lambda x: before_reshapes(x).primitive is not None)
+        total, *rest = (reshape(new[term], node.shape) for term in others)
+        total = sum(rest, total)
+        for term in filter(sums.__contains__, terms):
+            loop, at = term.operands[0], term.params["index"]
+            starts = list(operands_of[loop])
+            starts[at] = reshape(total, term.shape)
+            total = reapply(loop, starts)[at]
+        return reshape(total, node.shape)
+
+    return prune(merge_loops(prune(rewrite(graph, step)))) if sums else graph
