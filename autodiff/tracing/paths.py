@@ -6,7 +6,7 @@ import dis
 import functools
 import types
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from autodiff.core.state import state
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor
 from autodiff.tensor.contents import branching
+from autodiff.tracing.capture.sites import BLOCK
 from autodiff.tracing.identity import with_identity_by_value
 from autodiff.tracing.merging import (
     CannotMergeError,
@@ -95,6 +96,11 @@ class Explorer:
         """Whether the node is unknown, and does not belong to a transform further in."""
         return node.scope is not None and node.scope.serial < self._levels[-1].start
 
+    def decided(self, condition: Node) -> bool | None:
+        """Which way this path has gone at that condition, if it has met it."""
+        condition = self.share(reshape(condition, ()))
+        return next((x.taken for x in self._decisions() if x.condition is condition), None)
+
     def decide(self, condition: Node, error: Exception | None = None) -> bool | None:
         """Which way to go now, or None if the condition belongs to a transform further in.
 
@@ -103,10 +109,9 @@ class Explorer:
         level = self._levels[-1]
         if not self.is_open(condition):
             return None
+        if (taken := self.decided(condition)) is not None:
+            return taken
         condition = self.share(reshape(condition, ()))
-        for earlier in self._decisions():
-            if earlier.condition is condition:
-                return earlier.taken
         line, position = user_line(), len(level.decisions)
         if position < len(level.script):
             if level.script[position].line != line:
@@ -208,7 +213,7 @@ class Explorer:
     def merging_calls(self, function: types.FunctionType) -> Callable[..., Any]:
         code = function.__code__
         function.__code__ = with_identity_by_value(code)
-        has_effects, catches = traits(code)
+        has_effects, _, catches = traits(code)
         self._catches |= catches
 
         @functools.wraps(function)
@@ -272,7 +277,7 @@ def _plain_leaves(values: Any, ledger: Ledger) -> list[Any] | None:
         elif isinstance(value, types.FunctionType):
             # One that was defined during the run may write to its maker's variables unseen.
             if not hasattr(value, "is_converted") and (
-                value.__closure__ or value.__defaults__ or traits(value.__code__)[0]
+                value.__closure__ or value.__defaults__ or traits(value.__code__).has_effects
             ):
                 return None
         elif isinstance(
@@ -284,18 +289,37 @@ def _plain_leaves(values: Any, ledger: Ledger) -> list[Any] | None:
     return leaves
 
 
+class Traits(NamedTuple):
+    has_effects: bool
+    """It yields, or assigns to more than its own variables and items."""
+    has_unseen_effects: bool
+    """Not all of those effects show in its closure."""
+    catches: bool
+
+
 @functools.lru_cache(maxsize=4096)
-def traits(code: types.CodeType) -> tuple[bool, bool]:
-    """Whether it yields or assigns to more than its variables and items, and whether it catches."""
+def traits(code: types.CodeType) -> Traits:
     instructions = list(dis.get_instructions(code))
-    has_effects = any(
+    inner = [each for each in code.co_consts if isinstance(each, types.CodeType)]
+    is_unseen = any(
         each.opname in ("STORE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "YIELD_VALUE")
         or (each.opname == "LOAD_GLOBAL" and each.argval in ("setattr", "delattr"))
-        or (each.opname == "STORE_DEREF" and each.argval in code.co_freevars)
         for each in instructions
-    )
+    ) or any(traits(each).has_unseen_effects for each in inner if each.co_name == BLOCK)
     handlers = ("PUSH_EXC_INFO", "SETUP_FINALLY", "SETUP_WITH")
-    catches = any(each.opname in handlers for each in instructions) or any(
-        traits(inner)[1] for inner in code.co_consts if isinstance(inner, types.CodeType)
+    catches = any(each.opname in handlers for each in instructions)
+    return Traits(
+        is_unseen or not stored_cells(code).isdisjoint(code.co_freevars),
+        is_unseen,
+        catches or any(traits(each).catches for each in inner),
     )
-    return has_effects, catches
+
+
+@functools.lru_cache(maxsize=4096)
+def stored_cells(code: types.CodeType) -> set[str]:
+    """Those that the code, or a block inside it, assigns."""
+    found = {
+        x.argval for x in dis.get_instructions(code) if x.opname in ("STORE_DEREF", "DELETE_DEREF")
+    }
+    inner = (x for x in code.co_consts if isinstance(x, types.CodeType) and x.co_name == BLOCK)
+    return found.union(*map(stored_cells, inner))

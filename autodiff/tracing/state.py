@@ -6,7 +6,7 @@ import collections
 import enum
 import queue
 import types
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,15 @@ class Ledger:
         return any(version(now) != version(before) for now, before in plain.values()) or any(
             holders.differs(*pair) for key, pair in watched.items() if key not in ignored
         )
+
+    def replaced(self) -> Iterator[tuple[Any, Any, Any]]:
+        """(holder, key, old entry), in the cells, and the lists and dicts that kept their keys."""
+        for holder, before in self._holders.values():
+            if type(holder) in (list, dict, types.CellType) and holders.differs(holder, before):
+                now = holders.read(holder)
+                old, new = (list(x if type(x) is dict else range(len(x))) for x in (before, now))
+                keys = [key for key in old if now[key] is not before[key]] if old == new else []
+                yield from ((holder, key, before[key]) for key in keys)
 
     def versions(self) -> list[int | bytes]:
         return list(map(version, self.arrays))

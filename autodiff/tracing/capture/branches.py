@@ -11,7 +11,7 @@ from autodiff.tensor import wrap
 from autodiff.tracing.capture.aliases import entangle, is_spoilt, storage_of
 from autodiff.tracing.capture.attempts import Attempts, tracing
 from autodiff.tracing.capture.joining import Joining
-from autodiff.tracing.capture.regions import Block, Region, refusing
+from autodiff.tracing.capture.regions import Block, Ending, Region, refusing
 from autodiff.tracing.capture.sites import Exit, Flag, Site
 from autodiff.tracing.merging import failures
 
@@ -25,21 +25,32 @@ def two_ways(
     attempts = tracing()
     if not attempts or attempts.obstacle(site) or not attempts.explorer.is_open(condition):
         return run(bool(wrap(condition)))
+    if (taken := attempts.explorer.decided(condition)) is not None:
+        return run(taken)
     with refusing(attempts, site):
         since, region = next_serial(), Region(attempts, site, blocks)
         outcomes, before = region.explore(lambda: run(bool(wrap(condition))))
-        returned = [each for each in outcomes if each.error is None]
-        if returned:
-            joining = Joining(region, before, since)
-            ending = joining(returned)
-            for storage, node in ending.writes.items():
-                storage.reset(node) if is_spoilt(node) else storage.replace(node)
-            region.assign(ending.variables)
-            kept = [ending.variables.get(name) for name in site.changed]
-            leaves = trees.flatten((kept, ending.exit and ending.exit.value))[0]
-            _entangle_choices(attempts, site, joining, leaves, since)
-    attempts.explorer.fail(failures(outcomes), bool(returned))
+    returned = [each for each in outcomes if each.error is None]
+    try:
+        attempts.explorer.fail(failures(outcomes), bool(returned))
+    except Exception as error:
+        # An `except` goes on from what the failing path left.
+        for ending in [each.result for each in outcomes if each.error is error and each.result]:
+            _apply(region, ending)
+        raise
+    with refusing(attempts, site):
+        joining = Joining(region, before, since)
+        _apply(region, ending := joining(returned))
+        kept = [ending.variables.get(name) for name in region.changed]
+        leaves = trees.flatten((kept, ending.exit and ending.exit.value))[0]
+        _entangle_choices(attempts, site, joining, leaves, since)
     return ending.exit
+
+
+def _apply(region: Region, ending: Ending) -> None:
+    for storage, node in ending.writes.items():
+        storage.reset(node) if is_spoilt(node) else storage.replace(node)
+    region.assign(ending.variables)
 
 
 def _entangle_choices(

@@ -20,8 +20,7 @@ from autodiff.tensor.lending import claim, spacing_in
 from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.aliases import REASON, storage_of
 from autodiff.tracing.capture.joining import Joining, operand
-from autodiff.tracing.capture.regions import Ending, NotCapturableError, is_number
-from autodiff.tracing.holders import EMPTY
+from autodiff.tracing.capture.regions import Ending, NotCapturableError, is_number, is_scalar
 from autodiff.tracing.njit.running import running
 
 
@@ -111,8 +110,17 @@ class Variable:
         return self._with(results[carry] for carry in self.carries)
 
 
-def is_scalar(value: Any) -> bool:
-    return value is not EMPTY and is_number(value) and not np.shape(value)
+def require_no_reduction(carries: Sequence[Carry], nodes: Sequence[Node]) -> None:
+    """A number that becomes an array starts as an array of it, which has another sum or norm."""
+    uniform = {
+        x.input for x in carries if x.input is not None and x.start.shape and is_scalar(x.origin)
+    }
+    for node in nodes if uniform else ():
+        if node.dtype is not None and not uniform.isdisjoint(node.operands):
+            if any(x in uniform and x.size > node.size for x in node.operands):
+                raise UnlikeError("a variable changes its shape")
+            if all(x in uniform or x.size == 1 for x in node.operands if x.dtype is not None):
+                uniform.add(node)
 
 
 def overwritten(

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+from autodiff.core import trees
 from autodiff.core.node import Node, next_serial
 from autodiff.numpy_api.convert import as_boolean, as_node
 from autodiff.primitives.structure import reshape
@@ -21,7 +23,15 @@ from autodiff.tracing.capture.attempts import (
     tracing,
 )
 from autodiff.tracing.capture.branches import two_ways
-from autodiff.tracing.capture.iterables import Span, indexable, is_unknown, plain, span_of, steps
+from autodiff.tracing.capture.iterables import (
+    ENDLESS,
+    Span,
+    indexable,
+    is_unknown,
+    plain,
+    span_of,
+    steps,
+)
 from autodiff.tracing.capture.loops import capture_loop
 from autodiff.tracing.capture.regions import Block
 from autodiff.tracing.capture.sites import Exit, Flag, Site, Way
@@ -101,6 +111,22 @@ def negated(test: Any) -> Any:
     return wrap(~flag, True) if isinstance(flag, Node) else not flag
 
 
+class Template(str):
+    """The left side of `"%g" % x`, as in an error's message. It takes an unknown `x` too."""
+
+    __slots__ = ()
+
+    def __mod__(self, values: Any) -> str:
+        text = str(self)
+        if any(map(is_unknown, trees.flatten(values)[0])):
+            text = re.sub(r"%%|%(\(\w*\))?[-+ #\d.]*[diuefgEFG]", _as_string, text)
+        return text % values
+
+
+def _as_string(field: re.Match[str]) -> str:
+    return field[0] if field[0] == "%%" else f"%{field[1] or ''}s"
+
+
 def writable(array: Any) -> Any:
     """A new array that is going to be assigned to. A plain one cannot take an unknown index."""
     attempts = tracing()
@@ -150,7 +176,8 @@ class _Unrolling:
         if attempts is None or length < _FEWEST_STEPS:
             return
         # Asking for a serial uses one up.
-        operations = (next_serial() - self._start - self._steps) * length / self._steps
+        so_far = next_serial() - self._start - self._steps
+        operations = so_far * length / self._steps
         if (
             attempts.mode is Mode.MAY_COMPILE
             and operations > _MOST_EAGER
@@ -161,10 +188,10 @@ class _Unrolling:
             _MOST_IN_A_LOOP if attempts.loops else MOST_UNROLLED
         ):
             self.capture_instead(self.length or 0)
-            if operations > MOST_UNROLLED:
+            if so_far > MOST_UNROLLED:  # and not before, since the loop may end early
                 reason = self._obstacle or attempts.obstacle(self.site)
                 attempts.note_unrolled(self.site.filename, self.site.line, reason)
-            self.attempts = None
+                self.attempts = None
 
 
 def _is_captured(site: Site, length: float) -> Attempts | None:
@@ -190,8 +217,10 @@ def _capture_for(attempts: Attempts, site: Site, span: Span, body: Block) -> Exi
 def for_loop(site: Site, iterable: Any, body: Block) -> Exit | None:
     span = span_of(iterable)
     length = len(iterable) if type(iterable) in (list, tuple) else span and span.length
-    if span and length is None and (attempts := tracing()):
-        attempts.lengths.setdefault(site, 1 << 62)
+    if span and length == ENDLESS:
+        length = None
+    elif span and length is None and (attempts := tracing()):
+        attempts.lengths.setdefault(site, ENDLESS)
     if span and (attempts := _is_captured(site, np.inf if length is None else length)):
         return _capture_for(attempts, site, span, body)
     obstacle = "" if span else "it runs over something other than a range or an array"
@@ -200,7 +229,7 @@ def for_loop(site: Site, iterable: Any, body: Block) -> Exit | None:
     for item in items:
         exit = _unless(site, exit, functools.partial(_step, body, item), [body])
         if exit and exit.is_taken is not True:
-            if length and length >= _FEWEST_WITH_EXITS:
+            if (length or ENDLESS) >= _FEWEST_WITH_EXITS:
                 unrolling.capture_instead(_FEWEST_WITH_EXITS)
             # An iterator must not be asked for more items than Python would ask for.
             exit = exit if length else _decided(exit)
@@ -233,9 +262,13 @@ def while_loop(site: Site, test: Block, body: Block) -> Exit | None:
         return exit and exit.without(Way.END)
 
     if attempts := _is_captured(site, 0):
-        if site in attempts.peeled and holds() is True:
-            return _unless(site, _step(body), capture, [test, body])
-        return capture()
+        if site not in attempts.peeled:
+            return capture()
+
+        def peeled(taken: bool) -> Exit | None:
+            return _unless(site, _step(body), capture, [test, body]) if taken else None
+
+        return two_ways(site, holds(), peeled, [test, body])
     unrolling = _Unrolling(site, None)
     while True:
         if isinstance(flag := holds(), Node):

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.numpy_api.convert import as_node
+from autodiff.numpy_api.convert import as_node, is_weak
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.capture.attempts import tracing
+from autodiff.tracing.capture.regions import is_scalar
 from autodiff.tracing.capture.selections import Selection
 from autodiff.tracing.njit.operators import store
 from autodiff.tracing.njit.running import running
 
 _EXACT = (np.float64, np.float32, np.int64, np.int32, np.uint32, np.bool_)
 """Narrower integers would wrap, and their tensors would not."""
+_FLOATS = {int, float, np.float64, np.dtype(np.float64)}
+_COMBINING = (enumerate, zip, reversed, np.ndindex, itertools.product)
+_LONGEST_ROW = 32
+ENDLESS = 1 << 61
+"""The length of `itertools.count()`."""
 
 
 class Span(NamedTuple):
@@ -44,6 +52,25 @@ def _holds_unknown(key: Any) -> bool:
     return any(is_unknown(x.start if isinstance(x, slice) else x) for x in parts)
 
 
+def _is_table(entries: Sequence[Any]) -> bool:
+    """Whether a list holds numbers that one dtype can stand for, or short rows of such columns."""
+    kinds = {x.dtype if isinstance(x, Tensor) and not x.shape else type(x) for x in entries}
+    if kinds and kinds <= {list, tuple}:
+        first, *others = set(map(len, entries))
+        columns = zip(*entries, strict=True)
+        return not others and first <= _LONGEST_ROW and all(map(_is_table, columns))
+    return (len(kinds) == 1 or len(kinds) > 1 > len(kinds - _FLOATS)) and all(
+        map(is_scalar, entries)
+    )
+
+
+def _picked(table: Sequence[Any], index: Tensor) -> Any:
+    """A row is given as a tuple, since a write to it would be lost."""
+    if type(table[0]) in (list, tuple):
+        return tuple(_picked(column, index) for column in zip(*table, strict=True))
+    return wrap(wrap(as_node(table))[index].node, all(map(is_weak, table)))
+
+
 class _Indexable(NamedTuple):
     """An array or a list of numbers, which takes an unknown index or mask."""
 
@@ -59,11 +86,7 @@ class _Indexable(NamedTuple):
         if type(entries) is Tensor:
             return entries[key]
         if type(entries) is not np.ndarray:
-            kinds = {x.dtype if isinstance(x, Tensor) and not x.shape else type(x) for x in entries}
-            if len(kinds) != 1 or not kinds.isdisjoint([Tensor, list, tuple, str, np.ndarray]):
-                return entries[key]
-            is_weak = type(entries[0]) in (float, int) or getattr(entries[0], "weak", False)
-            return wrap(wrap(as_node(entries))[key].node, is_weak)
+            return _picked(entries, key) if is_unknown(key) and _is_table(entries) else entries[key]
         if entries.dtype not in _EXACT:
             return entries[key]
         # An open loop would notice a change to the array.
@@ -89,7 +112,8 @@ def span_of(iterable: Any) -> Span | None:
         return iterable
     if type(iterable) is range:
         return Span((iterable.start, iterable.stop, iterable.step), lambda i: i, lambda: iterable)
-    if type(iterable) in (Tensor, np.ndarray) and iterable.shape:
+    is_array = type(iterable) in (Tensor, np.ndarray) and iterable.shape
+    if is_array or (type(iterable) in (list, tuple) and _is_table(iterable)):
         return Span((0, len(iterable), 1), indexable(iterable).__getitem__, lambda: iterable)
     return None
 
@@ -98,8 +122,18 @@ def plain(iterable: Any) -> Any:
     return iterable.plain() if isinstance(iterable, Span) else iterable
 
 
+def _grid(axes: Sequence[Span], call: Callable[[], Any]) -> Span:
+    lengths = [axis.length or 0 for axis in axes]
+
+    def item(i: Any) -> tuple[Any, ...]:
+        strides = (math.prod(lengths[at + 1 :]) for at in range(len(axes)))
+        return tuple(x.nth(i // stride % x.length) for x, stride in zip(axes, strides, strict=True))
+
+    return Span((0, math.prod(lengths), 1), item, call)
+
+
 def steps(function: Any, *arguments: Any) -> Any:
-    """A call of `range`, `enumerate`, `zip` or `reversed` at the head of a `for`."""
+    """A call of `range`, `enumerate`, `zip` or the like, at the head of a `for`."""
 
     def call() -> Iterator[Any]:
         return function(*map(plain, arguments))
@@ -108,10 +142,18 @@ def steps(function: Any, *arguments: Any) -> Any:
         bounds: Sequence[Any] = (0, *arguments) if len(arguments) == 1 else arguments
         if all(as_node(x).spec == ((), np.int64) for x in bounds):
             return Span((*bounds, 1)[:3], lambda i: i, call)  # type: ignore[arg-type]
-    spans = [*map(span_of, arguments[: 1 if function is enumerate else None])]
+    if function is itertools.count and len(arguments) < 2 and set(map(type, arguments)) <= {int}:
+        return Span((sum(arguments), sum(arguments) + ENDLESS, 1), lambda i: i, call)
+    iterables = arguments[: 1 if function is enumerate else None]
+    if function is np.ndindex:
+        shape = arguments[0] if [*map(type, arguments)] == [tuple] else arguments
+        iterables = tuple(range(n) if isinstance(n, int) and n >= 0 else None for n in shape)
+    spans = [*map(span_of, iterables)]
     known = [span for span in spans if span and span.length is not None]
-    if function not in (enumerate, zip, reversed) or not 0 < len(known) == len(spans):
+    if function not in _COMBINING or not 0 < len(known) == len(spans):
         return call()
+    if function in (np.ndindex, itertools.product):
+        return _grid(known, call)
     length, first = min(span.length or 0 for span in known), known[0]
     if function is zip:
         return Span((0, length, 1), lambda i: tuple(span.nth(i) for span in known), call)

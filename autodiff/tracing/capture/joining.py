@@ -17,6 +17,7 @@ from autodiff.tensor.calls import lay_out
 from autodiff.tensor.lending import claim, spacing_in
 from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.aliases import is_spoilt
+from autodiff.tracing.capture.optionals import as_maybe, need_maybe
 from autodiff.tracing.capture.regions import Ending, Frozen, NotCapturableError, Region, is_number
 from autodiff.tracing.capture.sites import Exit, Flag, Way
 from autodiff.tracing.constants import all_constant
@@ -57,7 +58,7 @@ class Joining:
         return self.sources[id(leaf)][1] if id(leaf) in self.sources else [leaf]
 
     def __call__(self, outcomes: Sequence[Outcome], depth: int = 0) -> Ending:
-        """For paths that raise nothing."""
+        """For paths that have an ending."""
         if len(outcomes) == 1:
             return outcomes[0].result
         while len({each.decisions[depth].taken for each in outcomes}) == 1:
@@ -83,7 +84,7 @@ class Joining:
             # A choice between constant dataclasses may be tested with `is`, or used as a key.
             whole = records.is_record if all_constant((a, b)) else records.is_mutable
             (ours, nesting), (theirs, other) = (trees.flatten(x, whole) for x in trees.alike(a, b))
-            if nesting != other or any(map(self._is_old_container, (a, b))):
+            if nesting != other or any(map(self._region.is_old_container, (a, b))):
                 raise NotCapturableError(f"{what} is another kind of thing on each side")
             return trees.unflatten(
                 nesting, [leaf(*x, what) for x in zip(ours, theirs, strict=True)]
@@ -105,10 +106,12 @@ class Joining:
             return made[id(a), id(b)]
 
         sides = [ending for ending in endings if not _has_returned(ending)] or [first]
-        variables = sides[0].variables | {
-            name: join(sides[0].variables[name], sides[-1].variables[name], f"`{name}`")
-            for name in sorted(self._region.site.changed & first.variables.keys())
-        }
+        site, variables = self._region.site, dict(sides[0].variables)
+        for name in filter(variables.__contains__, self._region.changed):
+            is_lasting = name in site.lasting or name in self._region.entries
+            both = [(endings if is_lasting else sides)[at].variables[name] for at in (0, -1)]
+            both = [*map(as_maybe, both)] if name in site.optional and need_maybe(*both) else both
+            variables[name] = join(both[0], both[1], f"`{name}`")
         exits = [ending.exit or Exit({}) for ending in endings]
         ways = {
             way: _flag(condition, *(exit.ways.get(way, False) for exit in exits))
@@ -132,12 +135,3 @@ class Joining:
         for key, node in zip(views, chosen, strict=True):
             contents[key] = contents[key]._replace(node=node)
         return Ending(Exit(ways, value) if ways else None, variables, writes, contents)
-
-    def _is_old_container(self, thing: Any) -> bool:
-        """Whether others may hold it, or a part of it, and so see a later change."""
-        if isinstance(thing, list | dict) and self._region.existed(thing):
-            return True
-        if records.is_record(thing) and not records.is_mutable(thing):
-            thing = tuple(records.attributes(thing).values())
-        parts = thing.values() if isinstance(thing, dict) else thing
-        return isinstance(thing, tuple | list | dict) and any(map(self._is_old_container, parts))

@@ -46,10 +46,11 @@ def _read(*nodes: ast.AST) -> Names:
 
 
 class _Exits(NamedTuple):
-    """What is live where `break` and `continue` lead."""
+    """What is live where `break`, `continue` and an exception lead."""
 
     broken: Names = frozenset()
     continued: Names = frozenset()
+    raised: Names = frozenset()
 
 
 class Liveness:
@@ -61,16 +62,18 @@ class Liveness:
         self.leaving: dict[ast.AST, Names] = {}
         """For each statement, where a `break` or a `continue` in it would lead."""
         parts = list(own_nodes(function.body))
-        later = [x for x in parts if isinstance(x, (*SCOPES, ast.GeneratorExp, ast.Try))]
+        later = [x for x in parts if isinstance(x, (*SCOPES, ast.GeneratorExp))]
+        later += [last for x in parts if isinstance(x, ast.Try) for last in x.finalbody]
         outer = [name for x in parts if isinstance(x, ast.Nonlocal) for name in x.names]
         self.always = _read(*later).union(outer)
-        """Those that an inner function, a handler or the function's maker may read at any time."""
+        """Those that an inner function, a `finally` or the function's maker may read any time."""
         self._block(function.body, self.always, _Exits())
 
     def _block(self, statements: Sequence[ast.stmt], live: Names, exits: _Exits) -> Names:
+        live |= exits.raised
         for statement in statements[::-1]:
             self.after[statement], self.leaving[statement] = live, exits.broken | exits.continued
-            live = self._before(statement, live, exits) | self.always
+            live = self._before(statement, live, exits) | self.always | exits.raised
         return live
 
     def _before(self, statement: ast.stmt, live: Names, exits: _Exits) -> Names:
@@ -85,18 +88,25 @@ class Liveness:
             return self._loop(statement, live, exits)
         if isinstance(statement, ast.Assign):
             return (live - assigned(statement.targets)) | _read(statement)
-        inner = [x for x in ast.iter_child_nodes(statement) if not isinstance(statement, SCOPES)]
-        if blocks := [block for x in (statement, *inner) for block in blocks_in(x)]:
-            live |= _read(statement) | exits.broken | exits.continued
-            for block in blocks:
-                self._block(block, live, exits)
-        return live | _read(statement)
+        if isinstance(statement, ast.Try):
+            self._block(statement.finalbody, live, exits)
+            raised = exits.raised.union(
+                *(self._block(x.body, live, exits) for x in statement.handlers),
+                *(_read(x.type) for x in statement.handlers if x.type),
+            )
+            live = self._block(statement.orelse, live, exits)
+            return self._block(statement.body, live, exits._replace(raised=raised))
+        if isinstance(statement, ast.With):  # which may suppress an exception
+            inside = self._block(statement.body, live, exits._replace(raised=exits.raised | live))
+            return inside | _read(*statement.items)
+        cases = statement.cases if isinstance(statement, ast.Match) else []
+        return live.union(_read(statement), *(self._block(x.body, live, exits) for x in cases))
 
     def _loop(self, loop: ast.For | ast.While, live: Names, exits: _Exits) -> Names:
         head = self._block(loop.orelse, live, exits)
         head |= _read(loop.test) if isinstance(loop, ast.While) else frozenset()
         while True:
-            entering = self._block(loop.body, head, _Exits(live, head))
+            entering = self._block(loop.body, head, _Exits(live, head, exits.raised))
             if isinstance(loop, ast.For):
                 entering = (entering - assigned([loop.target])) | _read(loop.target)
             if entering <= head:
@@ -104,10 +114,3 @@ class Liveness:
             head |= entering
         self.entering[loop], self.after[loop] = entering, head | live
         return head | (_read(loop.iter) if isinstance(loop, ast.For) else frozenset())
-
-
-def blocks_in(node: ast.AST) -> list[list[ast.stmt]]:
-    """The lists of statements of a `with`, a `try`, a handler or a case."""
-    if not isinstance(node, ast.With | ast.Try | ast.ExceptHandler | ast.match_case):
-        return []
-    return [block for name in ("body", "orelse", "finalbody") if (block := getattr(node, name, []))]

@@ -12,17 +12,32 @@ from autodiff.control.counters import Counting
 from autodiff.control.ranges import run_range
 from autodiff.core.arrays import INT64
 from autodiff.core.catching import is_handled
-from autodiff.core.graph import Graph
+from autodiff.core.graph import Graph, history
 from autodiff.core.node import Node, Nodes, Scope, constant, next_serial
 from autodiff.core.state import setting
+from autodiff.primitives.checks import check
 from autodiff.primitives.logic import cast
 from autodiff.tensor.journal import undoing_captured_writes
 from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.aliases import entangle, is_spoilt, spoil, storage_of
 from autodiff.tracing.capture.attempts import Attempts
-from autodiff.tracing.capture.carries import Carry, UnlikeError, Variable, is_scalar, overwritten
+from autodiff.tracing.capture.carries import (
+    Carry,
+    UnlikeError,
+    Variable,
+    overwritten,
+    require_no_reduction,
+)
 from autodiff.tracing.capture.joining import Joining
-from autodiff.tracing.capture.regions import Block, Ending, NotCapturableError, Region, refusing
+from autodiff.tracing.capture.optionals import as_maybe, need_maybe
+from autodiff.tracing.capture.regions import (
+    Block,
+    Ending,
+    NotCapturableError,
+    Region,
+    is_scalar,
+    refusing,
+)
 from autodiff.tracing.capture.sites import Exit, Flag, Site, Way
 from autodiff.tracing.holders import EMPTY
 from autodiff.tracing.merging import Failure, failures
@@ -36,6 +51,25 @@ Step = Callable[[Any], Exit | None]
 
 def _node(flag: Flag) -> Node:
     return flag if isinstance(flag, Node) else constant(np.bool_(flag))
+
+
+def _holds_container(thing: Any) -> bool:
+    parts = [thing.value] if isinstance(thing, Exit) else thing if isinstance(thing, tuple) else ()
+    return isinstance(thing, list | dict) or any(map(_holds_container, parts))
+
+
+class _Body(Scope):
+    hides_an_error = False
+    """Whether an `except` waits for an index that is now checked only at run time."""
+
+    def adopt(self, node: Node) -> None:
+        super().adopt(node)
+        if node.primitive is check and node.params["error"] is IndexError:
+            self.hides_an_error |= is_handled((IndexError,))
+
+
+class _CountingBody(_Body, Counting):
+    pass
 
 
 class _Loop:
@@ -55,7 +89,7 @@ class _Loop:
         """Those that a step reads and changes. Any array is first taken to stay the same one."""
         self.storages: dict[Storage, Node] = {}
         """Those that a step writes to, with their first contents."""
-        self._traces = 0
+        self._traces, self._optional = 0, set[str]()
 
     def trace(self, scope: Scope, step: Step) -> bool:
         """Run one step on unknown carries. Gives whether those turned out to be all."""
@@ -73,11 +107,16 @@ class _Loop:
             self.joining, self.ending, self.failed = self._explore(scope, step)
             is_widened = self._receive(lent)
         region.assign(region.first)
-        if len(self.variables) > len(lent):  # what it wrote to may have been those
+        if self.variables.keys() != lent.keys():  # what it wrote to may have been those
             return False
         self.storages = {storage: storage.read() for storage in self.ending.writes}
         if is_widened or self.storages.keys() != self.held.keys():
             return False
+        values = [self.ending.variables.get(name) for name in self.variables | self.leaving]
+        if any(map(region.is_old_container, values)) or (
+            region.entries and any(map(_holds_container, [*values, self.ending.exit]))
+        ):
+            raise NotCapturableError("it passes on a list or a dict that may be changed in place")
         for storage in overwritten(self.carries, self.joining, [*self.storages], scope.serial):
             spoil(self.attempts, self.site, storage)
         # The next step must not read what this one has spoilt.
@@ -87,11 +126,11 @@ class _Loop:
         since = next_serial()
         lent = {storage_of(x.lent) for each in self.variables.values() for x in each.carries}
         outcomes, before = self.region.explore(lambda: step(scope))
-        returned = [each for each in outcomes if each.error is None]
-        if not returned:
+        if all(each.error is not None for each in outcomes):
             raise outcomes[0].error or AssertionError
+        self.is_caught = any(each.error is not None and each.result for each in outcomes)
         joining = Joining(self.region, before, since)
-        ending = joining(returned)
+        ending = joining([each for each in outcomes if each.result])
         writes = {storage: node for storage, node in ending.writes.items() if storage not in lent}
         return joining, ending._replace(writes=writes), failures(outcomes)
 
@@ -99,15 +138,25 @@ class _Loop:
         """Take in what the step left in the variables. Gives whether a carry had to widen."""
         first, ending, is_widened = self.region.first, self.ending, False
         self.leaving: dict[str, Variable] = {}
-        values = {name: ending.variables.get(name, EMPTY) for name in sorted(self.site.changed)}
+        values = {name: ending.variables.get(name, EMPTY) for name in self.region.changed}
         if ending.exit and Way.RETURN in ending.exit.ways:
             values[_RESULT] = ending.exit.value
         for name, value in values.items():
             old = first.get(name, EMPTY)
             if name not in lent and (value is old or value is EMPTY):
                 continue
+            is_optional = name in self.site.optional and need_maybe(old, value)
+            if is_optional and name not in self._optional:
+                self._optional.add(name)
+                self._first[name] = Variable(as_maybe(old), True)
+                if name in lent:
+                    self.variables[name], is_widened = self._first[name], True
+            if name in self._optional:
+                value = as_maybe(value)
             if name not in lent:
-                is_read = name in self.site.entering and name != _RESULT
+                is_read = name in self.site.entering or name in self.region.entries
+                if name in self.region.entries and old is not EMPTY:
+                    self._first[name] = Variable(old, True)
                 group = self.variables if is_read else self.leaving
                 group[name] = self._first.get(name) or Variable(value, False)
             is_wider = (self.variables | self.leaving)[name].receive(name, value, ending)
@@ -136,11 +185,14 @@ class _Loop:
         following += [
             x + cast(y, INT64) for x, y in zip(inputs[len(following) :], failing, strict=True)
         ]
-        ends = [*map(_node, ways.values()), *failing] if ways or running is not None else []
+        can_end = ways or self.is_caught or running is not None
+        ends = [*map(_node, ways.values()), *failing] if can_end else []
         goes_on = _node(True)
         for end in ends:
             goes_on &= ~end
         goes_on, *following = self.attempts.explorer.share.each([goes_on, *following])
+        made = history([goes_on, *following], lambda x: x.serial > scope.serial)
+        require_no_reduction(self.carries, made)
         if isinstance(scope, Counting):
             return run_range(scope, inputs, following, starts, goes_on if ends else None)
         assert running is not None
@@ -190,14 +242,16 @@ def capture_loop(
     `step` never gives `continue`. Either loop ends with the first step that gives another exit.
     """
     with refusing(attempts, site):
-        if is_handled((IndexError,)):
-            raise NotCapturableError("an `except` around it may wait for an IndexError")
         loop, last = _Loop(attempts, site, blocks), None
         attempts.loops += 1
         try:
             while last is None:
-                with Counting("a loop", *bounds) if bounds else Scope("a loop") as scope:
-                    if loop.trace(scope, step):
+                scope = _CountingBody("a loop", *bounds) if bounds else _Body("a loop")
+                with scope:
+                    is_complete = loop.trace(scope, step)
+                    if scope.hides_an_error:
+                        raise NotCapturableError("an `except` may wait for an IndexError")
+                    if is_complete:
                         with setting(recording=True):
                             last = loop.close(scope, running)
         except UnlikeError:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dis
-import functools
 import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core import trees
+from autodiff.core import records, trees
 from autodiff.core.catching import is_handled
 from autodiff.core.errors import Noted
 from autodiff.core.node import Node
@@ -22,10 +20,10 @@ from autodiff.tensor.journal import undoing_captured_writes
 from autodiff.tensor.storage import Storage
 from autodiff.tracing import holders
 from autodiff.tracing.capture.attempts import Attempts
-from autodiff.tracing.capture.sites import BLOCK, Exit, Site
+from autodiff.tracing.capture.sites import Exit, Site
 from autodiff.tracing.merging import Outcome
 from autodiff.tracing.njit.widths import dtype_for_numba
-from autodiff.tracing.paths import traits
+from autodiff.tracing.paths import stored_cells, traits
 from autodiff.tracing.state import Ledger
 
 Block = Callable[..., Any]
@@ -33,6 +31,10 @@ Block = Callable[..., Any]
 
 class NotCapturableError(Exception):
     """Says why, as a clause."""
+
+
+class _MoreEntries(BaseException):
+    """The region has found more of them, and must run its paths again."""
 
 
 class Frozen(NamedTuple):
@@ -54,28 +56,28 @@ def _cells(function: Any) -> dict[str, types.CellType]:
     return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
 
 
-@functools.lru_cache(maxsize=4096)
-def _stored(code: types.CodeType) -> set[str]:
-    """The cells that a block, or one inside it, assigns."""
-    found = {
-        x.argval for x in dis.get_instructions(code) if x.opname in ("STORE_DEREF", "DELETE_DEREF")
-    }
-    inner = (x for x in code.co_consts if isinstance(x, types.CodeType) and x.co_name == BLOCK)
-    return found.union(*map(_stored, inner))
+def _entry(holder: Any, key: Any) -> Any:
+    return (holders.read(holder) if isinstance(holder, types.CellType) else holder)[key]
 
 
 class Region:
-    """Some blocks, and the state that they start from."""
+    """Some blocks, and the state that they start from.
+
+    An entry that they replace, in a list, a dict or a closure that the traceable function made, is
+    treated as one more variable.
+    """
 
     def __init__(self, attempts: Attempts, site: Site, blocks: Iterable[Block]) -> None:
         self.attempts, self.site, self.explorer = attempts, site, attempts.explorer
         blocks = list(blocks)
         cells = {name: cell for block in blocks for name, cell in _cells(block).items()}
-        stored = set().union(*(_stored(block.__code__) for block in blocks))
+        stored = set().union(*(stored_cells(block.__code__) for block in blocks))
         self._cells = {name: cell for name, cell in cells.items() if name in stored}
+        self.entries: dict[str, tuple[Any, Any]] = {}
+        """By a made-up name, the holder of each such entry and its key."""
         self.first = self.variables()
         self._marked = self.explorer.ledger.mark()
-        self._effects, self._seen = self.explorer.effects, set[int]()
+        self._seen = set[int]()
         for cell in cells.values():
             self._watch(cell)
 
@@ -90,7 +92,7 @@ class Region:
             ledger.watch(thing)
             parts = thing if isinstance(thing, tuple) else holders.entries(holders.read(thing))
         elif isinstance(thing, types.FunctionType) and not hasattr(thing, "is_converted"):
-            if traits(thing.__code__)[0] and is_users(thing):
+            if traits(thing.__code__).has_unseen_effects and is_users(thing):
                 raise NotCapturableError(f"{thing.__name__} assigns to more than its own variables")
             parts = (thing.__closure__ or ()) if is_users(thing) else ()
         elif type(thing).__name__.endswith("Namespace"):
@@ -103,34 +105,84 @@ class Region:
     def existed(self, thing: Any) -> bool:
         return id(thing) in self._seen or self.explorer.ledger.watches(thing)
 
+    def is_old_container(self, thing: Any) -> bool:
+        """Whether others may hold it, or a part of it, and so see a later change."""
+        if isinstance(thing, list | dict) and self.existed(thing):
+            return True
+        if records.is_record(thing) and not records.is_mutable(thing):
+            thing = tuple(records.attributes(thing).values())
+        parts = thing.values() if isinstance(thing, dict) else thing
+        return isinstance(thing, tuple | list | dict) and any(map(self.is_old_container, parts))
+
+    @property
+    def changed(self) -> list[str]:
+        return sorted(self.site.changed | self.entries.keys())
+
     def variables(self) -> dict[str, Any]:
-        return {name: holders.read(cell)[0] for name, cell in self._cells.items()}
+        places = {name: (cell, 0) for name, cell in self._cells.items()} | self.entries
+        return {name: _entry(*place) for name, place in places.items()}
 
     def assign(self, variables: dict[str, Any]) -> None:
         for name, value in variables.items():
-            holders.restore(self._cells[name], [value])
+            holder, key = self.entries.get(name) or (self._cells[name], 0)
+            if isinstance(holder, types.CellType):
+                holders.restore(holder, [value])
+            else:
+                holder[key] = value
 
-    def _require_no_effect(self) -> None:
+    def _require_no_effect(self, is_unseen: bool) -> None:
+        """This undoes the changes to the known entries."""
         ledger, own = self.explorer.ledger, set(map(id, self._cells.values()))
+        self.assign({name: self.first[name] for name in self.entries})
+        known = len(self.entries)
+        for holder, key, before in self._marked.replaced():
+            if id(holder) not in own and not ledger.watches(holder):
+                name = f"entry {len(self.entries)} of a list, a dict or a closure"
+                self.entries[name], self.first[name] = (holder, key), before
+        if len(self.entries) > known:
+            raise _MoreEntries
         if any(self._marked.draws()) or any(ledger.draws()):
             raise NotCapturableError("it draws from a generator or an iterator")
-        if self.explorer.effects != self._effects or ledger.changed_since(self._marked, own):
+        if is_unseen or ledger.changed_since(self._marked, own):
             raise NotCapturableError("it changes a list, a dict, an object or an integer array")
 
     def explore(self, run: Callable[[], Exit | None]) -> tuple[list[Outcome], dict[Storage, Node]]:
-        """Each path's `Ending`, and what the storages that any of them wrote to still hold."""
-        explorer, start, branched = self.explorer, self.variables(), self.explorer.branched
+        """Each path's `Ending`, and what the storages that any of them wrote to still hold.
+
+        A path that raises has an ending too, if an `except` may go on from there.
+        """
+        start = self.variables()
+        while True:
+            try:
+                return self._explore(run, start)
+            except _MoreEntries:
+                self.assign(start := self.first | start)
+
+    def _explore(
+        self, run: Callable[[], Exit | None], start: dict[str, Any]
+    ) -> tuple[list[Outcome], dict[Storage, Node]]:
+        explorer, branched, caught = self.explorer, self.explorer.branched, dict[int, Ending]()
 
         def attempt() -> Ending:
-            exit = run()
-            self._require_no_effect()
+            effects = explorer.effects
+            try:
+                exit = run()
+            except Exception as error:
+                if not isinstance(error, Noted):
+                    last = ending(None, False)
+                    caught.update({id(error): last} if is_handled((type(error),)) else {})
+                raise
+            return ending(exit, explorer.effects != effects)
+
+        def ending(exit: Exit | None, has_unseen_effects: bool) -> Ending:
             variables = self.variables()
-            kept = [variables.get(name) for name in self.site.changed], exit and exit.value
+            kept = [variables.get(name) for name in self.changed], exit and exit.value
             with setting(recording=True):
                 tensors = [x for x in trees.flatten(kept)[0] if isinstance(x, Tensor)]
                 nodes = explorer.share.each([x.node for x in tensors] + [x.read() for x in written])
             contents = {id(x): Frozen(x, node) for x, node in zip(tensors, nodes, strict=False)}
             writes = dict(zip(written, nodes[len(tensors) :], strict=True))
+            self._require_no_effect(has_unseen_effects)
             return Ending(exit, variables, writes, contents)
 
         def undo() -> None:
@@ -142,9 +194,7 @@ class Region:
             outcomes = explorer.explore(attempt, undo)
             undo()
         explorer.branched = branched
-        if is_handled(tuple(type(each.error) for each in outcomes if each.error)):
-            raise NotCapturableError("an `except` waits for what it raises")
-        return outcomes, written
+        return [x._replace(result=caught.get(id(x.error), x.result)) for x in outcomes], written
 
 
 @contextmanager
@@ -167,6 +217,12 @@ def is_number(leaf: Any) -> bool:
     if type(leaf) is np.ndarray or isinstance(leaf, np.generic):
         return leaf.dtype in _DTYPES or (leaf.dtype == np.int32 and not leaf.shape)
     return type(leaf) in (float, bool) or (type(leaf) is int and -(2**63) <= leaf < 2**63)
+
+
+def is_scalar(value: Any) -> bool:
+    """Unlike an array of no axes, it cannot be written to."""
+    is_array = value._is_mutable() if isinstance(value, Tensor) else type(value) is np.ndarray
+    return is_number(value) and not is_array
 
 
 _DTYPES: Sequence[Any] = (np.float64, np.float32, np.int64, np.bool_)

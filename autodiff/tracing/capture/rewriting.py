@@ -24,13 +24,16 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from autodiff.tracing.capture import drivers
-from autodiff.tracing.capture.liveness import SCOPES, Liveness, assigned, blocks_in, own_nodes
+from autodiff.tracing.capture.liveness import SCOPES, Liveness, assigned, own_nodes
+from autodiff.tracing.capture.optionals import Unwrapping, optional_names
+from autodiff.tracing.capture.quotients import Rounding
 from autodiff.tracing.capture.sites import BLOCK, Site, Way
 from autodiff.tracing.capture.source import compiled, tree_of
 
 _PLACEHOLDER = "\0capture "
 _NEED_THEIR_FRAME = {"dir", "eval", "exec", "locals", "super", "vars"}
-_ITERABLES = {"enumerate", "prange", "range", "reversed", "zip"}
+_ITERABLES = {"count", "enumerate", "ndindex", "prange", "product", "range", "reversed", "zip"}
+_ENCLOSING = (ast.With, ast.Try, ast.Match)
 _NEW_ARRAYS = {"arange", "array", "copy", "empty", "full", "ones", "zeros"}
 _REWRITTEN = (ast.If, ast.For, ast.While, ast.IfExp, ast.BoolOp, ast.Subscript, ast.Compare)
 
@@ -65,8 +68,6 @@ def _obstacle(statements: Sequence[ast.AST]) -> str:
     for node in own_nodes(statements):
         if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load):
             return "it assigns to an attribute"
-        if isinstance(node, ast.Try):
-            return "it holds a `try`"
     return ""
 
 
@@ -146,6 +147,16 @@ class _Expressions(ast.NodeTransformer):
         is_not = isinstance(node.op, ast.Not)
         return self.objects.call(node, drivers.negated, node.operand) if is_not else node
 
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        left = node.left
+        is_text = type(left) is ast.JoinedStr or (
+            type(left) is ast.Constant and type(left.value) is str
+        )
+        self.generic_visit(node)
+        if is_text and isinstance(node.op, ast.Mod):
+            node.left = self.objects.call(node, drivers.Template, node.left)
+        return node
+
     def visit_Compare(self, node: ast.Compare) -> Any:
         """`a < b < c` is `a < b and b < c`, if computing `b` twice can have no effect."""
         middles = [x for each in node.comparators[:-1] for x in ast.walk(each)]
@@ -190,6 +201,10 @@ class _Function:
             if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)
             if isinstance(x.value, ast.Name)
         }
+        shared, call = self.liveness.always, objects.call
+        self.optional = optional_names(function) - shared
+        for rewrite in (Rounding(function, shared, call), Unwrapping(self.optional, call)):
+            function.body = [*map(rewrite.visit, function.body)]
         outer = [name for x in parts if isinstance(x, ast.Nonlocal) for name in x.names]
         # A block's variables must be the function's, even if it never assigns them itself.
         own = [_name(name, ast.Store) for name in sorted(assigned(function.body).difference(outer))]
@@ -214,23 +229,29 @@ class _Function:
         live = self.liveness.after[last] | self.liveness.leaving[last]
         changed = assigned(parts) & (live if _escapes_any(parts) else self.liveness.after[last])
         entering = changed & self.liveness.entering.get(model, changed)
-        return Site(self.objects.filename, model.lineno, changed, entering, _obstacle(parts))
+        facts = changed, entering, _obstacle(parts), self.liveness.always, self.optional
+        return Site(self.objects.filename, model.lineno, *facts)
 
     def statements(self, statements: list[ast.stmt], place: _Place) -> list[ast.stmt]:
         found: list[ast.stmt] = []
         for position, statement in enumerate(statements):
-            if not isinstance(statement, ast.If | ast.For | ast.While):
+            rest = statements[position + 1 :]
+            if not isinstance(statement, (ast.If, ast.For, ast.While, *_ENCLOSING)):
                 found.append(self.simple(statement, place))
+            elif isinstance(statement, _ENCLOSING) and not _escapes(statement):
+                found.append(self.plain(statement, place))
+            elif isinstance(statement, _ENCLOSING) and place.in_block and not rest:
+                found.append(self.plain(statement, place, place.is_open))
             elif not _escapes(statement):
                 found.append(_at(statement, ast.Expr(self.compound(statement, found))))
             elif not place.is_open:
                 found.append(self.plain(statement, place))
             else:
-                rest = statements[position + 1 :]
                 site = self.site(statement, rest, statements[-1])
                 if rest and not place.in_block:
                     rest.append(_at(rest[-1], ast.Return(None)))
-                    self.liveness.after[rest[-1]] = self.liveness.leaving[rest[-1]] = frozenset()
+                    self.liveness.after[rest[-1]] = self.liveness.always
+                    self.liveness.leaving[rest[-1]] = frozenset()
                 exit = self.compound(statement, found)
                 if rest:
                     following = self.block(statement, rest, found)
@@ -240,8 +261,10 @@ class _Function:
                 return [*found, _at(statement, ast.Return(exit))]
         return found
 
-    def compound(self, statement: ast.If | ast.For | ast.While, into: list[ast.stmt]) -> ast.expr:
-        """The call of its driver."""
+    def compound(self, statement: Any, into: list[ast.stmt]) -> ast.expr:
+        """The call that runs it, and gives how it was left."""
+        if isinstance(statement, _ENCLOSING):
+            return _at(statement, ast.Call(self.block(statement, [statement], into), [], []))
         call, block = functools.partial(self.objects.call, statement), self.block
         site = self.site(statement, [statement], statement)
         if isinstance(statement, ast.If):
@@ -258,17 +281,19 @@ class _Function:
         otherwise = [block(statement, statement.orelse, into)] if statement.orelse else []
         return call(drivers.after_loop, ending, exit, *otherwise)
 
-    def plain(self, statement: Any, place: _Place) -> Any:
-        """A compound statement that stays Python's own."""
+    def plain(self, statement: Any, place: _Place, is_last: bool = False) -> Any:
+        """A compound statement that stays Python's own, and `is_last` if it ends its block."""
         is_loop = isinstance(statement, ast.For | ast.While)
         for name, field in ast.iter_fields(statement):
             parts = field if isinstance(field, list) else [field]
             if parts and isinstance(parts[0], ast.stmt):
                 in_loop = place.in_plain_loop or (is_loop and name == "body")
-                inner = place._replace(in_plain_loop=in_loop, is_open=False)
+                is_followed = name == "body" and getattr(statement, "orelse", None)
+                is_open = is_last and not is_followed and name != "finalbody"
+                inner = place._replace(in_plain_loop=in_loop, is_open=is_open)
                 setattr(statement, name, self.statements(parts, inner))
             for part in parts if name in ("handlers", "cases") else ():
-                self.plain(part, place)
+                self.plain(part, place, is_last)
         return statement
 
     def writable(self, target: ast.expr, value: ast.expr) -> ast.expr:
@@ -287,8 +312,6 @@ class _Function:
             if isinstance(statement, ast.FunctionDef) and _can_split(statement):
                 _Function(statement, self.objects)
             return statement
-        if blocks_in(statement) or isinstance(statement, ast.Match):
-            return self.plain(statement, place)
         if isinstance(statement, ast.Nonlocal):
             return _at(statement, ast.Pass())
         if isinstance(statement, ast.AnnAssign):  # a name that is nonlocal takes no annotation

@@ -26,6 +26,10 @@ class Site:
     """Those of them that a step may read before it assigns them."""
     obstacle: str = ""
     """Why it cannot be captured, if its source shows that."""
+    lasting: frozenset[str] = frozenset()
+    """The variables that may be read even after a `return`."""
+    optional: frozenset[str] = frozenset()
+    """The variables that may hold a `Maybe`."""
 
     def __str__(self) -> str:
         return f"{self.filename}:{self.line}"
