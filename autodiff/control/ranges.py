@@ -8,16 +8,18 @@ from autodiff.control.choices import choose, repeat_while
 from autodiff.control.counters import Counting
 from autodiff.control.dependence import roles_of
 from autodiff.control.guards import under
-from autodiff.control.steps import scan
+from autodiff.control.steps import is_while, scan
 from autodiff.control.vectorising import all_at_once
 from autodiff.core.graph import Graph, bytes_of
 from autodiff.core.node import Node, Nodes, constant
 from autodiff.core.state import setting, state
 from autodiff.primitives.extrema import minimum
+from autodiff.primitives.indexing import gather
 
 _LONGEST_LISTED = 1 << 24
 """A longer loop carries its counter. A list of its values makes them affine for the compiler."""
 _MOST_EAGER_BYTES = 1 << 30
+_LARGEST_TABLE = 1 << 12
 
 
 def _as_while(scope: Counting, body: Graph, starts: Nodes) -> list[Node]:
@@ -47,6 +49,14 @@ def _as_scan(length: int, body: Graph, starts: Nodes) -> list[Node]:
     return scan(step, [_number(0), *starts], [], [], length)[0][1:]
 
 
+def _is_better_in_order(body: Graph) -> bool:
+    """Rows of unknown lengths, as in a CSR matrix, would all wait for the longest."""
+    parts = (part for x in body.nodes if is_while(x) for part in x.params["body"].nodes)
+    return state.compiling and any(
+        x.primitive is gather and x.operands[0].size > _LARGEST_TABLE for x in parts
+    )
+
+
 def run_range(
     scope: Counting, carries: Nodes, following: Nodes, starts: Nodes, goes_on: Node | None = None
 ) -> list[Node]:
@@ -67,7 +77,7 @@ def run_range(
         body = Graph(inputs, following)
         held = length * sum(bytes_of(node) for node in body.nodes if not node.primitive.view)
         fits = length <= _LONGEST_LISTED * 4 and (state.compiling or held <= _MOST_EAGER_BYTES)
-        roles = roles_of(scope, body) if fits else None
+        roles = roles_of(scope, body) if fits and not _is_better_in_order(body) else None
         found = {} if roles is None else all_at_once(scope, body, starts, roles)
         in_order = _as_scan(length, body, starts) if len(found) < len(starts) else []
         return [found[at] if at in found else in_order[at] for at in range(len(starts))]

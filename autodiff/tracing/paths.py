@@ -86,6 +86,10 @@ class Explorer:
     def _decisions(self) -> list[Decision]:
         return [decision for level in self._levels for decision in level.decisions]
 
+    @property
+    def decisions_made(self) -> int:
+        return len(self._levels[-1].decisions)
+
     def _assume(self) -> None:
         self.share.assume([decision.side for decision in self._decisions()])
 

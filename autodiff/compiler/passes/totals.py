@@ -12,8 +12,8 @@ from autodiff.compiler.passes.merging import merge_loops
 from autodiff.compiler.passes.simplify import bits, compact, rewrite
 from autodiff.control.fates import fate_of
 from autodiff.control.steps import is_loop
-from autodiff.core.graph import Graph, reapply
-from autodiff.core.node import Node
+from autodiff.core.graph import Graph, history, reapply
+from autodiff.core.node import Node, Nodes
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.identity import pick
 from autodiff.primitives.structure import before_reshapes, reshape, reshape_p
@@ -42,6 +42,13 @@ def _terms(node: Node, uses: dict[Node, int]) -> list[Node]:
     return [term for x in node.operands for term in (_terms(x, uses) if uses[x] == 1 else [x])]
 
 
+def _base(terms: Nodes, sums: Nodes) -> Node | None:
+    """The term that the loops can start from: one that needs none of them, and a carry if any."""
+    loops = {each.operands[0] for each in sums}
+    free = [x for x in terms if loops.isdisjoint(history([x], lambda part: bool(part.scope)))]
+    return min(free, key=lambda x: before_reshapes(x).primitive is not None, default=None)
+
+
 def continue_totals(graph: Graph) -> Graph:
     """For the body of a loop."""
     uses = graph.count_uses()
@@ -58,18 +65,17 @@ def continue_totals(graph: Graph) -> Graph:
         new.update(zip(node.operands, operands, strict=True))
         operands_of[node] = operands
         terms = _terms(node, uses) if node.primitive is add else []
+        fresh = [term for term in terms if term in sums]
         others = [term for term in terms if term not in sums]
-        if not 0 < len(others) < len(terms):
+        if not fresh or (base := _base(others, fresh)) is None:
             return reapply(node, operands)
-        # A scatter or a slice goes straight into a total, so a whole array must come first.
-        others.sort(key=lambda x: before_reshapes(x).primitive is not None)
-        total, *rest = (reshape(new[term], node.shape) for term in others)
-        total = sum(rest, total)
-        for term in filter(sums.__contains__, terms):
+        others.remove(base)
+        total = new[base]
+        for term in fresh:
             loop, at = term.operands[0], term.params["index"]
             starts = list(operands_of[loop])
             starts[at] = reshape(total, term.shape)
             total = reapply(loop, starts)[at]
-        return reshape(total, node.shape)
+        return sum((reshape(new[x], node.shape) for x in others), reshape(total, node.shape))
 
     return prune(merge_loops(prune(rewrite(graph, step)))) if sums else graph

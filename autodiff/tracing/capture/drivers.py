@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.errors import Noted
 from autodiff.core.node import Node, next_serial
 from autodiff.numpy_api.convert import as_boolean, as_node
 from autodiff.primitives.structure import reshape
@@ -29,6 +31,7 @@ from autodiff.tracing.capture.iterables import (
     indexable,
     is_unknown,
     plain,
+    sliced,
     span_of,
     steps,
 )
@@ -38,7 +41,7 @@ from autodiff.tracing.capture.sites import Exit, Flag, Site, Way
 from autodiff.tracing.njit.running import running
 from autodiff.tracing.njit.widths import mark
 
-__all__ = ["indexable", "steps"]
+__all__ = ["indexable", "sliced", "steps"]
 
 _MOST_IN_A_LOOP, _MOST_EAGER = 300, 50_000
 """Operations to unroll: inside a captured loop, and before compiling pays."""
@@ -127,6 +130,12 @@ def _as_string(field: re.Match[str]) -> str:
     return field[0] if field[0] == "%%" else f"%{field[1] or ''}s"
 
 
+def pass_on_ours() -> None:
+    """In a bare `except`, whose work would be in vain, since such an error is raised again."""
+    if isinstance(error := sys.exception(), Noted):
+        raise error
+
+
 def writable(array: Any) -> Any:
     """A new array that is going to be assigned to. A plain one cannot take an unknown index."""
     attempts = tracing()
@@ -162,6 +171,7 @@ class _Unrolling:
         self.attempts: Any = current()
         self.site, self.length, self._obstacle = site, length, obstacle
         self._start, self._steps = next_serial(), 0
+        self._decisions = self.attempts.explorer.decisions_made if self.attempts else 0
 
     def capture_instead(self, length: int) -> None:
         """Returns if the loop cannot be captured."""
@@ -184,6 +194,8 @@ class _Unrolling:
             and attempts.can_start_over
         ):
             raise TooLongError
+        if attempts.explorer.decisions_made - self._decisions >= _FEWEST_WITH_EXITS:
+            self.capture_instead(self.length or 0)
         if attempts.is_traced and operations > (
             _MOST_IN_A_LOOP if attempts.loops else MOST_UNROLLED
         ):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -38,9 +39,16 @@ class Span(NamedTuple):
     def length(self) -> int | None:
         return None if any(map(is_unknown, self.bounds)) else len(range(*self.bounds))
 
+    @property
+    def count(self) -> Any:  # type: ignore[override]
+        """The length, which may be a tensor."""
+        start, stop, step = self.bounds
+        return np.maximum(-((start - stop) // step), 0) if self.length is None else self.length
+
     def nth(self, position: Any) -> Any:
         start, _, step = self.bounds
-        return self.item(position if (start, step) == (0, 1) else start + step * position)
+        is_plain = [*map(type, (start, step))] == [int, int] and (start, step) == (0, 1)
+        return self.item(position if is_plain else start + step * position)
 
 
 def is_unknown(x: Any) -> bool:
@@ -122,6 +130,25 @@ def plain(iterable: Any) -> Any:
     return iterable.plain() if isinstance(iterable, Span) else iterable
 
 
+def sliced(array: Any, start: Any, stop: Any) -> Any:
+    """`array[start:stop]` at the head of a `for`, where the bounds may be unknown."""
+
+    def call() -> Any:
+        return indexable(array)[start:stop]
+
+    whole = span_of(array) if is_unknown(start) or is_unknown(stop) else None
+    if whole is None or any(as_node(x).dtype.kind != "i" for x in (start, stop) if x is not None):
+        return call()
+    length = len(array)
+
+    def inside(bound: Any, default: int) -> Any:
+        at = wrap(as_node(default if bound is None else bound)).astype(np.int64)
+        at = np.clip(np.where(at < 0, at + length, at), 0, length)
+        return wrap(at.node) if is_unknown(at) else int(at)
+
+    return Span((inside(start, 0), inside(stop, length), 1), whole.item, call)
+
+
 def _grid(axes: Sequence[Span], call: Callable[[], Any]) -> Span:
     lengths = [axis.length or 0 for axis in axes]
 
@@ -149,12 +176,13 @@ def steps(function: Any, *arguments: Any) -> Any:
         shape = arguments[0] if [*map(type, arguments)] == [tuple] else arguments
         iterables = tuple(range(n) if isinstance(n, int) and n >= 0 else None for n in shape)
     spans = [*map(span_of, iterables)]
-    known = [span for span in spans if span and span.length is not None]
+    known = [span for span in spans if span]
     if function not in _COMBINING or not 0 < len(known) == len(spans):
         return call()
     if function in (np.ndindex, itertools.product):
-        return _grid(known, call)
-    length, first = min(span.length or 0 for span in known), known[0]
+        return call() if any(x.length is None for x in known) else _grid(known, call)
+    counts, first = [span.count for span in known], known[0]
+    length = functools.reduce(np.minimum if any(map(is_unknown, counts)) else min, counts)
     if function is zip:
         return Span((0, length, 1), lambda i: tuple(span.nth(i) for span in known), call)
     if function is reversed:

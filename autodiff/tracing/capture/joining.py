@@ -25,8 +25,6 @@ from autodiff.tracing.holders import EMPTY
 from autodiff.tracing.merging import Outcome
 from autodiff.tracing.njit.running import running
 
-_RETURNS = (Way.RETURN, Way.RETURN_NONE)
-
 
 def operand(leaf: Any, ending: Ending | None = None) -> Tensor:
     """A number or an array as a new tensor, with what it held at the ending."""
@@ -44,8 +42,14 @@ def _flag(condition: Node, first: Flag, second: Flag) -> Flag:
     return other if chosen is False else chosen if other is False else chosen | other
 
 
-def _has_returned(ending: Ending) -> bool:
-    return ending.exit is not None and any(ending.exit.ways.get(way) is True for way in _RETURNS)
+def _is_read(region: Region, name: str, ending: Ending) -> bool:
+    """Whether a variable can still matter, where that ending leads."""
+    site, ways = region.site, ending.exit.ways if ending.exit else {}
+    if name in site.lasting or name in region.entries:
+        return True
+    if ways.get(Way.BREAK) is True:
+        return site.broken is None or name in site.broken
+    return all(ways.get(way) is not True for way in (Way.RETURN, Way.RETURN_NONE))
 
 
 class Joining:
@@ -105,11 +109,10 @@ class Joining:
                 self.sources[id(tensor)] = tensor, self.origins(a) + self.origins(b)
             return made[id(a), id(b)]
 
-        sides = [ending for ending in endings if not _has_returned(ending)] or [first]
-        site, variables = self._region.site, dict(sides[0].variables)
+        site, variables = self._region.site, dict(first.variables)
         for name in filter(variables.__contains__, self._region.changed):
-            is_lasting = name in site.lasting or name in self._region.entries
-            both = [(endings if is_lasting else sides)[at].variables[name] for at in (0, -1)]
+            sides = [x for x in endings if _is_read(self._region, name, x)] or [first]
+            both = [sides[0].variables[name], sides[-1].variables[name]]
             both = [*map(as_maybe, both)] if name in site.optional and need_maybe(*both) else both
             variables[name] = join(both[0], both[1], f"`{name}`")
         exits = [ending.exit or Exit({}) for ending in endings]

@@ -45,7 +45,7 @@ def _read(*nodes: ast.AST) -> Names:
     )
 
 
-class _Exits(NamedTuple):
+class Exits(NamedTuple):
     """What is live where `break`, `continue` and an exception lead."""
 
     broken: Names = frozenset()
@@ -59,24 +59,23 @@ class Liveness:
         """For each statement, wherever it leads."""
         self.entering: dict[ast.AST, Names] = {}
         """For each loop, at the start of a step."""
-        self.leaving: dict[ast.AST, Names] = {}
-        """For each statement, where a `break` or a `continue` in it would lead."""
+        self.exits: dict[ast.AST, Exits] = {}
         parts = list(own_nodes(function.body))
         later = [x for x in parts if isinstance(x, (*SCOPES, ast.GeneratorExp))]
         later += [last for x in parts if isinstance(x, ast.Try) for last in x.finalbody]
         outer = [name for x in parts if isinstance(x, ast.Nonlocal) for name in x.names]
         self.always = _read(*later).union(outer)
         """Those that an inner function, a `finally` or the function's maker may read any time."""
-        self._block(function.body, self.always, _Exits())
+        self._block(function.body, self.always, Exits())
 
-    def _block(self, statements: Sequence[ast.stmt], live: Names, exits: _Exits) -> Names:
+    def _block(self, statements: Sequence[ast.stmt], live: Names, exits: Exits) -> Names:
         live |= exits.raised
         for statement in statements[::-1]:
-            self.after[statement], self.leaving[statement] = live, exits.broken | exits.continued
+            self.after[statement], self.exits[statement] = live, exits
             live = self._before(statement, live, exits) | self.always | exits.raised
         return live
 
-    def _before(self, statement: ast.stmt, live: Names, exits: _Exits) -> Names:
+    def _before(self, statement: ast.stmt, live: Names, exits: Exits) -> Names:
         if isinstance(statement, ast.Break | ast.Continue):
             return exits[isinstance(statement, ast.Continue)]
         if isinstance(statement, ast.Return | ast.Raise):
@@ -102,11 +101,11 @@ class Liveness:
         cases = statement.cases if isinstance(statement, ast.Match) else []
         return live.union(_read(statement), *(self._block(x.body, live, exits) for x in cases))
 
-    def _loop(self, loop: ast.For | ast.While, live: Names, exits: _Exits) -> Names:
+    def _loop(self, loop: ast.For | ast.While, live: Names, exits: Exits) -> Names:
         head = self._block(loop.orelse, live, exits)
         head |= _read(loop.test) if isinstance(loop, ast.While) else frozenset()
         while True:
-            entering = self._block(loop.body, head, _Exits(live, head, exits.raised))
+            entering = self._block(loop.body, head, Exits(live, head, exits.raised))
             if isinstance(loop, ast.For):
                 entering = (entering - assigned([loop.target])) | _read(loop.target)
             if entering <= head:

@@ -44,6 +44,8 @@ from autodiff.tracing.merging import Failure, failures
 
 _MOST_TRACES = 12
 _RESULT = "the result"
+_SHARED = "it passes on a list or a dict that may be changed in place"
+_TRIAL_STEPS = 100
 
 Step = Callable[[Any], Exit | None]
 """Runs the body in the scope that it is given."""
@@ -54,8 +56,21 @@ def _node(flag: Flag) -> Node:
 
 
 def _holds_container(thing: Any) -> bool:
-    parts = [thing.value] if isinstance(thing, Exit) else thing if isinstance(thing, tuple) else ()
+    parts = thing if isinstance(thing, tuple) else ()
     return isinstance(thing, list | dict) or any(map(_holds_container, parts))
+
+
+def _try_integers(scope: Counting, carries: Sequence[Carry], following: Nodes) -> None:
+    """Raises if Python's own integers soon outgrow 64 bits, as they may if the loop is unrolled."""
+    pairs = [(x, y) for x, y in zip(carries, following, strict=False) if x.input is not None]
+    pairs = [(x, y) for x, y in pairs if x.weak and x.start.dtype == INT64 and not x.start.scope]
+    inputs = [scope.counter, *(x.input for x, _ in pairs)]
+    parts = history([y for _, y in pairs], lambda x: x.scope is not None)
+    is_closed = all(x.operands or x in inputs for x in parts)
+    if is_closed and scope.taken is None and any(x.primitive is check for x in parts):
+        graph, values = Graph(inputs, [y for _, y in pairs]), [x.start.value for x, _ in pairs]
+        for counter in np.arange(min(scope.length or 0, _TRIAL_STEPS)):
+            values = graph.evaluate(counter, *values)
 
 
 class _Body(Scope):
@@ -112,11 +127,8 @@ class _Loop:
         self.storages = {storage: storage.read() for storage in self.ending.writes}
         if is_widened or self.storages.keys() != self.held.keys():
             return False
-        values = [self.ending.variables.get(name) for name in self.variables | self.leaving]
-        if any(map(region.is_old_container, values)) or (
-            region.entries and any(map(_holds_container, [*values, self.ending.exit]))
-        ):
-            raise NotCapturableError("it passes on a list or a dict that may be changed in place")
+        if any(region.is_old_container(self.ending.variables[name]) for name in lent):
+            raise NotCapturableError(_SHARED)
         for storage in overwritten(self.carries, self.joining, [*self.storages], scope.serial):
             spoil(self.attempts, self.site, storage)
         # The next step must not read what this one has spoilt.
@@ -140,11 +152,14 @@ class _Loop:
         self.leaving: dict[str, Variable] = {}
         values = {name: ending.variables.get(name, EMPTY) for name in self.region.changed}
         if ending.exit and Way.RETURN in ending.exit.ways:
-            values[_RESULT] = ending.exit.value
+            is_old = type(ending.exit.value) is list and self.region.existed(ending.exit.value)
+            values[_RESULT] = EMPTY if is_old else ending.exit.value
         for name, value in values.items():
             old = first.get(name, EMPTY)
             if name not in lent and (value is old or value is EMPTY):
                 continue
+            if self.region.entries and _holds_container(value):
+                raise NotCapturableError(_SHARED)
             is_optional = name in self.site.optional and need_maybe(old, value)
             if is_optional and name not in self._optional:
                 self._optional.add(name)
@@ -194,6 +209,8 @@ class _Loop:
         made = history([goes_on, *following], lambda x: x.serial > scope.serial)
         require_no_reduction(self.carries, made)
         if isinstance(scope, Counting):
+            if not ends:
+                _try_integers(scope, self.carries, following)
             return run_range(scope, inputs, following, starts, goes_on if ends else None)
         assert running is not None
         return repeat_while(Graph(inputs, [goes_on, *following]), running, starts, scope.serial)
@@ -205,7 +222,7 @@ class _Loop:
         for storage in self.storages:
             storage.replace(next(nodes))
         values = {name: x.result(results) for name, x in (self.variables | self.leaving).items()}
-        value = values.pop(_RESULT, None)
+        value = values.pop(_RESULT, self.ending.exit and self.ending.exit.value)
         self.region.assign(values)
         is_counting = any(node.scope and node.dtype.kind == "i" for node in last[: len(results)])
         self.attempts.used[self.site] |= is_counting

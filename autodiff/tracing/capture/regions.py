@@ -134,8 +134,8 @@ class Region:
         """This undoes the changes to the known entries."""
         ledger, own = self.explorer.ledger, set(map(id, self._cells.values()))
         self.assign({name: self.first[name] for name in self.entries})
-        known = len(self.entries)
-        for holder, key, before in self._marked.replaced():
+        known, is_changed = len(self.entries), ledger.changed_since(self._marked, own)
+        for holder, key, before in self._marked.replaced() if is_changed else ():
             if id(holder) not in own and not ledger.watches(holder):
                 name = f"entry {len(self.entries)} of a list, a dict or a closure"
                 self.entries[name], self.first[name] = (holder, key), before
@@ -143,7 +143,7 @@ class Region:
             raise _MoreEntries
         if any(self._marked.draws()) or any(ledger.draws()):
             raise NotCapturableError("it draws from a generator or an iterator")
-        if is_unseen or ledger.changed_since(self._marked, own):
+        if is_unseen or is_changed:
             raise NotCapturableError("it changes a list, a dict, an object or an integer array")
 
     def explore(self, run: Callable[[], Exit | None]) -> tuple[list[Outcome], dict[Storage, Node]]:

@@ -24,7 +24,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from autodiff.tracing.capture import drivers
-from autodiff.tracing.capture.liveness import SCOPES, Liveness, assigned, own_nodes
+from autodiff.tracing.capture.liveness import SCOPES, Exits, Liveness, assigned, own_nodes
 from autodiff.tracing.capture.optionals import Unwrapping, optional_names
 from autodiff.tracing.capture.quotients import Rounding
 from autodiff.tracing.capture.sites import BLOCK, Site, Way
@@ -176,6 +176,10 @@ class _Expressions(ast.NodeTransformer):
         return node
 
     def iterable(self, node: ast.expr) -> ast.expr:
+        if isinstance(node, ast.Subscript) and type(part := node.slice) is ast.Slice:
+            if part.step is None:
+                parts = (x and self.visit(x) for x in (node.value, part.lower, part.upper))
+                return self.objects.call(node, drivers.sliced, *parts)
         if not isinstance(node, ast.Call) or _called(node) not in _ITERABLES or node.keywords:
             return self.visit(node)
         return self.objects.call(node, drivers.steps, node.func, *map(self.iterable, node.args))
@@ -226,10 +230,12 @@ class _Function:
         return _at(model, _name(name))
 
     def site(self, model: ast.stmt, parts: Sequence[ast.AST], last: ast.stmt) -> Site:
-        live = self.liveness.after[last] | self.liveness.leaving[last]
+        exits = self.liveness.exits[last]
+        live = self.liveness.after[last] | exits.broken | exits.continued
+        broken = None if parts == [model] and not isinstance(model, ast.If) else exits.broken
         changed = assigned(parts) & (live if _escapes_any(parts) else self.liveness.after[last])
         entering = changed & self.liveness.entering.get(model, changed)
-        facts = changed, entering, _obstacle(parts), self.liveness.always, self.optional
+        facts = changed, entering, _obstacle(parts), self.liveness.always, broken, self.optional
         return Site(self.objects.filename, model.lineno, *facts)
 
     def statements(self, statements: list[ast.stmt], place: _Place) -> list[ast.stmt]:
@@ -251,7 +257,7 @@ class _Function:
                 if rest and not place.in_block:
                     rest.append(_at(rest[-1], ast.Return(None)))
                     self.liveness.after[rest[-1]] = self.liveness.always
-                    self.liveness.leaving[rest[-1]] = frozenset()
+                    self.liveness.exits[rest[-1]] = Exits()
                 exit = self.compound(statement, found)
                 if rest:
                     following = self.block(statement, rest, found)
@@ -294,6 +300,9 @@ class _Function:
                 setattr(statement, name, self.statements(parts, inner))
             for part in parts if name in ("handlers", "cases") else ():
                 self.plain(part, place, is_last)
+        if isinstance(statement, ast.ExceptHandler) and statement.type is None:
+            passing = ast.Expr(self.objects.call(statement, drivers.pass_on_ours))
+            statement.body.insert(0, _at(statement, passing))
         return statement
 
     def writable(self, target: ast.expr, value: ast.expr) -> ast.expr:

@@ -28,6 +28,8 @@ class Site:
     """Why it cannot be captured, if its source shows that."""
     lasting: frozenset[str] = frozenset()
     """The variables that may be read even after a `return`."""
+    broken: frozenset[str] | None = None
+    """Those that may be read after a `break`, if that is known."""
     optional: frozenset[str] = frozenset()
     """The variables that may hold a `Maybe`."""
 
