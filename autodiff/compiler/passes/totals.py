@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from autodiff.compiler.passes.loops import prune
+from autodiff.compiler.passes.loops import on_bodies, prune
 from autodiff.compiler.passes.merging import merge_loops
-from autodiff.compiler.passes.simplify import bits, compact, rewrite
+from autodiff.compiler.passes.simplify import bits, compact, rewrite, simplify
 from autodiff.control.fates import fate_of
 from autodiff.control.steps import is_loop
 from autodiff.core.graph import Graph, history, reapply
@@ -78,4 +78,5 @@ def continue_totals(graph: Graph) -> Graph:
             total = reapply(loop, starts)[at]
         return sum((reshape(new[x], node.shape) for x in others), reshape(total, node.shape))
 
-    return prune(merge_loops(prune(rewrite(graph, step)))) if sums else graph
+    # Each total got a copy of its loop. Merged again, they must not read a carry twice.
+    return on_bodies(merge_loops(prune(rewrite(graph, step))), simplify) if sums else graph
