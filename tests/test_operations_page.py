@@ -33,7 +33,10 @@ KINDS = {
 OURS = {"special": "reference.md#autodiffspecial", "linalg": "matrix-functions.md"}
 OF_ANY_DTYPE = {
     **dict.fromkeys([np.common_type, np.iscomplexobj, np.isrealobj, np.ndim, np.result_type], ()),
-    **{np.shape: (), np.size: (), np.astype: (complex,), np.can_cast: (float,)},
+    np.shape: (),
+    np.size: (),
+    np.astype: (complex,),
+    np.can_cast: (float,),
     **dict.fromkeys([np.may_share_memory, np.shares_memory], (0,)),
 }
 """These need no second implementation for complex tensors. With each, its other arguments."""
