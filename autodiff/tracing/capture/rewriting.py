@@ -176,9 +176,9 @@ class _Expressions(ast.NodeTransformer):
         return node
 
     def iterable(self, node: ast.expr) -> ast.expr:
-        if isinstance(node, ast.Subscript) and type(part := node.slice) is ast.Slice:
-            if part.step is None:
-                parts = (x and self.visit(x) for x in (node.value, part.lower, part.upper))
+        match node:
+            case ast.Subscript(value, ast.Slice(lower, upper, None)):
+                parts = (x and self.visit(x) for x in (value, lower, upper))
                 return self.objects.call(node, drivers.sliced, *parts)
         if not isinstance(node, ast.Call) or _called(node) not in _ITERABLES or node.keywords:
             return self.visit(node)
