@@ -11,9 +11,9 @@ from autodiff.eager import (
     no_grad,
     set_grad_enabled,
 )
-from autodiff.functional.dense import batch_hessian, batch_jacobian, hessian, jacobian
-from autodiff.functional.lazy import Hessian, Jacobian
-from autodiff.functional.products import jvp, vhp, vjp
+from autodiff.paddle_api.dense import batch_hessian, batch_jacobian, hessian, jacobian
+from autodiff.paddle_api.lazy import Hessian, Jacobian
+from autodiff.paddle_api.products import jvp, vhp, vjp
 from autodiff.tensor import Tensor, to_tensor
 from kernels_numba.pool import get_num_threads, set_num_threads
 

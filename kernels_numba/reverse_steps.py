@@ -38,7 +38,7 @@ ORDERS = ("grad", "double_grad", "triple_grad")
 Formula = Callable[[Sequence[Any]], Any]
 
 
-class Algebra(NamedTuple):
+class Operations(NamedTuple):
     """The operations that the formulas need, on one kind of value."""
 
     scale: Callable[[Any, Any], Any]
@@ -46,7 +46,7 @@ class Algebra(NamedTuple):
     curve: logistic.Curve | None
 
 
-def formula(operands: str, sums: Sequence[Sequence[str]], algebra: Algebra) -> Formula:
+def formula(operands: str, sums: Sequence[Sequence[str]], algebra: Operations) -> Formula:
     """A function from the operands' values to the one sum, or to a tuple of several."""
     digits = sorted({term[-1] for terms in sums for term in terms if term[-1].isdigit()})
     orders, names = list(map(int, digits)), operands + "".join(digits)
@@ -69,7 +69,7 @@ def formula(operands: str, sums: Sequence[Sequence[str]], algebra: Algebra) -> F
     return lambda values: whole([*values, *derivatives(values[0], orders)])
 
 
-class Step:
+class ReverseStep:
     """One kernel, cut down to the `wanted` results and to the terms whose factors are `given`.
 
     It takes `operands`, among which the newest cotangents have the broadcast shape, and gives
@@ -89,7 +89,7 @@ class Step:
         used = {"x" if each.isdigit() else each for terms in self.sums for each in "".join(terms)}
         self.operands = "".join(name for name in "xygabpqw" if name in used)
         on_lanes, self._on_arrays = (
-            formula(self.operands, self.sums, Algebra(absence.scale, absence.scale_both, curve))
+            formula(self.operands, self.sums, Operations(absence.scale, absence.scale_both, curve))
             for curve in (logistic.ON_LANES.get(function), logistic.ON_ARRAYS.get(function))
         )
         self.kernel = Elementwise(
@@ -115,11 +115,11 @@ def seed_names(function: str, order: int) -> dict[str, str]:
     return _TABLES[function][order - 1][0]
 
 
-_STEPS: dict[str, Step] = {}
+_STEPS: dict[str, ReverseStep] = {}
 
 
 @functools.cache
-def find(function: str, order: int, given: str, wanted: str) -> Step:
+def find(function: str, order: int, given: str, wanted: str) -> ReverseStep:
     """Requests that come to the same formulas share a step, and so its compiled code."""
-    step = Step(function, order, given, wanted)
+    step = ReverseStep(function, order, given, wanted)
     return _STEPS.setdefault(step.kernel.name, step)

@@ -20,7 +20,7 @@ def _not_a_derivative(inputs: Inputs, result: np.ndarray) -> None:
 
 
 @dataclass(frozen=True)
-class Loop:
+class LoopCase:
     """The gradient of a scalar, in its first argument."""
 
     name: str
@@ -70,11 +70,11 @@ def _pendulums(steps: int) -> tuple[Any, ...]:
 
 
 LOOPS = [
-    Loop("chain_energy", code.chain_energy, _chain, 1_000_000),
-    Loop("pair_potential", code.pair_potential, code.atoms, 2000),
-    Loop("free_energy", code.free_energy, _grid, 512),
-    Loop("surface_area", code.surface_area, code.mesh, 200_000),
-    Loop("pendulum_chain", code.pendulum_chain, _pendulums, 10_000),
+    LoopCase("chain_energy", code.chain_energy, _chain, 1_000_000),
+    LoopCase("pair_potential", code.pair_potential, code.atoms, 2000),
+    LoopCase("free_energy", code.free_energy, _grid, 512),
+    LoopCase("surface_area", code.surface_area, code.mesh, 200_000),
+    LoopCase("pendulum_chain", code.pendulum_chain, _pendulums, 10_000),
 ]
 
 

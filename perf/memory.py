@@ -16,7 +16,7 @@ _WARM_UP_BATCH = 2_000
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemoryUse:
     workload: str
     task: str
     dtype: str
@@ -28,12 +28,12 @@ class Memory:
     failure: str | None = None
 
 
-def measure_memory(case: Case, batch: int, threads: int, dtype: str = "float64") -> Memory:
+def measure_memory(case: Case, batch: int, threads: int, dtype: str = "float64") -> MemoryUse:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         try:
             return process.submit(_measure_here, case, batch, threads, dtype).result()
         except (BrokenProcessPool, MemoryError):
-            return Memory(
+            return MemoryUse(
                 case.name,
                 case.task,
                 dtype,
@@ -41,10 +41,10 @@ def measure_memory(case: Case, batch: int, threads: int, dtype: str = "float64")
                 failure="crashed or out of memory; try a smaller --batch",
             )
         except Exception as error:
-            return Memory(case.name, case.task, dtype, batch, failure=explain(error))
+            return MemoryUse(case.name, case.task, dtype, batch, failure=explain(error))
 
 
-def _measure_here(case: Case, batch: int, threads: int, dtype: str = "float64") -> Memory:
+def _measure_here(case: Case, batch: int, threads: int, dtype: str = "float64") -> MemoryUse:
     machine.limit_threads(threads)
     machine.start_compiler()  # which a small eager call would not
     (contender,) = case.contenders(OURS, dtype)
@@ -58,8 +58,8 @@ def _measure_here(case: Case, batch: int, threads: int, dtype: str = "float64") 
     try:
         case.check(inputs, result)
     except WrongResultError as error:
-        return Memory(case.name, case.task, dtype, batch, failure=f"wrong result: {error}")
-    return Memory(
+        return MemoryUse(case.name, case.task, dtype, batch, failure=f"wrong result: {error}")
+    return MemoryUse(
         case.name,
         case.task,
         dtype,

@@ -12,7 +12,7 @@ from .case import OURS, Contender, Inputs, cast
 from .workloads import WORKLOADS, rosenbrock
 
 
-class Program:
+class ProgramCase:
     """Ours and JAX's share their transforms' names, so a case gives the modes of either."""
 
     task = "gradient"
@@ -40,7 +40,7 @@ def _joined(result: Any) -> np.ndarray:
     return np.asarray(result)
 
 
-class Poisson(Program):
+class Poisson(ProgramCase):
     """The mean squared residual of laplacian(u) = -sin(x[0]), by the parameters of a network u."""
 
     name = "poisson_loss"
@@ -93,7 +93,7 @@ class Poisson(Program):
         return np.mean((laplacian @ layers[-2][0] + np.sin(points[:, 0])) ** 2)
 
 
-class Pendulum(Program):
+class Pendulum(ProgramCase):
     """Where a damped pendulum ends, by its first angle and speed, gravity and friction."""
 
     name = "pendulum_scan"
@@ -133,7 +133,7 @@ class Pendulum(Program):
         checks.check_agreement(result, np.array(expected, inputs[0].dtype), "a complex step")
 
 
-class LongRosenbrock(Program):
+class LongRosenbrock(ProgramCase):
     name = "long_rosenbrock"
     default_batch = 1_000_000
 

@@ -7,7 +7,7 @@ from statistics import geometric_mean
 from typing import Any
 
 from .case import EVALUATION, OURS
-from .memory import Memory
+from .memory import MemoryUse
 from .saved import Baseline, Run
 from .speed import Speed
 from .whole_cases import CASES as WHOLE_PROGRAMS
@@ -178,13 +178,13 @@ def _skips(results: Sequence[Speed]) -> list[str]:
     ]
 
 
-def memory_table(results: Sequence[Memory]) -> str:
+def memory_table(results: Sequence[MemoryUse]) -> str:
     header = ["workload", "computes", "dtype", "batch", "input + output MB", "peak MB", "ratio"]
     legend = "peak: resident memory of a fresh process, over its level after a warm-up."
     return f"{_align(header, [_memory_row(result) for result in results])}\n\n{legend}"
 
 
-def _memory_row(result: Memory) -> list[str]:
+def _memory_row(result: MemoryUse) -> list[str]:
     label = [result.workload, result.task, result.dtype, f"{result.batch:,}"]
     if result.failure:
         return [*label, "FAILED"]

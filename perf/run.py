@@ -123,7 +123,7 @@ class Benchmark:
                 run.notes.append("This system cannot pin a process, so JAX used every core.")
         return run
 
-    def _measure(self, run: saved.Run) -> Iterator[Speed | memory.Memory]:
+    def _measure(self, run: saved.Run) -> Iterator[Speed | memory.MemoryUse]:
         options = self.options
         rivals = [peer.name for peer in self.peers if peer.name in run.software]
         asked = list(dict.fromkeys(options.batch or [memory.DEFAULT_BATCH] * options.memory))
@@ -134,7 +134,7 @@ class Benchmark:
         ]
         number, total = 0, sum(len(batches) for _, _, batches in jobs)
         for case, dtype, batches in jobs:
-            results: Iterator[Speed | memory.Memory] = (
+            results: Iterator[Speed | memory.MemoryUse] = (
                 (memory.measure_memory(case, batch, options.threads, dtype) for batch in batches)
                 if options.memory
                 else measure_speed(case, dtype, batches, rivals)

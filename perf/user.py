@@ -55,7 +55,7 @@ def _load(path: Path, name: str) -> tuple[Callable[..., Any], bool]:
 
 
 @dataclass(frozen=True)
-class _Function:
+class _UserFunction:
     """It pickles by its file and name."""
 
     path: Path
@@ -68,7 +68,7 @@ class _Function:
 
 @dataclass(frozen=True)
 class _Workload(Workload):
-    function: _Function
+    function: _UserFunction
     shape: tuple[int, ...]
     bounds: tuple[float, float]
 
@@ -101,7 +101,7 @@ def make_case(
     file, _, name = text.rpartition(":")
     if not file or not name.isidentifier():
         raise UsageError(f"got {text!r}; name a function of your own as file.py:function")
-    function = _Function(Path(file).expanduser(), name)
+    function = _UserFunction(Path(file).expanduser(), name)
     _, takes_xp = _load(function.path, name)
     if shape is None:
         raise UsageError(f"{text} needs the shape of one sample, as in --shape 8 or --shape 3,3")

@@ -27,7 +27,7 @@ LAYERS = [
     "autodiff.array_api",
     "autodiff.tracing",
     "autodiff.func",
-    "autodiff.functional",
+    "autodiff.paddle_api",
     "autodiff.sparse",
     "autodiff.testing",
     "autodiff",

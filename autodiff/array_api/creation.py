@@ -11,7 +11,7 @@ import numpy as np
 
 from autodiff.core.errors import TraceError, is_library, module_of, scipy_routine, user_line
 from autodiff.numpy_api.convert import holds_tensors
-from autodiff.tensor.calls import call
+from autodiff.tensor.dispatch import call
 
 
 def check_device(device: Any) -> None:

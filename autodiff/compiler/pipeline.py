@@ -27,8 +27,8 @@ from autodiff.compiler.schedule.stages import Draft, finished
 from autodiff.core.errors import UnsupportedError, user_stacklevel
 from autodiff.core.forms import Check
 from autodiff.core.graph import Graph, bytes_of, peak_bytes
-from autodiff.core.limits import require_memory
 from autodiff.core.orders import why_so_large
+from autodiff.core.size_limits import require_memory
 from autodiff.core.state import setting
 from kernels_numba import jit, target
 

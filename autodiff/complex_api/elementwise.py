@@ -18,9 +18,9 @@ from autodiff.complex_api.tensors import (
 )
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.convert import is_weak
+from autodiff.primitives.complex_pairs import Pair, choose
 from autodiff.primitives.holomorphic import FUNCTIONS, apply
 from autodiff.primitives.logic import isfinite, isinf, isnan, where
-from autodiff.primitives.pairs import Pair, choose
 from autodiff.primitives.polar import arctan2, hypot
 from autodiff.tensor import wrap
 

@@ -18,8 +18,8 @@ from autodiff.complex_api.tensors import (
     joined,
     refuse,
 )
+from autodiff.core.complex_parts import plain_complex
 from autodiff.core.node import Node, Nodes, Spec
-from autodiff.core.parts import plain_complex
 from autodiff.numpy_api.linalg import square
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.tensor import wrap

@@ -24,7 +24,7 @@ from autodiff.core import trees
 from autodiff.numpy_api.convert import as_node
 from autodiff.numpy_api.registry import find
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.calls import call_real
+from autodiff.tensor.dispatch import call_real
 
 _ALSO_DATA = {"append", "constant_values", "default", "initial", "prepend", "to_begin", "to_end"}
 _OF_FIRST = """

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import parts
+from autodiff.core import complex_parts
 from autodiff.core.errors import ComplexError, UnsupportedError
 from autodiff.core.node import Node, Shape
 from autodiff.numpy_api.convert import is_weak, promote
 from autodiff.numpy_api.registry import COMPLEX_IMPLEMENTATIONS, Function, name_of
-from autodiff.primitives.pairs import Pair
+from autodiff.primitives.complex_pairs import Pair
 from autodiff.primitives.structure import broadcast
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.calls import call_complex, call_ufunc, unshared
-from autodiff.tensor.passes import run_backward
+from autodiff.tensor.backward_pass import run_backward
+from autodiff.tensor.dispatch import call_complex, call_ufunc, unshared
 
 
 def implements_complex(*originals: Any) -> Callable[[Function], Function]:
@@ -37,7 +37,7 @@ def real_dtype(dtype: Any) -> Any:
 def is_complex(x: Any) -> bool:
     if isinstance(x, list | tuple):
         return any(map(is_complex, x))
-    return parts.is_complex(x)
+    return complex_parts.is_complex(x)
 
 
 def parts_of(x: Any) -> tuple[Any, Any]:
@@ -215,13 +215,13 @@ class ComplexTensor(Tensor):
         return self._each(lambda part: part.__deepcopy__(memo))
 
     def numpy(self) -> np.ndarray:
-        return np.asarray(parts.plain_complex(self.real.numpy(), self.imag.numpy()))
+        return np.asarray(complex_parts.plain_complex(self.real.numpy(), self.imag.numpy()))
 
     def _plain(self, purpose: str) -> Any:
-        return parts.plain_complex(*(part._plain(purpose) for part in self._parts))
+        return complex_parts.plain_complex(*(part._plain(purpose) for part in self._parts))
 
     def _numbers(self, purpose: str) -> Any:
-        return parts.plain_complex(*(part._numbers(purpose) for part in self._parts))
+        return complex_parts.plain_complex(*(part._numbers(purpose) for part in self._parts))
 
     def _stays_tensor(self) -> bool:
         return any(part._stays_tensor() for part in self._parts)
@@ -314,4 +314,4 @@ def seeded_parts(outputs: Sequence[Tensor], seeds: Sequence[Any]) -> tuple[list[
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
-parts.register(ComplexTensor, joined)
+complex_parts.register(ComplexTensor, joined)

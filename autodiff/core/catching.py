@@ -8,9 +8,9 @@ from itertools import chain, repeat
 from types import FunctionType
 from typing import Any
 
+from autodiff.core.caller_bytecode import identity_tests, may_catch
 from autodiff.core.errors import Noted, TraceError, UnsupportedError, is_ours, module_of
 from autodiff.core.handle import Handle
-from autodiff.core.instructions import identity_tests, may_catch
 from autodiff.core.state import state
 
 _CONVERSIONS = {"__array__", "__bool__", "__float__", "__hash__", "__index__", "__int__"}

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from autodiff.core.errors import TraceError, user_line
-from autodiff.core.limits import MOST_COMPILED_NODES
 from autodiff.core.orders import why_so_large
+from autodiff.core.size_limits import MOST_COMPILED_NODES
 from autodiff.core.state import state
 
 if TYPE_CHECKING:

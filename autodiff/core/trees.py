@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import parts as complex_parts
-from autodiff.core import records
-from autodiff.core.parts import Parts
+from autodiff.core import complex_parts as complex_parts
+from autodiff.core import dataclass_nodes
+from autodiff.core.complex_parts import Parts
 
 Structure = Any
 """LEAF, None, or (container type, keys or None, the children's structures). It is hashable."""
@@ -115,11 +115,11 @@ def _collect(
         parts = [_collect(child, leaves, join, remember, whole, inside) for child in split[1]]
         return type(tree), split[0], tuple(parts)
     if inside:
-        if records.is_record(tree):
+        if dataclass_nodes.is_record(tree):
             return _collect_record(tree, leaves, join, remember, inside)
         if not _is_numeric(tree):
             return Fixed, (Fixed(tree),), ()
-    elif records.is_record(tree) and not (whole and whole(tree)):
+    elif dataclass_nodes.is_record(tree) and not (whole and whole(tree)):
         count = len(leaves)
         try:
             return _collect_record(tree, leaves, join, remember, ())
@@ -137,10 +137,14 @@ def _collect_record(
 ) -> Structure:
     if id(record) in inside:
         raise _CycleError
-    kind, held, count = records.class_of(record), records.attributes(record), len(leaves)
+    kind, held, count = (
+        dataclass_nodes.class_of(record),
+        dataclass_nodes.attributes(record),
+        len(leaves),
+    )
     parts = [
         (Fixed, (Fixed(value),), ())
-        if records.is_static(kind, name, value)
+        if dataclass_nodes.is_static(kind, name, value)
         else _collect(value, leaves, join, remember, None, (*inside, id(record)))
         for name, value in held.items()
     ]
@@ -170,7 +174,7 @@ def _build(structure: Structure, leaves: Iterator[Any]) -> Any:
             if all(map(operator.is_, own, keys.leaves)):
                 return keys.source
             leaves = iter(own)
-        return records.make(kind, keys, [_build(part, leaves) for part in parts])
+        return dataclass_nodes.make(kind, keys, [_build(part, leaves) for part in parts])
     if kind is Fixed:
         return keys[0].value
     children = [_build(part, leaves) for part in parts]
@@ -210,7 +214,7 @@ def derived_names(structure: Structure) -> Iterator[str | None]:
         return
     kind, keys, parts = structure
     for at, part in enumerate(parts):
-        if type(keys) is _Names and records.is_derived(kind, keys[at]):
+        if type(keys) is _Names and dataclass_nodes.is_derived(kind, keys[at]):
             yield from [f"{kind.__name__}.{keys[at]}"] * count_leaves(part)
         else:
             yield from derived_names(part)
@@ -230,7 +234,7 @@ def match(structure: Structure, tree: Any, what: str, prefix: bool = False) -> l
 def _match(structure: Structure, tree: Any, prefix: bool, entries: list[Any]) -> bool:
     if type(structure) is tuple and structure[0] is Fixed:
         return prefix or structure[1][0] == Fixed(tree)
-    split, is_record = _children(tree), records.is_record(tree)
+    split, is_record = _children(tree), dataclass_nodes.is_record(tree)
     if split is None and prefix and (not is_record or structure == LEAF):
         entries += [tree] * count_leaves(structure)
         return True
@@ -244,9 +248,9 @@ def _match(structure: Structure, tree: Any, prefix: bool, entries: list[Any]) ->
         return not prefix
     kind, keys, parts = structure
     if type(keys) is _Names:
-        if not is_record or records.class_of(tree) is not kind:
+        if not is_record or dataclass_nodes.class_of(tree) is not kind:
             return False
-        tree = records.attributes(tree)
+        tree = dataclass_nodes.attributes(tree)
         split = _children(tree)
     if split is None or len(tree) != len(parts) or set(keys or ()) != set(split[0] or ()):
         return False

@@ -16,10 +16,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.packages import is_users, package_of
+from autodiff.core.user_code import is_users, package_of
+from autodiff.eager.code_names import Names, names_in
 from autodiff.eager.context import Context
-from autodiff.eager.names import Names, names_in
-from autodiff.eager.places import Attribute, Container, Entries, Item, Place, TensorNode
+from autodiff.eager.places import ArrayEntries, Attribute, Container, Item, Place, TensorNode
 from autodiff.tensor import Tensor
 
 _ATOMS = {bool, int, float, complex, str, bytes, type(None), np.ufunc, np.float64}
@@ -88,7 +88,7 @@ class _Search:
             parts = [getattr(thing, "__wrapped__", None)]
         elif isinstance(thing, np.ndarray):
             if thing.flags.writeable and not isinstance(thing, np.memmap):
-                self._note(name, Entries(thing))
+                self._note(name, ArrayEntries(thing))
         elif isinstance(thing, Tensor):
             self._note(name, TensorNode(thing))
         elif isinstance(thing, list | dict | set):

@@ -13,7 +13,7 @@ from autodiff.eager.context import Context, with_nodes
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.passes import ARRAY_LIKE, read_gradient
+from autodiff.tensor.backward_pass import ARRAY_LIKE, read_gradient
 from autodiff.transforms.opaque import REMEDY, attach, result_of
 from autodiff.transforms.path import is_leaf
 

@@ -13,8 +13,8 @@ from autodiff.core.state import state
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.backward_pass import list_seeds, read_seeds, run_backward
 from autodiff.tensor.gradients import source_node
-from autodiff.tensor.passes import list_seeds, read_seeds, run_backward
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
 

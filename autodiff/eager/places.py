@@ -114,7 +114,7 @@ _copies: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDiction
 """By an array's id, its latest copy, so that a loop of calls holds one copy and not one each."""
 
 
-class Entries(Place):
+class ArrayEntries(Place):
     """Those of an array."""
 
     __slots__ = ()

@@ -3,7 +3,7 @@
 from autodiff.func.branches import cond
 from autodiff.func.checkpoints import checkpoint
 from autodiff.func.compiled.compilation import jit
-from autodiff.func.custom import custom_jvp
+from autodiff.func.custom_forward import custom_jvp
 from autodiff.func.custom_reverse import custom_vjp
 from autodiff.func.jacobians import hessian, jacfwd, jacobian, jacrev
 from autodiff.func.loops import fori_loop, scan, while_loop

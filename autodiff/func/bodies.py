@@ -18,13 +18,13 @@ from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, is_weak, wrap
 from autodiff.tensor.journal import keeping_copies, undoing_captured_writes
-from autodiff.tensor.lending import arrange, arrangement_of, is_written
 from autodiff.tensor.overlaps import overlaps_among
+from autodiff.tensor.stand_ins import arrange, arrangement_of, is_written
 from autodiff.tensor.storage import Storage
 from autodiff.tracing.traceable import Traceable
 
 
-class Loop(NamedTuple):
+class TracedLoop(NamedTuple):
     name: str
     function: Function
     """The user's body."""
@@ -37,7 +37,7 @@ class Loop(NamedTuple):
     """Of the next carry. It is the graph's last output."""
 
 
-def run_loop(loop: Loop, init: Any, entries: Sequence[Any] = ()) -> tuple[Any, Any]:
+def run_loop(loop: TracedLoop, init: Any, entries: Sequence[Any] = ()) -> tuple[Any, Any]:
     """The last carry, and the stacked results. `entries` are the sequences."""
     starts, nesting = trees.flatten_arguments(init)
     carries, sequences = list(map(as_node, starts)), list(map(as_node, entries))

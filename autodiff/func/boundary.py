@@ -14,7 +14,7 @@ from autodiff.core import trees
 from autodiff.core.catching import run_watched
 from autodiff.core.node import Node
 from autodiff.core.state import setting, state
-from autodiff.func.copies import Transformed
+from autodiff.func.pickling import Transformed
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.traceable import for_transform

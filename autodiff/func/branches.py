@@ -18,7 +18,7 @@ from autodiff.numpy_api.convert import as_boolean, as_node, promote
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor, is_weak, wrap
 from autodiff.tensor.journal import undoing_captured_writes
-from autodiff.tensor.lending import claim
+from autodiff.tensor.stand_ins import claim
 
 
 def predicate(value: Any, what: str) -> Node:

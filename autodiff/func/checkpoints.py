@@ -14,7 +14,7 @@ from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, named_after, result_nodes
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.journal import undoing_captured_writes
-from autodiff.tensor.lending import arrange, arrangement_of, is_written
+from autodiff.tensor.stand_ins import arrange, arrangement_of, is_written
 
 
 def checkpoint(fun: Function) -> Function:

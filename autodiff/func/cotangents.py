@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.complex_parts import is_complex
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Nodes, Spec
-from autodiff.core.parts import is_complex
 from autodiff.core.primitive import Primitive
 from autodiff.func.boundary import Function, result_nodes
-from autodiff.func.saving import as_pair
+from autodiff.func.saved_values import as_pair
 from autodiff.primitives.identity import stop_p
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast, sum_over

@@ -27,9 +27,9 @@ from autodiff.func.cotangents import (
     terms_of,
     visible_nonlinearity,
 )
-from autodiff.func.custom import WithOwnRule, dead_ends
+from autodiff.func.custom_forward import WithOwnRule, dead_ends
 from autodiff.func.plain_calls import Adapter, Arguments, call_later, closure_error, results_of
-from autodiff.func.saving import Forward, as_pair
+from autodiff.func.saved_values import Forward, as_pair
 from autodiff.numpy_api.convert import as_floating
 from autodiff.primitives.elementwise import fill_absent, scale
 from autodiff.primitives.identity import stand_in
@@ -56,7 +56,7 @@ class CustomReverse(WithOwnRule):
         self.rule = functools.wraps(bwd)(lambda: (forward, backward))
 
     def _apply(self, arguments: Arguments, fixed: list[int]) -> tuple[Nodes, trees.Structure]:
-        rule, saved = _Rule(self, arguments, fixed), list[Node]()
+        rule, saved = _ReverseRule(self, arguments, fixed), list[Node]()
         if self.rule and state.recording and any(node.live for node in arguments.nodes):
             fwd = for_transform(self.rule()[0])
             rule.forward = Forward(fwd, arguments.without_nodes(), rule.captures)
@@ -77,7 +77,7 @@ class _Operands(NamedTuple):
     """The cotangents of the results that are floats."""
 
 
-class _Rule:
+class _ReverseRule:
     """The rule of one call. Its operands are the arguments' nodes, and then the saved ones."""
 
     def __init__(self, owner: CustomReverse, arguments: Arguments, fixed: list[int]) -> None:

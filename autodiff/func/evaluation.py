@@ -13,14 +13,14 @@ from autodiff.core.orders import orders
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, call, deliver, holds_tensor, resolve, result_nodes
-from autodiff.func.flatness import warn_if_flat
+from autodiff.func.flat_results import warn_if_flat
 from autodiff.numpy_api.convert import as_floating, as_node
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, is_weak, wrap
-from autodiff.tensor.lending import arrange, arrangement_of
-from autodiff.tensor.passes import fit_seed
+from autodiff.tensor.backward_pass import fit_seed
+from autodiff.tensor.stand_ins import arrange, arrangement_of
 from autodiff.transforms.path import Path
 
 

@@ -10,8 +10,8 @@ from typing import Any
 
 from autodiff.compiler.modes import best_hessian, best_jacobian
 from autodiff.core import trees
+from autodiff.core.complex_parts import join
 from autodiff.core.node import Node
-from autodiff.core.parts import join
 from autodiff.core.shapes import spans
 from autodiff.func.boundary import Function, accept, named_after, positions
 from autodiff.func.evaluation import Evaluation

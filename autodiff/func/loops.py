@@ -17,7 +17,7 @@ from autodiff.core import trees
 from autodiff.core.errors import user_line
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Nodes, Scope, constant
-from autodiff.func.bodies import Loop, run_loop
+from autodiff.func.bodies import TracedLoop, run_loop
 from autodiff.func.boundary import Function, accept, call
 from autodiff.func.branches import predicate
 from autodiff.numpy_api.convert import as_node
@@ -65,7 +65,7 @@ def scan(
         last, ys = apply_scan(graph, [*starts, *sequences], steps)
         return last + ys
 
-    return run_loop(Loop("scan", function, step, finish), init, entries)
+    return run_loop(TracedLoop("scan", function, step, finish), init, entries)
 
 
 def while_loop(
@@ -109,7 +109,7 @@ def while_loop(
 
     leaves, nesting = trees.flatten_arguments(init_val)
     running = holds(trees.unflatten(nesting, [wrap(as_node(x), is_weak(x)) for x in leaves]))
-    return run_loop(Loop("while_loop", body, step, finish, test=holds), init_val)[0]
+    return run_loop(TracedLoop("while_loop", body, step, finish, test=holds), init_val)[0]
 
 
 def _whole_number(number: Any, what: str) -> Node:
@@ -135,5 +135,5 @@ def fori_loop(lower: Any, upper: Any, body_fun: Function, init_val: Any) -> Any:
     def finish(scope: Any, graph: Graph, starts: Nodes) -> Nodes:
         return run_range(scope, graph.inputs[1:], graph.outputs, starts)
 
-    loop = Loop("fori_loop", body, step, finish, lambda name: Counting(name, *bounds))
+    loop = TracedLoop("fori_loop", body, step, finish, lambda name: Counting(name, *bounds))
     return run_loop(loop, init_val)[0]

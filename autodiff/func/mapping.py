@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import records, trees
+from autodiff.core import dataclass_nodes, trees
 from autodiff.core.errors import TraceError
 from autodiff.core.graph import Graph, bytes_of
-from autodiff.core.limits import require_memory
 from autodiff.core.node import Node, Scope, Shape
 from autodiff.core.primitive import stop
+from autodiff.core.size_limits import require_memory
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import (
     Function,
@@ -25,14 +25,14 @@ from autodiff.func.boundary import (
     named_after,
     result_nodes,
 )
-from autodiff.func.copies import Portable
 from autodiff.func.loops import scan
+from autodiff.func.pickling import Portable
 from autodiff.func.plain_state import PlainState
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import move_axis, with_batch_axis, without
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.journal import undoing_captured_writes
-from autodiff.tensor.lending import arrange, arrangement_of, claim
+from autodiff.tensor.stand_ins import arrange, arrangement_of, claim
 from autodiff.tracing.njit import widths
 from autodiff.transforms.batching import require_room, run_batched
 
@@ -86,10 +86,10 @@ class Mapped(Portable):
     def flatten(self, args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], trees.Structure]:
         """The leaves of a call. A dataclass that all samples share is one, and so stays itself."""
         leaves, structure = trees.flatten_arguments((args, kwargs), lambda record: True)
-        if not any(map(records.is_record, leaves)):
+        if not any(map(dataclass_nodes.is_record, leaves)):
             return leaves, structure
         pairs = zip(leaves, self.given_axes(structure), strict=True)
-        shared = iter([axis is None for leaf, axis in pairs if records.is_record(leaf)])
+        shared = iter([axis is None for leaf, axis in pairs if dataclass_nodes.is_record(leaf)])
         return trees.flatten_arguments((args, kwargs), lambda record: next(shared))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -97,7 +97,7 @@ class Mapped(Portable):
         try:
             return self._map(leaves, structure)
         except TraceError:  # it may index a shared dataclass's plain array by a mapped integer
-            inner = trees.flatten([*filter(records.is_record, leaves)])[0]
+            inner = trees.flatten([*filter(dataclass_nodes.is_record, leaves)])[0]
             if not any(isinstance(leaf, np.ndarray) for leaf in inner):
                 raise
         return self._map(*trees.flatten_arguments((args, kwargs)))

@@ -149,23 +149,23 @@ class Way(enum.Enum):
     """Made-up arrays, which tell only the shapes of its results."""
 
 
-class Run(NamedTuple):
+class PlainRun(NamedTuple):
     way: Way
     args: Any
     result: Any
 
 
-def run_somehow(function: Function, arguments: Arguments, what: str) -> Run:
+def run_somehow(function: Function, arguments: Arguments, what: str) -> PlainRun:
     """On arrays if the values are known; else on tensors, or failing that, on examples.
 
     No derivative leads to the result.
     """
     nodes, start = arguments.nodes, next_serial()
 
-    def finished(way: Way, args: Any, result: Any) -> Run:
+    def finished(way: Way, args: Any, result: Any) -> PlainRun:
         if reaches_live([x.node for x in trees.flatten(result)[0] if isinstance(x, Tensor)], start):
             raise closure_error(f"The function given to {what}")
-        return Run(way, args, result)
+        return PlainRun(way, args, result)
 
     known = not any(node.scope for node in nodes)
     if known:

@@ -10,10 +10,10 @@ import numpy as np
 from autodiff.complex_api.tensors import is_complex, parts_of
 from autodiff.control.newton import Equations, newton
 from autodiff.control.slopes import DenseSlope, Slope, SparseSlope
+from autodiff.core.complex_parts import join
 from autodiff.core.errors import TraceError, check_flag
 from autodiff.core.graph import Graph, reaches_live, trace
 from autodiff.core.node import Node, Nodes, next_serial
-from autodiff.core.parts import join
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.core.trees import numbers_as_array
@@ -68,7 +68,7 @@ def implicit_root(
         slope = _sparse_slope(equations, [x, *parameters]) if sparse else DenseSlope()
         if solver is None:
             x = newton(equations, slope, guess, parameters)
-        (x,) = with_rule(*parameters, x, rule=_Rule(equations, slope), count=1)
+        (x,) = with_rule(*parameters, x, rule=_RootRule(equations, slope), count=1)
         return deliver([x], holds_tensor((x0, params)))[0]
 
     return named_after(solver or residual, root)
@@ -143,7 +143,7 @@ def _record(residual: Function, arguments: Arguments, nodes: Nodes, on_values: b
     return equations
 
 
-class _Rule:
+class _RootRule:
     """residual(x(p), p) = 0, so dx = -(d residual / dx)**-1 (d residual / dp) dp."""
 
     def __init__(self, equations: Equations, slope: Slope) -> None:

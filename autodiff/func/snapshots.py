@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
-from autodiff.core.packages import is_users, package_of
+from autodiff.core.user_code import is_users, package_of
 from autodiff.tensor import Tensor
 
 _EXACT = {bool, int, str, bytes, type(None)}

@@ -10,9 +10,9 @@ import numpy as np
 from autodiff.complex_api.linalg import through_real
 from autodiff.complex_api.tensors import as_complex, is_complex
 from autodiff.core.arrays import FLOAT64
+from autodiff.core.complex_parts import join
 from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, Spec
-from autodiff.core.parts import join
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.linalg.general import exponential, logarithm

@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from autodiff.core.graph import Graph, reapply, trace
-from autodiff.core.limits import require_memory
 from autodiff.core.node import Node, Nodes
+from autodiff.core.size_limits import require_memory
 from autodiff.linalg.differences import divided_differences
 from autodiff.primitives.contraction import contract_p
 from autodiff.primitives.elementwise import batch_elementwise, scale, scale_both

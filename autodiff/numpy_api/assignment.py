@@ -10,7 +10,7 @@ from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.equality import before_copies, is_same
 from autodiff.core.node import Node, Shape, constant
 from autodiff.numpy_api.convert import astype, promote
-from autodiff.numpy_api.indexing import Key, Window, axes_left, check_mask, select
+from autodiff.numpy_api.indexing import Key, MovingSlice, axes_left, check_mask, select
 from autodiff.primitives.arithmetic import sub
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.indexing import clear, put, scatter_add
@@ -46,7 +46,7 @@ def around_mask(shape: Shape, key: Key, value: Node) -> tuple[Key, Node, Node] |
     None unless the value is the same for every true entry.
     """
     arrays = [place for place, entry in enumerate(key) if type(entry) is Node]
-    if len(arrays) != 1 or key[arrays[0]].dtype != BOOL or Window in map(type, key):
+    if len(arrays) != 1 or key[arrays[0]].dtype != BOOL or MovingSlice in map(type, key):
         return None
     place, mask = arrays[0], key[arrays[0]]
     left = axes_left(key, shape)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.complex_parts import is_complex
 from autodiff.core.handle import Handle
 from autodiff.core.node import Node, full
-from autodiff.core.parts import is_complex
 from autodiff.core.primitive import stop
 from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.registry import find, implements

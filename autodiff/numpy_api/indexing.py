@@ -20,22 +20,22 @@ from autodiff.primitives.slicing import take_region
 from autodiff.primitives.structure import reshape, transpose
 
 Key = tuple[Any, ...]
-"""Each entry is an int, a slice, a `Window`, None, Ellipsis, or a node of integers or booleans."""
+"""Each entry is an int, a slice, a `MovingSlice`, None, Ellipsis, or an integer or bool node."""
 
 
-class Window(NamedTuple):
+class MovingSlice(NamedTuple):
     """A slice whose start is unknown."""
 
     start: Node
     length: int
 
 
-def _read_slice(entry: slice) -> slice | Window:
+def _read_slice(entry: slice) -> slice | MovingSlice:
     if isinstance(entry.start, Handle) and entry.step is None and entry.stop is not None:
         start, stop = entry.start.node, as_node(entry.stop)
         is_unknown = start.scope and start.spec == stop.spec == ((), INT64)
         if is_unknown and (length := difference(stop, start) or 0) > 0:
-            return Window(start, length)
+            return MovingSlice(start, length)
     return entry
 
 
@@ -72,12 +72,12 @@ def read_key(key: Any) -> Key:
 
 
 def is_basic(key: Key) -> bool:
-    return {Node, Window}.isdisjoint(map(type, key))
+    return {Node, MovingSlice}.isdisjoint(map(type, key))
 
 
 def plain_key(key: Key) -> Key | None:
     """The key as NumPy takes it, or None if some part of it has no value."""
-    if any(type(x) is Window or (type(x) is Node and x.value is None) for x in key):
+    if any(type(x) is MovingSlice or (type(x) is Node and x.value is None) for x in key):
         return None
     return tuple(entry.value if type(entry) is Node else entry for entry in key)
 
@@ -126,7 +126,7 @@ def _through_windows(x: Node, key: Key) -> Node:
     """The entries that windows at 0 would hold, moved by the distance to their starts."""
     left, axis, offset = axes_left(key, x.shape), 0, constant(np.int64(0))
     for entry in key:
-        if type(entry) is Window:
+        if type(entry) is MovingSlice:
             inside = (entry.start >= 0) & (entry.start <= x.shape[axis] - entry.length)
             message = (
                 f"{user_line()}: a slice at an unknown place must lie within its axis, or its "
@@ -137,7 +137,7 @@ def _through_windows(x: Node, key: Key) -> Node:
             start = required(inside, entry.start, UnsupportedError, message)
             offset += start * math.prod(x.shape[axis + 1 :])
         axis += left if entry is Ellipsis else _axes_taken(entry)
-    at_zero = tuple(slice(entry.length) if type(entry) is Window else entry for entry in key)
+    at_zero = tuple(slice(entry.length) if type(entry) is MovingSlice else entry for entry in key)
     positions = select(constant(np.arange(x.size).reshape(x.shape)), at_zero)
     return take(reshape(x, (x.size,)), positions + offset, 0)
 
@@ -147,7 +147,7 @@ def select(x: Node, key: Key) -> Node:
     if len(key) == 1 and type(key[0]) is int and x.shape:
         region = (_single(key[0], x.shape[0]), *[None] * (x.ndim - 1))
         return reshape(take_region(x, region), x.shape[1:])
-    if Window in map(type, key):
+    if MovingSlice in map(type, key):
         return _through_windows(x, key)
     left = axes_left(key, x.shape)
     parts: list[range | None] = []

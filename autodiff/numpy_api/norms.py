@@ -13,9 +13,9 @@ from autodiff.numpy_api.arguments import as_axes
 from autodiff.numpy_api.convert import as_floating
 from autodiff.numpy_api.registry import find, implements
 from autodiff.primitives.logic import cast, where
+from autodiff.primitives.norm_roots import root
 from autodiff.primitives.powers import raise_to
 from autodiff.primitives.quotients import nowhere
-from autodiff.primitives.roots import root
 from autodiff.primitives.structure import reshape, sum_over, transpose, with_ones, without
 
 # Outside 1 / limit to limit, a sum of squares is taken again, from entries scaled by a power of 2.

@@ -11,7 +11,7 @@ import numpy as np
 from autodiff.core.arrays import INT64
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.convert import promote
-from autodiff.numpy_api.even import even
+from autodiff.numpy_api.even_functions import even
 from autodiff.numpy_api.registry import SCIPY_UFUNCS, implements
 from autodiff.primitives import special, weighted
 from autodiff.primitives.arithmetic import sign

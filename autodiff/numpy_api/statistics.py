@@ -20,7 +20,7 @@ from autodiff.primitives.checks import check
 from autodiff.primitives.contraction import contract
 from autodiff.primitives.logic import cast
 from autodiff.primitives.logic import where as select
-from autodiff.primitives.roots import root
+from autodiff.primitives.norm_roots import root
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import broadcast, reshape, sum_over, transpose, with_ones
 

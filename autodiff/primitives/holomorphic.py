@@ -15,10 +15,10 @@ import numpy as np
 
 from autodiff.core.node import Node, constant
 from autodiff.primitives import arithmetic, inverses, transcendental
+from autodiff.primitives.complex_pairs import Pair, choose
 from autodiff.primitives.elementwise import elementwise
 from autodiff.primitives.extrema import maximum, minimum
 from autodiff.primitives.logic import isfinite, isinf, where
-from autodiff.primitives.pairs import Pair, choose
 from autodiff.primitives.polar import arctan2, hypot
 from autodiff.primitives.representation import copysign
 from autodiff.primitives.structure import broadcast
@@ -154,24 +154,24 @@ def _arctanh_slope(z: Pair) -> Pair:
     return choose(_is_small(z), 1 / (1 - z * z), 1 / (1 - z) / (1 + z))
 
 
-class _Function(NamedTuple):
+class _Holomorphic(NamedTuple):
     formula: Callable[[Pair], Pair]
     slope: Callable[[Pair], Pair]
 
 
 FUNCTIONS = {
-    "sqrt": _Function(_sqrt, lambda z: 0.5 / apply("sqrt", z)),
-    "log": _Function(_log, lambda z: 1 / z),
-    "log1p": _Function(_log_of_one_plus, lambda z: 1 / (1 + z)),
-    "exp": _Function(_exp, lambda z: apply("exp", z)),
-    "expm1": _Function(_expm1, lambda z: apply("exp", z)),
-    "sinh": _Function(_sinh, lambda z: apply("cosh", z)),
-    "cosh": _Function(_cosh, lambda z: apply("sinh", z)),
-    "tanh": _Function(_tanh, _sech_squared),
-    "arcsin": _Function(_arcsin, _arcsin_slope),
-    "arccos": _Function(_arccos, lambda z: -_arcsin_slope(z)),
-    "arccosh": _Function(_arccosh, _arccosh_slope),
-    "arctanh": _Function(_arctanh, _arctanh_slope),
+    "sqrt": _Holomorphic(_sqrt, lambda z: 0.5 / apply("sqrt", z)),
+    "log": _Holomorphic(_log, lambda z: 1 / z),
+    "log1p": _Holomorphic(_log_of_one_plus, lambda z: 1 / (1 + z)),
+    "exp": _Holomorphic(_exp, lambda z: apply("exp", z)),
+    "expm1": _Holomorphic(_expm1, lambda z: apply("exp", z)),
+    "sinh": _Holomorphic(_sinh, lambda z: apply("cosh", z)),
+    "cosh": _Holomorphic(_cosh, lambda z: apply("sinh", z)),
+    "tanh": _Holomorphic(_tanh, _sech_squared),
+    "arcsin": _Holomorphic(_arcsin, _arcsin_slope),
+    "arccos": _Holomorphic(_arccos, lambda z: -_arcsin_slope(z)),
+    "arccosh": _Holomorphic(_arccosh, _arccosh_slope),
+    "arctanh": _Holomorphic(_arctanh, _arctanh_slope),
 }
 """By NumPy's name."""
 

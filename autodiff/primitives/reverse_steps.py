@@ -16,7 +16,15 @@ from autodiff.core.primitive import Primitive
 from autodiff.primitives.elementwise import batch_elementwise, scale, scale_both
 from autodiff.primitives.structure import sum_to
 from kernels_numba.logistic import ON_ARRAYS
-from kernels_numba.reverse_steps import FUNCTIONS, ORDERS, Algebra, Step, find, formula, seed_names
+from kernels_numba.reverse_steps import (
+    FUNCTIONS,
+    ORDERS,
+    Operations,
+    ReverseStep,
+    find,
+    formula,
+    seed_names,
+)
 
 _SLOPES = {"sigmoid": "sigmoid_slope", "tanh": "sech_squared"}
 
@@ -35,15 +43,15 @@ def _on_nodes(function: str, operands: str, *sums: tuple[str, ...]) -> Callable[
     curve = ON_ARRAYS.get(function)
     if curve is not None:
         curve = curve._replace(slope=PRIMITIVES[_SLOPES[function]], tanh=PRIMITIVES["tanh"])
-    return formula(operands, sums, Algebra(scale, scale_both, curve))
+    return formula(operands, sums, Operations(scale, scale_both, curve))
 
 
-def _decompose(*operands: Node, step: Step) -> Any:
+def _decompose(*operands: Node, step: ReverseStep) -> Any:
     found = _on_nodes(step.function, step.operands, *map(tuple, step.sums))(operands)
     return list(found) if type(found) is tuple else found
 
 
-def _infer(*operands: Node, step: Step) -> tuple[Any, Any]:
+def _infer(*operands: Node, step: ReverseStep) -> tuple[Any, Any]:
     spec: Spec = operands[-1].spec
     return spec if len(step.results) == 1 else ([spec] * len(step.results), None)
 
@@ -75,7 +83,7 @@ def _tangent(node: Node, tangents: Sequence[Node | None]) -> Any:
 @functools.cache
 def _plan(
     function: str, order: int, operands: str, results: str, *wanted: bool
-) -> tuple[Primitive, Step, list[int], list[int]]:
+) -> tuple[Primitive, ReverseStep, list[int], list[int]]:
     """The step for a node's `operands` and the cotangents of its `results`.
 
     With it come the positions of what it takes, and of the operands that its results belong to.
@@ -87,7 +95,7 @@ def _plan(
 
 
 def _apply(
-    plan: tuple[Primitive, Step, list[int], list[int]], node: Node, *cotangents: Node
+    plan: tuple[Primitive, ReverseStep, list[int], list[int]], node: Node, *cotangents: Node
 ) -> list[Node | None]:
     primitive, step, taken, targets = plan
     operands = node.operands

@@ -103,7 +103,7 @@ def take_range(x: Node, axis: int, *bounds: int) -> Node:
     return take_region(x, along(x.ndim, axis % x.ndim, range(*bounds)))
 
 
-class Reader:
+class Slicer:
     """Applies `slice` to one node many times. The results share what the graph keeps of it."""
 
     __slots__ = ("_operands", "node")
@@ -143,7 +143,7 @@ def _embed(*pieces: Any, regions: Sequence[Region], shape: Shape) -> np.ndarray:
 
 
 def _transpose_embed(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
-    read, pairs = Reader(cotangent), zip(node.params["regions"], wanted, strict=True)
+    read, pairs = Slicer(cotangent), zip(node.params["regions"], wanted, strict=True)
     return [read(region) if flag else None for region, flag in pairs]
 
 

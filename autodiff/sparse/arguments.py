@@ -14,7 +14,7 @@ from autodiff.core.node import Node
 from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.indexing import gather, scatter_add
-from autodiff.sparse.contents import Contents
+from autodiff.sparse.array_keys import ArrayKey
 from autodiff.sparse.matrices import scipy_sparse
 
 _MOST_TRIED_ALONE = 8
@@ -101,7 +101,7 @@ def _is_hashable(thing: Any) -> bool:
 
 def _identify(leaf: Any) -> Any:
     if isinstance(leaf, np.ndarray):
-        return Contents(leaf)
+        return ArrayKey(leaf)
     if scipy_sparse().issparse(leaf):
         entries = leaf.tocoo()
         return type(leaf), leaf.shape, *map(_identify, (entries.row, entries.col, entries.data))

@@ -14,9 +14,9 @@ from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import reshape
-from autodiff.sparse.blocks import Entry
+from autodiff.sparse.array_keys import ArrayKey
+from autodiff.sparse.blocks import BlockEntry
 from autodiff.sparse.budget import one_kernel
-from autodiff.sparse.contents import Contents
 from autodiff.sparse.matrices import index_type, places_in, rows_of, scipy_sparse
 from kernels_numba.absence import ABSENT
 
@@ -32,7 +32,7 @@ class _Placed(NamedTuple):
     """Among the stored values. One more place after those takes whatever is not wanted."""
 
 
-class Assembly:
+class Assembler:
     """The stored values of `pattern`, as a function of the values of `variables`.
 
     A symmetric matrix is assembled on and above the diagonal, and copied from there.
@@ -42,7 +42,7 @@ class Assembly:
         self,
         variables: Sequence[Node],
         one: Node,
-        entries: Sequence[Entry],
+        entries: Sequence[BlockEntry],
         pattern: Any,
         symmetric: bool,
     ) -> None:
@@ -78,34 +78,34 @@ class Assembly:
     def _index(self, array: np.ndarray) -> Node:
         return cast(self._table(array.astype(index_type(array.max(initial=0)))), np.int64)
 
-    def _upper(self, entries: Sequence[Entry]) -> list[Entry]:
+    def _upper(self, entries: Sequence[BlockEntry]) -> list[BlockEntry]:
         """Of an entry of a block and its mirror image, each element keeps the one that is above."""
-        waiting: dict[tuple[Contents, Contents], list[Entry]] = {}
+        waiting: dict[tuple[ArrayKey, ArrayKey], list[BlockEntry]] = {}
         paired = []
         for whole in entries:
             entry = whole._replace(kept=whole.kept & (whole.rows <= whole.columns))
             if entry.kept.any():
-                rows, columns = Contents(entry.rows), Contents(entry.columns)
+                rows, columns = ArrayKey(entry.rows), ArrayKey(entry.columns)
                 if images := waiting.get((columns, rows)):
                     paired.append(self._either(entry, images.pop()))
                 else:
                     waiting.setdefault((rows, columns), []).append(entry)
         return [entry for group in waiting.values() for entry in group] + paired
 
-    def _either(self, entry: Entry, image: Entry) -> Entry:
+    def _either(self, entry: BlockEntry, image: BlockEntry) -> BlockEntry:
         if (entry.kept & image.kept).any():  # an element has one unknown twice
             values = add(*(where(self._table(x.kept), x.values, ABSENT) for x in (entry, image)))
         else:
             values = where(self._table(entry.kept), entry.values, image.values)
         ends = np.minimum(entry.rows, entry.columns), np.maximum(entry.rows, entry.columns)
-        return Entry(*ends, entry.kept | image.kept, values)
+        return BlockEntry(*ends, entry.kept | image.kept, values)
 
-    def _picked(self, entry: Entry) -> Entry:
+    def _picked(self, entry: BlockEntry) -> BlockEntry:
         rows, columns, kept, values = entry
         if _SPARSEST * np.count_nonzero(kept) > kept.size:
             return entry
         values = gather(_flat(values), self._index(np.flatnonzero(kept)), axis=0)
-        return Entry(rows[kept], columns[kept], kept[kept], values)
+        return BlockEntry(rows[kept], columns[kept], kept[kept], values)
 
     def _start(self, fixed: Sequence[_Placed], size: int, dtype: np.dtype) -> Node:
         """The sum of the values that depend on no variable, which is computed now."""

@@ -14,12 +14,12 @@ from autodiff.primitives.elementwise import add
 from autodiff.primitives.logic import cast_tangent
 from autodiff.primitives.slicing import take_region
 from autodiff.primitives.structure import reshape, sum_over
-from autodiff.sparse.contents import Contents
+from autodiff.sparse.array_keys import ArrayKey
 from autodiff.sparse.slots import ALWAYS_SHORT, is_short
 from autodiff.sparse.terms import Term
 
 
-class Entry(NamedTuple):
+class BlockEntry(NamedTuple):
     """Four arrays of one shape. The values that are `kept` are added to the matrix."""
 
     rows: np.ndarray
@@ -28,22 +28,22 @@ class Entry(NamedTuple):
     values: Node
 
 
-def entries_of(terms: Sequence[Term], dtype: np.dtype) -> list[Entry]:
+def entries_of(terms: Sequence[Term], dtype: np.dtype) -> list[BlockEntry]:
     """Those with the same rows and columns are added up at once."""
-    groups: dict[tuple[Contents, Contents], list[Term]] = {}
+    groups: dict[tuple[ArrayKey, ArrayKey], list[Term]] = {}
     looped: dict[Shape, set[int]] = {}
     for term in terms:
         axes = [axis for axis, length in enumerate(term.columns.shape) if length > ALWAYS_SHORT]
         looped.setdefault(term.values.shape, set()).update(axes)
     for part in (part for term in terms for part in _parts(term, looped[term.values.shape])):
-        groups.setdefault((Contents(part.rows), Contents(part.columns)), []).append(part)
+        groups.setdefault((ArrayKey(part.rows), ArrayKey(part.columns)), []).append(part)
     entries = []
     for parts in groups.values():
         rows, columns = parts[0].rows - 1, parts[0].columns - 1
         mask = functools.reduce(np.logical_or, [part.mask for part in parts])
         if (kept := mask & (rows >= 0) & (columns >= 0)).any():
             values = functools.reduce(add, [cast_tangent(part.values, dtype) for part in parts])
-            entries.append(Entry(rows, columns, kept, values))
+            entries.append(BlockEntry(rows, columns, kept, values))
     return entries
 
 

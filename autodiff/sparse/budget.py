@@ -13,7 +13,7 @@ _QUICK_TO_COMPILE, _VALUES_PER_OPERATION = 600, 10
 """More operations than the first must each serve that many values, to repay their compilation."""
 
 
-class TooLargeError(Exception):
+class OverBudgetError(Exception):
     """The assembly does not fit in a kernel, or is not worth compiling."""
 
 
@@ -25,16 +25,16 @@ class Budget(Scope):
     def adopt(self, node: Node) -> None:
         self._spent += 1
         if self._spent > MOST_OPERATIONS:
-            raise TooLargeError
+            raise OverBudgetError
 
 
 def one_kernel(graph: Graph, values: int) -> Run:
     """For a graph that computes so many values of blocks."""
     if len(graph.nodes) > max(_QUICK_TO_COMPILE, values / _VALUES_PER_OPERATION):
-        raise TooLargeError
+        raise OverBudgetError
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "This function unrolls")
         run = compile_graph(graph)
     if isinstance(run, Uncompiled):
-        raise TooLargeError
+        raise OverBudgetError
     return run

@@ -10,9 +10,9 @@ import numpy as np
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope
 from autodiff.core.shapes import spans
-from autodiff.sparse.assembly import Assembly
-from autodiff.sparse.blocks import Entry, entries_of
-from autodiff.sparse.budget import MOST_OPERATIONS, Budget, TooLargeError
+from autodiff.sparse.assembly import Assembler
+from autodiff.sparse.blocks import BlockEntry, entries_of
+from autodiff.sparse.budget import MOST_OPERATIONS, Budget, OverBudgetError
 from autodiff.sparse.compression import compress, compress_symmetric
 from autodiff.sparse.linear_maps import linear_map, transposed, with_sparse_constants
 from autodiff.sparse.matrices import index_type, pattern_of, rows_of, scipy_sparse
@@ -45,7 +45,7 @@ def _by_assembly(variables: Sequence[Node], linear: Graph, symmetric: bool) -> P
     try:
         with Budget("a sparse derivative") as scope:
             return _assembled(scope, variables, linear, symmetric)
-    except TooLargeError:
+    except OverBudgetError:
         return None
 
 
@@ -61,7 +61,7 @@ def _assembled(
     rest = remainder and with_sparse_constants(remainder)
     if rest is None or not (part := find_pattern(rest)).nnz:
         pattern = _with_images(pattern_of(coordinates, shape), symmetric)
-        return pattern, Assembly(variables, one, entries, pattern, symmetric)
+        return pattern, Assembler(variables, one, entries, pattern, symmetric)
     coordinates.append((rows_of(part), part.indices, np.ones(part.nnz, bool)))
     pattern = _with_images(pattern_of(coordinates, shape), symmetric)
     if 2 * part.nnz > pattern.nnz:
@@ -71,8 +71,8 @@ def _assembled(
         return rest if forward else transposed(lambda seed: rest(seed)[0], source.spec)
 
     coloured = scope.input((part.nnz,), one.dtype)
-    entries.append(Entry(*coordinates[-1], coloured))
-    assembly = Assembly([*variables, coloured], one, entries, pattern, symmetric)
+    entries.append(BlockEntry(*coordinates[-1], coloured))
+    assembly = Assembler([*variables, coloured], one, entries, pattern, symmetric)
     products = Products(variables, either_way, compress(part), one.dtype)
     return pattern, lambda values: assembly([*values, products(values)])
 

@@ -21,7 +21,7 @@ from autodiff.func.boundary import (
     resolve,
     result_nodes,
 )
-from autodiff.func.copies import Portable
+from autodiff.func.pickling import Portable
 from autodiff.func.products import Argnums
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.identity import stand_in
@@ -29,7 +29,7 @@ from autodiff.sparse.arguments import Arguments, used_as_index
 from autodiff.sparse.evaluation import Blocks, Matrix
 from autodiff.sparse.matrices import scipy_sparse
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.lending import APART, Arrangement, Dependence, lending
+from autodiff.tensor.stand_ins import APART, Arrangement, Dependence, lending
 from autodiff.transforms.matrices import gradients, join
 from autodiff.transforms.path import Path
 

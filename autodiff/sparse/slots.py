@@ -22,7 +22,7 @@ from autodiff.primitives.elementwise import add, fill_absent, scale_both
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import absent_like, broadcast
-from autodiff.sparse.contents import Contents
+from autodiff.sparse.array_keys import ArrayKey
 from autodiff.sparse.labels import (
     Targets,
     aligned,
@@ -120,18 +120,18 @@ class Propagation:
             else:
                 groups = [{at: slot} for at, slot in slots]
             return self.total((self._move(node, group, tangents) for group in groups), node)
-        by_columns: dict[Contents, dict[int, Slot]] = {}
+        by_columns: dict[ArrayKey, dict[int, Slot]] = {}
         for at, tangent in tangents.items():
             for slot in self._unmixed(tangent, node.operands[at], axes[at]):
                 columns = aligned(slot.columns, axes[at], node.ndim)
-                by_columns.setdefault(Contents(columns), {})[at] = slot._replace(columns=columns)
+                by_columns.setdefault(ArrayKey(columns), {})[at] = slot._replace(columns=columns)
         return self.total((self._apply(node, x, tangents) for x in by_columns.values()), node)
 
     def total(self, slots: Iterable[Slot], like: Node) -> Tangent:
         """The same sum, with one slot for each array of columns."""
-        merged: dict[Contents, Slot] = {}
+        merged: dict[ArrayKey, Slot] = {}
         for slot in _packed(slots):
-            if other := merged.get(key := Contents(slot.columns)):
+            if other := merged.get(key := ArrayKey(slot.columns)):
                 values = add(self.values(other, like), self.values(slot, like))
                 slot = Slot(slot.columns, compact(slot.mask | other.mask), values)
             merged[key] = slot

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.complex_api.tensors import as_complex, is_complex
-from autodiff.core.parts import join
+from autodiff.core.complex_parts import join
 from autodiff.func.boundary import deliver, holds_tensor
 from autodiff.numpy_api.sparse import checked_places, solve_triplets
 from autodiff.sparse.matrices import scipy_sparse

@@ -12,8 +12,8 @@ from autodiff.core.arrays import clean_array
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.convert import as_node, holds_tensors
 from autodiff.numpy_api.registry import COMPLEX_SCIPY_UFUNCS
+from autodiff.primitives.complex_pairs import Pair
 from autodiff.primitives.logic import where
-from autodiff.primitives.pairs import Pair
 
 
 def _apply(part: Callable[..., Node], z: Any) -> Any:

@@ -12,8 +12,8 @@ from autodiff.eager import grad
 from autodiff.primitives.identity import stand_in
 from autodiff.static.program import Program, Variable, owner
 from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.backward_pass import list_seeds, read_gradient, read_seeds
 from autodiff.tensor.gradients import source_node
-from autodiff.tensor.passes import list_seeds, read_gradient, read_seeds
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import Walk, settle
 from autodiff.transforms.linearity import NotLinearError, linear_part

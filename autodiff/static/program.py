@@ -90,14 +90,14 @@ class Program(Scope):
         return seed
 
 
-class _Current(threading.local):
+class _Building(threading.local):
     guarded: Program | None = None
 
     def __init__(self) -> None:
         self.default = Program()
 
 
-_current = _Current()
+_current = _Building()
 
 
 def current_program() -> Program:

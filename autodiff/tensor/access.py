@@ -16,20 +16,20 @@ from autodiff.numpy_api.assignment import add_at, around_mask, assign_unknown, f
 from autodiff.numpy_api.indexing import Key, is_basic, plain_key, read_key, select
 from autodiff.primitives.identity import identity
 from autodiff.primitives.logic import where
-from autodiff.tensor.moving import Moving, is_moving
-from autodiff.tensor.ordering import spacings
-from autodiff.tensor.storage import Storage, View, as_recorded
+from autodiff.tensor.memory_order import spacings
+from autodiff.tensor.moving_views import Moving, is_moving
+from autodiff.tensor.storage import Storage, StorageView, as_recorded
 
-Link = Storage | View
+Link = Storage | StorageView
 
 
-def view_of(parent: Link, layout: np.ndarray, node: Node | None) -> View | None:
+def view_of(parent: Link, layout: np.ndarray, node: Node | None) -> StorageView | None:
     """The view that has `layout`, unless NumPy made a scalar or a copy there."""
     if not isinstance(layout, np.ndarray):
         return None
     whole = parent.storage.layout
     shared = layout.base is whole or np.may_share_memory(layout, whole)
-    return View(parent, layout, node) if shared and layout.size else None
+    return StorageView(parent, layout, node) if shared and layout.size else None
 
 
 def subscript(link: Link, key: Any) -> Node | Link:
@@ -54,7 +54,7 @@ def subscript(link: Link, key: Any) -> Node | Link:
     return found if spacing is None else Storage(found, spacing=spacing)
 
 
-def read_item(link: Link, key: Key) -> Node | View:
+def read_item(link: Link, key: Key) -> Node | StorageView:
     storage = link.storage
     plain = None if storage.queue is None else plain_key(key)
     if plain is None:
@@ -69,7 +69,7 @@ def read_item(link: Link, key: Key) -> Node | View:
         return view
     start = next_serial()
     node = storage.read_positions(positions)
-    if isinstance(link, View) and not link.recording:
+    if isinstance(link, StorageView) and not link.recording:
         return stop(node)
     return identity(node) if node.live and node.serial < start else node
 
@@ -78,7 +78,7 @@ def is_same_view(link: Link, key: Key, other: Link | None) -> bool:
     """Whether assigning `other` to `link[key]` would change nothing."""
     if isinstance(other, Moving):
         return other.is_at(link, key)
-    if not (isinstance(other, View) and other.storage is link.storage and is_basic(key)):
+    if not (isinstance(other, StorageView) and other.storage is link.storage and is_basic(key)):
         return False
     _check_writable(link)
     target = link.layout[key]
@@ -123,7 +123,10 @@ def _write_unknown(link: Link, key: Key, value: Node) -> None:
     layout = link.layout[basic]
     if layout.size:
         is_all = all(entry is ... or entry == slice(None) for entry in basic)
-        edit(link if is_all else View(link, layout, None), lambda node: where(mask, chosen, node))
+        edit(
+            link if is_all else StorageView(link, layout, None),
+            lambda node: where(mask, chosen, node),
+        )
 
 
 def add_to_item(link: Link, key: Key, updates: Node) -> None:
@@ -160,5 +163,5 @@ def _is_entry(key: Key, link: Link) -> bool:
 
 def _check_writable(link: Link) -> None:
     link.storage.check_writable()
-    if isinstance(link, View) and not link.layout.flags.writeable:
+    if isinstance(link, StorageView) and not link.layout.flags.writeable:
         raise ValueError("This view is read-only, as it is in NumPy. Assign to a .copy() of it.")

@@ -12,9 +12,9 @@ from autodiff.core.handle import wrap
 from autodiff.core.node import Node, full, next_serial
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import fill_absent
+from autodiff.tensor.backward_pass import read_gradient, run_backward
 from autodiff.tensor.contents import Contents
-from autodiff.tensor.passes import read_gradient, run_backward
-from autodiff.tensor.storage import View
+from autodiff.tensor.storage import StorageView
 from autodiff.transforms.opaque import REMEDY
 from autodiff.transforms.path import is_leaf
 
@@ -96,7 +96,7 @@ class Differentiable(Contents):
         node = source_node(self)
         if node.live:
             node.require_value("retain_grads", f"Use autodiff.grad for its gradient. {REMEDY}")
-            if isinstance(self._link, View):
+            if isinstance(self._link, StorageView):
                 self._link.storage.watched = True
             self._receive_gradients(node)
             node.own_notes().retains = not is_leaf(node)

@@ -67,7 +67,7 @@ def offset_in(whole: np.ndarray, layout: np.ndarray) -> int:
     return layout.__array_interface__["data"][0] - whole.__array_interface__["data"][0]
 
 
-class Block(NamedTuple):
+class Subarray(NamedTuple):
     """A region of the storage, seen in the shape `frame`.
 
     `axes` has the frame's axis for each axis of the view that is longer than 1.
@@ -96,12 +96,12 @@ class Block(NamedTuple):
         return self.axes + [axis for axis in range(len(self.frame)) if axis not in self.axes]
 
 
-def find_block(whole: np.ndarray, layout: np.ndarray) -> Block | None:
+def find_block(whole: np.ndarray, layout: np.ndarray) -> Subarray | None:
     """The layout as a block, if it is one. It must not be empty."""
     offset = offset_in(whole, layout)
     block = _in_frame(whole, offset, layout)
     if block is None and layout.flags.c_contiguous and whole.flags.c_contiguous:
-        return Block((whole.size,), (range(offset, offset + layout.size),), [0])
+        return Subarray((whole.size,), (range(offset, offset + layout.size),), [0])
     return block
 
 
@@ -118,7 +118,7 @@ def _coordinates(offset: int, whole: np.ndarray) -> list[int]:
     return coordinates
 
 
-def _in_frame(whole: np.ndarray, offset: int, layout: np.ndarray) -> Block | None:
+def _in_frame(whole: np.ndarray, offset: int, layout: np.ndarray) -> Subarray | None:
     frame, corner = whole.shape, _coordinates(offset, whole)
     region = [range(start, start + 1) for start in corner]
     axes: list[int] = []
@@ -136,4 +136,4 @@ def _in_frame(whole: np.ndarray, offset: int, layout: np.ndarray) -> Block | Non
             return None
         region[axis] = range(corner[axis], last + (1 if step > 0 else -1), step)
         axes.append(axis)
-    return Block(frame, tuple(region), axes)
+    return Subarray(frame, tuple(region), axes)

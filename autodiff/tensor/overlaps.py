@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.caller_bytecode import variables_to_come
 from autodiff.core.errors import TraceError, is_library, user_line, user_stacklevel
-from autodiff.core.instructions import variables_to_come
 from autodiff.core.node import Node, Shape
 from autodiff.tensor.contents import Contents
 from autodiff.tensor.layout import Spacing, offset_in

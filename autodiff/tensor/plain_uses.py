@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.caller_bytecode import calls_to_come, is_straight, orders_and_branches
 from autodiff.core.errors import is_library
-from autodiff.core.instructions import calls_to_come, is_straight, orders_and_branches
-from autodiff.core.packages import is_users, package_of
+from autodiff.core.user_code import is_users, package_of
 
 _FOR_PLAIN_VALUES = {"cmath", "math", "numba", "scipy"}
 _CONVERSIONS = {"array", "asarray", "complex", "float", "fromiter", "item", "tolist", "vectorize"}

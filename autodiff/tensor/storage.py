@@ -13,10 +13,10 @@ from autodiff.core.state import setting, state
 from autodiff.numpy_api.assignment import flat
 from autodiff.primitives.identity import identity, stand_in
 from autodiff.primitives.indexing import take
-from autodiff.primitives.slicing import Reader
+from autodiff.primitives.slicing import Slicer
 from autodiff.tensor.journal import journal
 from autodiff.tensor.layout import Spacing, find_block, is_permuted, make_layout, offset_in
-from autodiff.tensor.queue import WriteQueue
+from autodiff.tensor.write_queue import WriteQueue
 
 _BULK_SHARE = 16
 """Touching at least one entry in this many pays for copying them all."""
@@ -26,7 +26,7 @@ _SMALL_WRITES = 4
 
 
 class Storage:
-    """The whole array. Like a `View`, it has a `storage`, a `layout`, and can be `read`."""
+    """The whole array. Like a `StorageView`, it has a `storage`, a `layout`, and can be `read`."""
 
     __slots__ = (
         "_layout", "_positions", "birth", "bypassed", "flushed", "leaf", "node", "on_write",
@@ -46,7 +46,7 @@ class Storage:
         """The latest version from which entries were read without passing through its node."""
         self.flushed = False
         """Whether a queue has been joined into the node before."""
-        self.reader: Reader | None = None
+        self.reader: Slicer | None = None
         self.watched = False
         """Whether a view of it retains its gradient, so that writes must not wait."""
         self.on_write: Callable[[], None] | None = None
@@ -218,7 +218,7 @@ def as_recorded(value: Node) -> Node:
     return value if state.recording else stop(value)
 
 
-class View:
+class StorageView:
     """Part of a storage. Its node is remade, as it was first made, after the storage changes."""
 
     __slots__ = (
@@ -227,13 +227,13 @@ class View:
 
     def __init__(
         self,
-        parent: Storage | View,
+        parent: Storage | StorageView,
         layout: np.ndarray,
         node: Node | None,
         places: np.ndarray | None = None,
     ) -> None:
         self._places = places
-        self.reader: Reader | None = None
+        self.reader: Slicer | None = None
         self.storage: Storage = parent.storage
         self.layout, self.node = layout, node
         self.permuted = layout.ndim > 1 and is_permuted(layout)

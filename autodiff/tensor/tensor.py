@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import parts
+from autodiff.core import complex_parts
 from autodiff.core.arrays import FLOAT32, FLOAT64, clean_dtype
 from autodiff.core.catching import is_handled
 from autodiff.core.handle import register_wrapper
@@ -23,13 +23,13 @@ from autodiff.numpy_api.registry import (
     implements,
     name_of,
 )
-from autodiff.tensor import access, entries, numbers
-from autodiff.tensor.calls import call, call_ufunc, check_target, follow_order, unshared
+from autodiff.tensor import access, integer_keys, python_numbers
+from autodiff.tensor.dispatch import call, call_ufunc, check_target, follow_order, unshared
+from autodiff.tensor.duck_typing import Likeness, refuse_missing_attributes
 from autodiff.tensor.flat import Flat
 from autodiff.tensor.layout import is_permuted
-from autodiff.tensor.lending import spacing_of_copy
-from autodiff.tensor.likeness import Likeness, refuse_missing_attributes
-from autodiff.tensor.moving import Moving
+from autodiff.tensor.moving_views import Moving
+from autodiff.tensor.stand_ins import spacing_of_copy
 from autodiff.tensor.storage import Storage
 
 _new = object.__new__
@@ -57,13 +57,13 @@ def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tenso
 def _holds_complex(data: Any) -> bool:
     if isinstance(data, list | tuple):
         return any(_holds_complex(each) for each in data if type(each) is not float)
-    return parts.is_complex(data)
+    return complex_parts.is_complex(data)
 
 
 def _write_entry(link: access.Link, key: Any, value: Any) -> bool:
     """Whether the short route could do the assignment."""
     storage, shape = link.storage, link.shape
-    index = None if storage.queue is None else entries.as_index(key, shape)
+    index = None if storage.queue is None else integer_keys.as_index(key, shape)
     if index is None:
         return False
     if type(value) is not Tensor:
@@ -72,7 +72,7 @@ def _write_entry(link: access.Link, key: Any, value: Any) -> bool:
         node = value.node
     else:
         return False
-    return node.dtype is storage.node.dtype and entries.write(
+    return node.dtype is storage.node.dtype and integer_keys.write(
         link, index, shape[len(index) :], node
     )
 
@@ -98,7 +98,7 @@ def _partner(x: Node, other: Any) -> Node | None:
 def _unary(ufunc: np.ufunc) -> Callable[[Tensor], Tensor]:
     def method(self: Tensor) -> Tensor:
         if self.weak:
-            return numbers.unary(ufunc, self)
+            return python_numbers.unary(ufunc, self)
         return self.__array_ufunc__(ufunc, "__call__", self)
 
     return method
@@ -112,7 +112,9 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any],
 
     def method(self: Tensor, other: Any) -> Tensor:
         if direct is not None and (
-            is_ordinary or not self.weak or (divides and not is_handled(numbers.DIVISION_ERRORS))
+            is_ordinary
+            or not self.weak
+            or (divides and not is_handled(python_numbers.DIVISION_ERRORS))
         ):
             link = self._link
             x = self._node if link is None else link.read()
@@ -132,7 +134,7 @@ def _binary(ufunc: np.ufunc, reflected: bool = False) -> Callable[[Tensor, Any],
             return NotImplemented
         operands = (other, self) if reflected else (self, other)
         if self.weak and is_weak(other):
-            return numbers.binary(ufunc, *operands)
+            return python_numbers.binary(ufunc, *operands)
         return call(ufunc, *operands)
 
     return method
@@ -170,7 +172,7 @@ class Tensor(Likeness):
 
     def __new__(cls, data: Any, dtype: Any = None, stop_gradient: bool = True) -> Any:
         given = np.dtype(dtype).kind == "c" if dtype is not None else _holds_complex(data)
-        return _new(parts.tensors.kind if given else cls)
+        return _new(complex_parts.tensors.kind if given else cls)
 
     def __init__(self, data: Any, dtype: Any = None, stop_gradient: bool = True) -> None:
         if dtype is not None and isinstance(data, np.ndarray) and data.dtype.kind == "f":
@@ -207,8 +209,8 @@ class Tensor(Likeness):
             return wrap(unshared(select(node, read_key(key)), node.serial + 1))
         if type(self._link) is Moving and (joined := self._link.joined(key)):
             return _wrap_link(self._link.parent)[joined]
-        link, index = self._link or self._linked(), entries.as_index(key, shape)
-        found: Any = None if index is None else entries.read(link, index, shape[len(index) :])
+        link, index = self._link or self._linked(), integer_keys.as_index(key, shape)
+        found: Any = None if index is None else integer_keys.read(link, index, shape[len(index) :])
         if found is None:
             found = access.subscript(link, key)
         return wrap(found) if isinstance(found, Node) else _wrap_link(found)
@@ -282,11 +284,11 @@ class Tensor(Likeness):
 
     def __round__(self, ndigits: int | None = None) -> Any:
         if not self.shape:
-            return numbers.rounded(self, ndigits)
+            return python_numbers.rounded(self, ndigits)
         return call(np.round, self, ndigits or 0).astype(int if ndigits is None else self.dtype)
 
     def is_integer(self) -> Any:
-        return numbers.as_python(np.isfinite(self) & (np.floor(self) == self))
+        return python_numbers.as_python(np.isfinite(self) & (np.floor(self) == self))
 
     def conj(self, out: Any = None) -> Tensor:
         """This very tensor, as for a real array. `np.conj` gives a copy."""

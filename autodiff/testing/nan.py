@@ -53,7 +53,7 @@ class Origin:
         return f"{text}\n    {source}" if source else text
 
 
-class _Step(NamedTuple):
+class _Operation(NamedTuple):
     primitive: Primitive
     values: Sequence[Any]
     params: dict[str, Any]
@@ -83,7 +83,7 @@ def _unrolled(values: Sequence[Any], body: Graph, steps: Steps) -> list[Node]:
 class _Log:
     def __init__(self) -> None:
         self._origins: dict[int, Origin] = {}
-        self._steps: dict[int, tuple[_Step, Any]] = {}
+        self._steps: dict[int, tuple[_Operation, Any]] = {}
         """By the identity of each value that holds a NaN, which is kept so that it stays unique."""
         self._given: dict[int, Any] = {}
         """The operands of the user's own operations that hold a NaN, unlike a rule's constants."""
@@ -104,7 +104,7 @@ class _Log:
                 self._origins[node.operands[0].serial] = origin
             if not _has_nan(node.value) or id(node.value) in self._steps:
                 continue
-            step = _Step(primitive, values, params, index if several else None, origin)
+            step = _Operation(primitive, values, params, index if several else None, origin)
             if unrolled and id(unrolled[index].value) in self._steps:
                 step = self._steps[id(unrolled[index].value)][0]
             elif primitive in _WITH_RULES:
@@ -139,7 +139,7 @@ class _Log:
         return replace(user, detail=f", which got it from {_OUTSIDE}")
 
 
-def _still_nan(step: _Step, kept: dict[int, Any], wanted: Any) -> bool:
+def _still_nan(step: _Operation, kept: dict[int, Any], wanted: Any) -> bool:
     """Whether a wanted entry is NaN when the operands' NaNs, but the `kept` ones, are ones."""
     if step.primitive in _WITH_RULES:  # its function cannot run again, so any NaN is suspect
         return bool(kept)
@@ -158,7 +158,7 @@ def _still_nan(step: _Step, kept: dict[int, Any], wanted: Any) -> bool:
     )
 
 
-def _culprit(step: _Step, wanted: Any) -> tuple[Any, Any] | None:
+def _culprit(step: _Operation, wanted: Any) -> tuple[Any, Any] | None:
     """An operand, and one NaN in it, that the wanted entries inherit. Others were not selected."""
     for position, value in enumerate(step.values):
         suspects = np.flatnonzero(np.isnan(value)) if _has_nan(value) else ()
@@ -178,7 +178,7 @@ def _culprit(step: _Step, wanted: Any) -> tuple[Any, Any] | None:
     return None
 
 
-def _operands_at(step: _Step, wanted: Any) -> str:
+def _operands_at(step: _Operation, wanted: Any) -> str:
     """For an elementwise operation, the numbers that gave the NaN."""
     if not step.primitive.lanes or step.origin.stage != "value":
         return ""

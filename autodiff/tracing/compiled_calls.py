@@ -7,7 +7,7 @@ from typing import Any
 
 from autodiff.compiler.pipeline import compile_graph
 from autodiff.control.calls import apply_call
-from autodiff.core import records, trees
+from autodiff.core import dataclass_nodes, trees
 from autodiff.core.errors import TraceError
 from autodiff.core.graph import Graph
 from autodiff.core.node import Scope
@@ -15,12 +15,12 @@ from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.journal import undoing_captured_writes
-from autodiff.tensor.lending import arrange, arrangement_of, is_written
+from autodiff.tensor.stand_ins import arrange, arrangement_of, is_written
 
 
 def call_compiled(run: Callable[[Any, Any], Any], args: Any, kwargs: dict[str, Any]) -> Any:
     """`run(args, kwargs)`, traced on unknown tensors. If that raises, nothing has changed."""
-    leaves, nesting = trees.flatten((args, kwargs), records.is_mutable)
+    leaves, nesting = trees.flatten((args, kwargs), dataclass_nodes.is_mutable)
     given = {at: x for at, x in enumerate(leaves) if isinstance(x, Tensor) and x.dtype.kind == "f"}
     operands = [x.node for x in given.values()]
     with undoing_captured_writes() as written, Scope("a compiled loop") as scope:

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from autodiff.complex_api.tensors import ComplexTensor, as_complex, is_complex, joined
-from autodiff.core import parts, trees
+from autodiff.core import complex_parts, trees
 from autodiff.numpy_api.convert import as_node, holds_tensors
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.calls import lay_out
-from autodiff.tensor.lending import spacing_in
+from autodiff.tensor.dispatch import lay_out
+from autodiff.tensor.stand_ins import spacing_in
 
 
 def as_tensor(x: Any) -> Any:
     """Inside, every float array is a tensor, so that any of them can take a tensor's entries."""
     if type(x) in (np.ndarray, np.memmap) and x.dtype.kind == "c" and x.itemsize in (8, 16):
-        return joined(*map(as_tensor, map(np.asarray, parts.split(x))))
+        return joined(*map(as_tensor, map(np.asarray, complex_parts.split(x))))
     is_floats = type(x) in (np.ndarray, np.memmap) and x.dtype.kind == "f" and x.itemsize in (4, 8)
     return lay_out(Tensor(x), spacing_in(x)) if is_floats else x
 

@@ -17,7 +17,7 @@ from autodiff.numpy_api.convert import as_node, astype, is_weak
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import wrap
-from autodiff.tensor.calls import follow_order
+from autodiff.tensor.dispatch import follow_order
 from autodiff.tracing.njit.numbers import cast
 from autodiff.tracing.njit.running import running
 from autodiff.tracing.paths import Explorer

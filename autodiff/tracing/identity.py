@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any
 
-from autodiff.core.instructions import identity_tests
+from autodiff.core.caller_bytecode import identity_tests
 from autodiff.tensor import Tensor
 from autodiff.tracing.bytecode import Hook, hooked
 

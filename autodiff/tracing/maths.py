@@ -13,7 +13,7 @@ from autodiff import special
 from autodiff.core import trees
 from autodiff.core.catching import is_handled
 from autodiff.numpy_api.convert import as_floating, as_node, holds_tensors, is_weak
-from autodiff.tensor import Tensor, numbers, wrap
+from autodiff.tensor import Tensor, python_numbers, wrap
 from autodiff.tracing.constants import all_constant, is_constant, plain
 
 Function = Callable[..., Any]
@@ -45,7 +45,7 @@ def _extreme(original: Function, pairwise: np.ufunc) -> Function:
 def _whole(rounding: Function) -> Function:
     def whole(x: Any) -> Any:
         result = rounding(x)
-        return numbers.whole(result) if x.node.scope else int(plain(result))
+        return python_numbers.whole(result) if x.node.scope else int(plain(result))
 
     return whole
 
@@ -137,7 +137,13 @@ def _ulp(x: Any) -> Any:
 def _on_floats(function: Function) -> Function:
     def as_float(x: Any) -> Any:
         is_integer = isinstance(x, Tensor) and x.dtype.kind != "f"
-        return numbers.number(as_floating(x)) if is_integer else float(x) if type(x) is int else x
+        return (
+            python_numbers.number(as_floating(x))
+            if is_integer
+            else float(x)
+            if type(x) is int
+            else x
+        )
 
     return lambda *args, **kwargs: function(*map(as_float, args), **kwargs)
 
@@ -176,7 +182,7 @@ def _as_number(result: Any) -> Any:
         return tuple(map(_as_number, result))
     if not isinstance(result, Tensor) or result.dtype == np.float32:
         return result
-    return numbers.as_python(wrap(result.node))
+    return python_numbers.as_python(wrap(result.node))
 
 
 def _on_tensors(original: Function, ours: Function) -> Function:
@@ -193,7 +199,7 @@ def _on_tensors(original: Function, ours: Function) -> Function:
         if kwargs:
             return _as_number(ours(*args, **kwargs))
         return _as_number(
-            numbers.with_exceptions(original, ours, args, (ValueError, OverflowError))
+            python_numbers.with_exceptions(original, ours, args, (ValueError, OverflowError))
         )
 
     return function

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core import records, trees
+from autodiff.core import dataclass_nodes, trees
 from autodiff.core.errors import TraceError
 from autodiff.core.node import Node, constant
 from autodiff.numpy_api.convert import as_node, is_weak
@@ -19,8 +19,8 @@ from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import reshape
 from autodiff.primitives.transcendental import exp
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.calls import lay_out
-from autodiff.tensor.lending import spacing_in
+from autodiff.tensor.dispatch import lay_out
+from autodiff.tensor.stand_ins import spacing_in
 from autodiff.tracing.sharing import Sharing
 from kernels_numba.absence import ABSENT
 
@@ -70,7 +70,7 @@ def failures(outcomes: Sequence[Outcome]) -> list[Failure]:
 def select(outcomes: Sequence[Outcome], share: Sharing, exact: bool = True) -> Any:
     """The result of whichever path returns. Unless `exact`, only floats may differ between them."""
 
-    whole = None if exact else records.is_record  # the caller may go on to change it
+    whole = None if exact else dataclass_nodes.is_record  # the caller may go on to change it
 
     def shared(x: Any) -> Any:
         return _like(x, share(x.node)) if isinstance(x, Tensor) and x.node.scope else x

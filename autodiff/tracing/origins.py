@@ -6,7 +6,7 @@ import abc
 import types
 from typing import Any
 
-from autodiff.core.packages import is_users, package_of
+from autodiff.core.user_code import is_users, package_of
 
 _BASE_TYPE_FLAG = 1 << 10
 

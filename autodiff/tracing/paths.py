@@ -13,9 +13,9 @@ import numpy as np
 from autodiff.complex_api import ComplexTensor
 from autodiff.core import trees
 from autodiff.core.catching import Watching
+from autodiff.core.complex_parts import split
 from autodiff.core.errors import Noted, TraceError, UnsupportedError, user_line
 from autodiff.core.node import Node, next_serial
-from autodiff.core.parts import split
 from autodiff.core.state import state
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor

@@ -7,7 +7,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from autodiff.core.packages import is_users
+from autodiff.core.user_code import is_users
 from autodiff.tracing.namespaces import own_globals
 
 

@@ -17,10 +17,10 @@ import numpy as np
 
 from autodiff.complex_api.tensors import ComplexTensor, joined
 from autodiff.core import trees
+from autodiff.core.complex_parts import split
 from autodiff.core.errors import TraceError
 from autodiff.core.node import next_serial
-from autodiff.core.packages import is_users, package_of
-from autodiff.core.parts import split
+from autodiff.core.user_code import is_users, package_of
 from autodiff.tensor import Tensor
 from autodiff.tensor.journal import copy_for_loop, journal
 from autodiff.tracing.capture.attempts import Attempts

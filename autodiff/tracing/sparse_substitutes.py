@@ -12,7 +12,7 @@ from typing import Any
 
 from autodiff.core import trees
 from autodiff.core.errors import UnsupportedError, user_line
-from autodiff.core.packages import package_of
+from autodiff.core.user_code import package_of
 from autodiff.numpy_api.sparse import is_sparse
 from autodiff.tensor import Tensor
 from autodiff.tracing.constants import as_tensor, is_constant, plain

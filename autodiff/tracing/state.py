@@ -13,7 +13,7 @@ import numpy as np
 
 from autodiff.complex_api import ComplexTensor
 from autodiff.core.node import Node
-from autodiff.core.packages import is_users, package_of
+from autodiff.core.user_code import is_users, package_of
 from autodiff.numpy_api.convert import holds_tensors
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing import holders

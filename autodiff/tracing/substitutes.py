@@ -17,10 +17,10 @@ from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.numpy_api.convert import holds_tensors, promote
 from autodiff.numpy_api.registry import IMPLEMENTATIONS
 from autodiff.numpy_api.sparse import is_sparse
-from autodiff.tensor import Tensor, numbers, wrap
-from autodiff.tensor.calls import call, follow_order
-from autodiff.tensor.lending import as_view_of
-from autodiff.tensor.likeness import model
+from autodiff.tensor import Tensor, python_numbers, wrap
+from autodiff.tensor.dispatch import call, follow_order
+from autodiff.tensor.duck_typing import model
+from autodiff.tensor.stand_ins import as_view_of
 from autodiff.tracing import complex_numbers, maths, scipy_linalg, scipy_routines
 from autodiff.tracing.constants import all_constant, as_tensor, is_constant, plain, stacked
 from autodiff.tracing.sparse_substitutes import substitute_sparse
@@ -140,7 +140,7 @@ class _NumberType(type):
         if issubclass(cls.original, np.generic):
             return x.astype(cls.dtype, copy=not x.shape)
         if cls.original is int:
-            return numbers.whole(x.reshape(()))
+            return python_numbers.whole(x.reshape(()))
         return wrap(x.reshape(()).astype(cls.dtype).node, weak=True)
 
     def __instancecheck__(cls, instance: Any) -> bool:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import records, trees
+from autodiff.core import dataclass_nodes, trees
 from autodiff.core.catching import run_watched
 from autodiff.core.errors import TraceError, UnsupportedError, user_stacklevel
-from autodiff.core.methods import Bindable
+from autodiff.core.method_binding import Bindable
 from autodiff.core.node import Node, next_serial
 from autodiff.core.state import setting, state
 from autodiff.numpy_api.convert import as_node
@@ -91,7 +91,7 @@ class Traceable(Bindable):
             ledger = explorer.ledger = Ledger()
             convert = Converter(ledger, attempts)
             try:
-                with records.converting_classes(convert):
+                with dataclass_nodes.converting_classes(convert):
                     result = convert(self.source)(*convert(args), **convert(kwargs))
             finally:
                 convert.publish()

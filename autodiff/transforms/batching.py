@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from autodiff.core.graph import Graph, bytes_of, peak_bytes, reapply
-from autodiff.core.limits import ALWAYS_FITS, require_memory
 from autodiff.core.node import Node
+from autodiff.core.size_limits import ALWAYS_FITS, require_memory
 from autodiff.core.state import state
 from autodiff.primitives.structure import with_batch_axis
 

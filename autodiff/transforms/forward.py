@@ -10,7 +10,7 @@ import numpy as np
 from autodiff.core.node import Node
 from autodiff.primitives.elementwise import add
 from autodiff.transforms import limits
-from autodiff.transforms.collector import uncollected
+from autodiff.transforms.garbage_collector import uncollected
 from autodiff.transforms.path import Path, check_unreleased
 from autodiff.transforms.transposition import hooked_tangent, layer_tangent
 

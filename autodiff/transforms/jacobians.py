@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from autodiff.core.graph import Graph
-from autodiff.core.limits import ALWAYS_FITS, require_memory
 from autodiff.core.node import Node, Scope, constant, full
 from autodiff.core.shapes import total_size
+from autodiff.core.size_limits import ALWAYS_FITS, require_memory
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.logic import where

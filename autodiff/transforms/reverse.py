@@ -15,7 +15,7 @@ from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.structure import sum_to
 from autodiff.transforms import limits
-from autodiff.transforms.collector import uncollected
+from autodiff.transforms.garbage_collector import uncollected
 from autodiff.transforms.opaque import observe
 from autodiff.transforms.path import Path, check_unreleased, placed
 

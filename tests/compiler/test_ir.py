@@ -9,7 +9,7 @@ from autodiff.compiler.ir.algebra import Algebra
 from autodiff.compiler.ir.indices import Division, Symbol, bounds, parts_of
 from autodiff.compiler.ir.interpreter import interpret
 from autodiff.compiler.ir.printer import listing
-from autodiff.compiler.ir.statements import Block, Buffer, For, Program, Store
+from autodiff.compiler.ir.statements import Block, Buffer, For, Procedure, Store
 from autodiff.compiler.ir.verifier import MalformedError, verify
 from autodiff.compiler.schedule.order import in_order
 from autodiff.core.arrays import FLOAT64
@@ -56,7 +56,7 @@ def differences(shift=1, length=4):
     i = values.counter(0, length - 1)
     entry = values.apply(sub, (values.load(x, i.index + shift), values.load(x, i.index)), FLOAT64)
     body = Block(None, [For(0, length, [Block(i, [Store(y, i.index, entry)])])])
-    return Program(values, body, [x, y], [y])
+    return Procedure(values, body, [x, y], [y])
 
 
 def test_a_program_prints_verifies_and_runs():

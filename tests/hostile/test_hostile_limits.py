@@ -10,7 +10,7 @@ import pytest
 import autodiff as ad
 from autodiff import sparse, static
 from autodiff.compiler import pipeline
-from autodiff.core import limits, node
+from autodiff.core import node, size_limits
 from autodiff.func import grad, hessian, jacfwd, jacobian, jacrev, jit, traceable, vmap
 
 X = np.array([0.0, 0.5])
@@ -112,7 +112,7 @@ BATCHED = {
 
 @pytest.mark.parametrize("way", DENSE | BATCHED)
 def test_a_dense_derivative_that_cannot_fit_is_refused(way, monkeypatch):
-    monkeypatch.setattr(limits, "memory_bytes", lambda: 500e6)
+    monkeypatch.setattr(size_limits, "memory_bytes", lambda: 500e6)
     x = np.full(20_000, 0.01) if way in DENSE else np.full((4000, 150), 0.01)
     with pytest.raises(MemoryError, match=r"autodiff\.sparse"):
         (DENSE | BATCHED)[way](x)
@@ -139,9 +139,9 @@ def test_the_estimate_of_memory_is_near_the_truth(way, monkeypatch):
     for name, module in list(sys.modules.items()):
         if name.startswith("autodiff.") and hasattr(module, "ALWAYS_FITS"):
             monkeypatch.setattr(module, "ALWAYS_FITS", 0)
-    monkeypatch.setattr(limits, "memory_bytes", lambda: peak * 3)
+    monkeypatch.setattr(size_limits, "memory_bytes", lambda: peak * 3)
     function(x)
-    monkeypatch.setattr(limits, "memory_bytes", lambda: peak / 3)
+    monkeypatch.setattr(size_limits, "memory_bytes", lambda: peak / 3)
     with pytest.raises(MemoryError):
         function(x)
 

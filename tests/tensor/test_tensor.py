@@ -1,3 +1,4 @@
+import base64
 import copy
 import math
 import operator
@@ -89,6 +90,16 @@ def test_weak_tensors_promote_as_python_numbers():
 def test_copies_and_pickles_keep_value_and_flag():
     for twin in (copy.deepcopy(live([1.0])), pickle.loads(pickle.dumps(live([1.0])))):
         assert (twin.tolist(), twin.stop_gradient, twin.node.primitive) == ([1], False, None)
+
+
+def test_a_tensor_that_the_first_release_pickled_still_loads():
+    pickled = (
+        "gASVuwAAAAAAAACMFmF1dG9kaWZmLnRlbnNvci50ZW5zb3KUjAZUZW5zb3KUk5SMFm51bXB5Ll9jb3JlLm11bHRp"
+        "YXJyYXmUjAxfcmVjb25zdHJ1Y3SUk5SMBW51bXB5lIwHbmRhcnJheZSTlEsAhZRDAWKUh5RSlChLAUsChZRoBowF"
+        "ZHR5cGWUk5SMAmY0lImIh5RSlChLA4wBPJROTk5K/////0r/////SwB0lGKJQwgAAMA/AAAAwJR0lGJOiYeUUpQu"
+    )
+    tensor = pickle.loads(base64.b64decode(pickled))
+    assert (tensor.tolist(), tensor.dtype, tensor.stop_gradient) == ([1.5, -2], np.float32, False)
 
 
 @pytest.mark.parametrize("drop", [float, np.asarray, math.sin, lambda x: np.array([x, x])])

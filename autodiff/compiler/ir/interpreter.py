@@ -16,8 +16,8 @@ from autodiff.compiler.ir.statements import (
     Block,
     Call,
     For,
+    Procedure,
     Proceed,
-    Program,
     Require,
     Store,
     Strided,
@@ -41,7 +41,7 @@ class _StoppedError(Exception):
 
 
 class _Interpreter:
-    def __init__(self, program: Program, arrays: Sequence[np.ndarray], rows: int, host: Host):
+    def __init__(self, program: Procedure, arrays: Sequence[np.ndarray], rows: int, host: Host):
         self.values, self.host = program.values, host
         self.memory = {
             buffer: array.reshape(-1)
@@ -130,7 +130,9 @@ def _poison(dtype: np.dtype, size: int) -> np.ndarray:
     return np.full(size, {"f": np.nan, "i": -(1 << 40), "b": True}[dtype.kind], dtype)
 
 
-def interpret(program: Program, arrays: Sequence[np.ndarray], rows: int, host: Host) -> int | None:
+def interpret(
+    program: Procedure, arrays: Sequence[np.ndarray], rows: int, host: Host
+) -> int | None:
     """Run it on a contiguous array for each argument. Gives the operation of a failed `Require`."""
     try:
         with np.errstate(all="ignore"):

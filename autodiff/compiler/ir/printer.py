@@ -12,8 +12,8 @@ from autodiff.compiler.ir.statements import (
     Buffer,
     Call,
     For,
+    Procedure,
     Proceed,
-    Program,
     Require,
     Statement,
     Store,
@@ -24,7 +24,7 @@ _COUNTERS = "ijklmnpqrs"
 
 
 class _Printer:
-    def __init__(self, program: Program, brief: bool) -> None:
+    def __init__(self, program: Procedure, brief: bool) -> None:
         self.program, self.values, self.brief = program, program.values, brief
         self.symbols: dict[Symbol | None, str] = {program.rows: "rows"}
         self.buffers: dict[Buffer, str] = {}
@@ -126,7 +126,7 @@ class _Printer:
         return (f"  {line}" for line in lines)
 
 
-def listing(program: Program, brief: bool = False) -> list[str]:
+def listing(program: Procedure, brief: bool = False) -> list[str]:
     """The lines of a program whose values have been placed. If `brief`, they are only counted."""
     printer = _Printer(program, brief)
     inputs, outputs = (

@@ -138,7 +138,7 @@ Statement = int | Store | Accumulate | Require | Proceed | Call | For
 
 
 @dataclass(eq=False)
-class Program:
+class Procedure:
     values: Algebra
     body: Block
     arguments: list[Buffer]

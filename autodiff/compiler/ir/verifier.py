@@ -12,7 +12,7 @@ from autodiff.compiler.ir.statements import (
     Buffer,
     Call,
     For,
-    Program,
+    Procedure,
     Statement,
     Store,
     needs,
@@ -29,7 +29,7 @@ def _require(holds: object, problem: str) -> None:
 
 
 class _Verifier:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Procedure) -> None:
         self.values, self.rows = program.values, program.rows
         self.inputs = set(program.arguments) - set(program.outputs)
         self.declared = set(program.arguments)
@@ -110,7 +110,7 @@ class _Verifier:
         self.defined.difference_update(x for x in block.statements if isinstance(x, int))
 
 
-def verify(program: Program) -> None:
+def verify(program: Procedure) -> None:
     verifier = _Verifier(program)
     verifier.block(program.body, 0, False, False)
     for output in program.outputs:

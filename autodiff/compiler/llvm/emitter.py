@@ -15,8 +15,8 @@ from autodiff.compiler.ir.statements import (
     Block,
     Call,
     For,
+    Procedure,
     Proceed,
-    Program,
     Require,
     Store,
     needs,
@@ -64,7 +64,7 @@ _WORDS: dict[str, Callable[..., Lanes]] = {
 
 class Emitter:
     def __init__(
-        self, program: Program, layout: Layout, builder: ir.IRBuilder, around: Surroundings
+        self, program: Procedure, layout: Layout, builder: ir.IRBuilder, around: Surroundings
     ) -> None:
         self.values, self.builder, self.around = program.values, builder, around
         self.function = Function(program, builder, around.outside)

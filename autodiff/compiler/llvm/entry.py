@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from autodiff.compiler.ir.statements import Buffer, Call, For, Program, walk
+from autodiff.compiler.ir.statements import Buffer, Call, For, Procedure, walk
 from autodiff.compiler.llvm.emitter import FIRST_FAILURE, Emitter
 from autodiff.compiler.schedule.buffers import ALIGNMENT, Layout
 from kernels_numba import native, parallel
@@ -30,7 +30,7 @@ def arena_bytes(layout: Layout) -> tuple[int, int]:
     return shared, local
 
 
-def calls_of(program: Program) -> list[Call]:
+def calls_of(program: Procedure) -> list[Call]:
     """The host is told which one to run by its place here."""
     return [statement for statement in walk(program.body) if isinstance(statement, Call)]
 
@@ -64,7 +64,7 @@ def _is_interrupted(builder: ir.IRBuilder) -> ir.Value:
 
 
 class _Entry:
-    def __init__(self, program: Program, layout: Layout, builder: ir.IRBuilder, table: ir.Value):
+    def __init__(self, program: Procedure, layout: Layout, builder: ir.IRBuilder, table: ir.Value):
         self.program, self.layout, self._table = program, layout, table
         self._calls = calls_of(program)
         shared = layout.sizes[0]
@@ -150,7 +150,7 @@ def _as_word(builder: ir.IRBuilder, value: Any) -> ir.Value:
 class _Share:
     """What a thread does of a loop. Whatever it needs from the entry comes to it as a word."""
 
-    def __init__(self, layout: Layout, program: Program, job: parallel.Job) -> None:
+    def __init__(self, layout: Layout, program: Procedure, job: parallel.Job) -> None:
         self.layout, self.values, self.job = layout, program.values, job
         self.wanted: list[Any] = []
         builder, (shared, local) = job.builder, arena_bytes(layout)
@@ -193,7 +193,7 @@ class _Share:
         raise AssertionError("The verifier allows no call within threads.")
 
 
-def emit_module(program: Program, layout: Layout) -> ir.Module:
+def emit_module(program: Procedure, layout: Layout) -> ir.Module:
     """One function of a table, which gives 0 or a status."""
 
     def emit(builder: ir.IRBuilder, table: ir.Value) -> ir.Value:

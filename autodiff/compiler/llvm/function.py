@@ -11,7 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from autodiff.compiler.ir.indices import Division, Index, Symbol, parts_of
-from autodiff.compiler.ir.statements import Buffer, Program
+from autodiff.compiler.ir.statements import Buffer, Procedure
 from autodiff.core.arrays import INT64 as INDEX
 from kernels_numba.lanes import INT32, INT64, Lanes
 
@@ -20,7 +20,7 @@ class Function:
     """`outside` gives what the function does not compute: a value, a counter or an address."""
 
     def __init__(
-        self, program: Program, builder: ir.IRBuilder, outside: Callable[[Any, ir.IRBuilder], Any]
+        self, program: Procedure, builder: ir.IRBuilder, outside: Callable[[Any, ir.IRBuilder], Any]
     ) -> None:
         self.values, self.builder, self._outside = program.values, builder, outside
         start, body = builder.block, builder.append_basic_block("body")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from autodiff.compiler.ir.statements import Buffer, Call, For, Program
+from autodiff.compiler.ir.statements import Buffer, Call, For, Procedure
 from autodiff.compiler.llvm.emitter import Emitter
 from autodiff.compiler.llvm.entry import LARGEST_ON_STACK, on_stack, temporary
 from autodiff.compiler.schedule.buffers import ALIGNMENT, Layout
@@ -61,7 +61,7 @@ def _global(module: ir.Module, pool: np.ndarray) -> ir.Value:
     return table.bitcast(memory_type(pool.dtype).as_pointer())
 
 
-def _define(module: ir.Module, program: Program, pools: Sequence[np.ndarray]) -> ir.Function:
+def _define(module: ir.Module, program: Procedure, pools: Sequence[np.ndarray]) -> ir.Function:
     """A function of a pointer to each input and to each output. It gives the status."""
     count = len(program.arguments) - len(pools) - len(program.outputs)
     passed = [*program.arguments[:count], *program.outputs]
@@ -82,7 +82,7 @@ def _define(module: ir.Module, program: Program, pools: Sequence[np.ndarray]) ->
     return function
 
 
-def as_intrinsic(graph: Graph, program: Program, pools: Sequence[np.ndarray]) -> Any:
+def as_intrinsic(graph: Graph, program: Procedure, pools: Sequence[np.ndarray]) -> Any:
     """`body((*inputs, *array results)) -> (status, *scalar results)`. 0-d inputs are scalars.
 
     Its caller vouches for the arrays' shapes, dtypes and contiguity.

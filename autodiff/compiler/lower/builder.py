@@ -42,7 +42,7 @@ def window_at(buffer: Buffer, start: Index = 0) -> Window:
 
 
 @dataclass
-class Contents:
+class Written:
     """What holds for the entries that have been written to a version of a buffer."""
 
     present: bool = True
@@ -78,7 +78,7 @@ class Builder:
             Buffer(f"constants{at}", pool.dtype, pool.size, is_input=True)
             for at, pool in enumerate(constants.pools)
         ]
-        self._contents: dict[Buffer, Contents] = {}
+        self._contents: dict[Buffer, Written] = {}
 
     def spend(self, entries: float) -> None:
         self.budget -= entries
@@ -106,7 +106,7 @@ class Builder:
     def version(self, buffer: Buffer, present: bool = True, written: bool = True) -> Buffer:
         """The same memory from now on. Unless it is to be `written` whole, it keeps entries."""
         later = Buffer(buffer.name, buffer.dtype, buffer.size, self.loops, earlier=buffer.memory)
-        self._contents[later] = Contents(present, entries=set() if written else {None})
+        self._contents[later] = Written(present, entries=set() if written else {None})
         return later
 
     def overwritten(self, buffer: Buffer) -> Buffer:
@@ -117,9 +117,9 @@ class Builder:
         contents.latest, self._contents[later] = later, contents
         return later
 
-    def contents(self, buffer: Buffer) -> Contents:
+    def contents(self, buffer: Buffer) -> Written:
         if buffer not in self._contents:
-            self._contents[buffer] = Contents(not buffer.is_input)
+            self._contents[buffer] = Written(not buffer.is_input)
         return self._contents[buffer]
 
     def load(self, buffer: Buffer, offset: Index, present: bool = False) -> int:
@@ -138,7 +138,7 @@ class Builder:
             values.present.add(number)
         return number
 
-    def _note(self, contents: Contents, value: int) -> None:
+    def _note(self, contents: Written, value: int) -> None:
         contents.present &= value in self.values.present
         if len(contents.entries) < 2:
             contents.entries.add(value if value in self.values.constants else None)

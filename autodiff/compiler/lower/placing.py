@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from autodiff.compiler.ir.indices import bounds, loops_of, split
 from autodiff.compiler.lower.blocking import registers
-from autodiff.compiler.lower.plan import Loop, Plan, Step, Storage
+from autodiff.compiler.lower.plan import Buffers, Loop, Plan, Step
 from autodiff.compiler.lower.recording import DATA, Access, Recorder
 from autodiff.compiler.lower.survey import Survey
 from autodiff.core.forms import (
@@ -76,7 +76,7 @@ class Placer:
         plan, order = self.plan, self.survey.order(node)
         site, level = self.descend(node.shape, order, accesses, order if enters is None else enters)
         if node in plan.targets or node in plan.overwrites or node in self.overwritten:
-            plan.storage[node] = Storage(plan.root, tuple(range(node.ndim)))
+            plan.storage[node] = Buffers(plan.root, tuple(range(node.ndim)))
             return site
         lacking = {axis for axis, loop in site.loops.items() if loop in level.inside}
         positions = [access.position for access in accesses]
@@ -93,7 +93,7 @@ class Placer:
                 if not any(loops_of(at[axis]) for at in positions if at)
             }
         axes = tuple(axis for axis in self.survey.order(node) if axis not in lacking)
-        plan.storage[node] = Storage(level, axes)
+        plan.storage[node] = Buffers(level, axes)
         return site
 
     def looped(self, node: Node, axes: Sequence[int]) -> list[int]:

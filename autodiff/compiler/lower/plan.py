@@ -83,7 +83,7 @@ class Step:
         return self.path[depth] if depth < len(self.path) else self
 
 
-class Storage(NamedTuple):
+class Buffers(NamedTuple):
     """A node's buffers. There is one for each index of the axes that they lack."""
 
     level: Loop
@@ -98,7 +98,7 @@ class Plan:
     root: Loop = field(default_factory=Loop)
     forms: dict[Node, Form | None] = field(default_factory=dict)
     """None is for a node that runs its own kernel."""
-    storage: dict[Node, Storage] = field(default_factory=dict)
+    storage: dict[Node, Buffers] = field(default_factory=dict)
     targets: dict[Node, int] = field(default_factory=dict)
     """The nodes that are computed straight into an output, and its position."""
     overwrites: dict[Node, Node] = field(default_factory=dict)

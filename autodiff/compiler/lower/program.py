@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from autodiff.compiler.ir.costs import MANY_ROWS
 from autodiff.compiler.ir.indices import Index, Symbol
-from autodiff.compiler.ir.statements import Buffer, For, Program
+from autodiff.compiler.ir.statements import Buffer, For, Procedure
 from autodiff.compiler.lower.builder import Builder, Read, Window, window_at
 from autodiff.compiler.lower.fusion import FormOf, Planner
 from autodiff.compiler.lower.lowering import Lowering
@@ -75,7 +75,7 @@ def lower(
     batch: Batch | None,
     unrolling: Unrolling,
     size: float,
-) -> Program:
+) -> Procedure:
     """Raises `TooLargeError` once it is clear that there will be more than `size` instructions."""
     builder = Builder(constants, operations_of(graph), unrolling, size)
     rows = batch and Symbol(batch.lanes, MANY_ROWS, 0)
@@ -111,4 +111,4 @@ def lower(
             run(each, windows[: len(inputs)] + shared, windows[len(inputs) :], True)
         builder.add(For(0, rows.index, [block], lanes=batch.lanes))
     arguments = [*inputs, *builder.pools, *outputs]
-    return Program(builder.values, builder.block, arguments, outputs, rows, builder.notes)
+    return Procedure(builder.values, builder.block, arguments, outputs, rows, builder.notes)

@@ -14,7 +14,7 @@ from autodiff.core.node import Node, Shape
 from autodiff.primitives.contraction import contract_p
 
 
-class Site(NamedTuple):
+class HostCall(NamedTuple):
     """A `Call` as a stored kernel remembers it. The kernel supplies its arrays' addresses."""
 
     operation: int
@@ -24,12 +24,12 @@ class Site(NamedTuple):
     """The operands and then the results: shape, strides in bytes, and dtype."""
 
 
-def site_of(call: Call) -> Site:
+def site_of(call: Call) -> HostCall:
     arrays = [
         (shape, tuple(stride * buffer.dtype.itemsize for stride in strides), buffer.dtype.str)
         for buffer, _, shape, strides in call.operands + call.results
     ]
-    return Site(call.operation, len(call.operands), call.is_unmasked, arrays)
+    return HostCall(call.operation, len(call.operands), call.is_unmasked, arrays)
 
 
 def run_node(
@@ -50,7 +50,7 @@ def run_node(
         result[...] = value
 
 
-def serve(sites: Sequence[Site], operations: Sequence[Node], table: int) -> None:
+def serve(sites: Sequence[HostCall], operations: Sequence[Node], table: int) -> None:
     """The table holds the number of a site, and then an address for each of its arrays."""
     operation, count, is_unmasked, layouts = sites[ctypes.c_int64.from_address(table).value]
     addresses = (ctypes.c_uint64 * (1 + len(layouts))).from_address(table)[1:]

@@ -12,9 +12,9 @@ from autodiff.compiler.llvm.emitter import FIRST_FAILURE
 from autodiff.compiler.lower.program import Batch
 from autodiff.compiler.passes.constants import operations_of
 from autodiff.compiler.runtime import arena
-from autodiff.compiler.runtime.host import Site, serve
+from autodiff.compiler.runtime.host import HostCall, serve
 from autodiff.core.graph import Graph, bytes_of
-from autodiff.core.limits import ALWAYS_FITS, require_memory
+from autodiff.core.size_limits import ALWAYS_FITS, require_memory
 from kernels_numba import jit, native, pool
 
 
@@ -29,7 +29,7 @@ class Facts(NamedTuple):
     shared_bytes: int
     local_bytes: int
     """The arena holds the shared bytes, and then these for each thread."""
-    sites: list[Site]
+    sites: list[HostCall]
     lanes: int
     nests: int
     listing: list[str]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from autodiff.compiler.ir.costs import access_of
 from autodiff.compiler.ir.indices import bounds
-from autodiff.compiler.ir.statements import Block, Buffer, Call, For, Program, Statement, walk
+from autodiff.compiler.ir.statements import Block, Buffer, Call, For, Procedure, Statement, walk
 
 ALIGNMENT = 128
 """A multiple of the size of every vector."""
@@ -17,7 +17,7 @@ _PAGE = 4096
 class Layout:
     """A buffer has its place from its first use in its block to its last."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Procedure) -> None:
         self._values = program.values
         self.lanes: dict[Buffer, int] = {}
         """How many copies each temporary has, side by side."""

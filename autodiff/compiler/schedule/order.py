@@ -11,8 +11,8 @@ from autodiff.compiler.ir.statements import (
     Buffer,
     Call,
     For,
+    Procedure,
     Proceed,
-    Program,
     Require,
     Statement,
     Store,
@@ -21,7 +21,7 @@ from autodiff.compiler.ir.statements import (
 )
 
 
-def _needed_memory(program: Program, outputs: Sequence[Buffer]) -> set[Buffer]:
+def _needed_memory(program: Procedure, outputs: Sequence[Buffer]) -> set[Buffer]:
     table, writers = program.values.table, dict[Buffer, list[Statement]]()
     needed, waiting, seen = set(outputs), list[int](), set[int]()
     for statement in walk(program.body):
@@ -45,7 +45,7 @@ def _needed_memory(program: Program, outputs: Sequence[Buffer]) -> set[Buffer]:
 
 
 class _Orderer:
-    def __init__(self, program: Program, needed: set[Buffer]) -> None:
+    def __init__(self, program: Procedure, needed: set[Buffer]) -> None:
         self.values, self.needed = program.values, needed
         self.open: list[tuple[int, list[Statement]]] = []
         self.placed: set[int] = set()
@@ -82,7 +82,7 @@ class _Orderer:
         return new
 
 
-def in_order(program: Program, outputs: Sequence[Buffer] | None = None) -> Program:
+def in_order(program: Procedure, outputs: Sequence[Buffer] | None = None) -> Procedure:
     """The program that computes `outputs`, or all of its own, with every value in its place."""
     needed = _needed_memory(program, program.outputs if outputs is None else outputs)
     return dataclasses.replace(program, body=_Orderer(program, needed).block(program.body))

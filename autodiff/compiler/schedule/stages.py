@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from autodiff.compiler.ir.algebra import Algebra
 from autodiff.compiler.ir.costs import MANY_ROWS, NANOSECONDS_PER_INSTRUCTION, size_of, time_of
-from autodiff.compiler.ir.statements import Block, Buffer, For, Program
+from autodiff.compiler.ir.statements import Block, Buffer, For, Procedure
 from autodiff.compiler.ir.verifier import verify
 from autodiff.compiler.schedule.lanes import choose_lanes
 from autodiff.compiler.schedule.order import in_order
@@ -22,13 +22,13 @@ _SHORTEST_WITH_THREADS = 30_000
 class Draft(NamedTuple):
     """A program that is scheduled as far as its cost can be told."""
 
-    program: Program
+    program: Procedure
     size: int
     time: float
     """In instructions, for one call, or for one tile of a batch."""
 
 
-def draft_of(program: Program, outputs: Sequence[Buffer] | None = None) -> Draft:
+def draft_of(program: Procedure, outputs: Sequence[Buffer] | None = None) -> Draft:
     """Of what `outputs` need, or all of them. It changes nothing in `program`."""
     program = in_order(program, outputs)
     time = choose_lanes(program.body, program.values)
@@ -47,7 +47,7 @@ def _localise(block: Block, values: Algebra, loops: int) -> None:
             _localise(case, values, inside)
 
 
-def finished(program: Program, threads: bool) -> Program:
+def finished(program: Procedure, threads: bool) -> Procedure:
     """A program that has its lanes, ready to be emitted."""
     nanoseconds = time_of(program.body, program.values) * NANOSECONDS_PER_INSTRUCTION
     if threads and nanoseconds >= _SHORTEST_WITH_THREADS:

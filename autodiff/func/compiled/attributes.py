@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import Any
 
+from autodiff.core.caller_bytecode import attributes_read
 from autodiff.core.errors import is_library, is_ours, module_of
-from autodiff.core.instructions import attributes_read
 
 _BY_COMPUTED_NAME = {"__dict__", "attrgetter", "getattr", "getmembers", "vars"}
 

@@ -25,18 +25,18 @@ from autodiff.core.orders import orders
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, named_after, positions, result_nodes
-from autodiff.func.compiled.calls import Call, Statics
-from autodiff.func.compiled.chunks import is_dask_array, map_chunks
-from autodiff.func.compiled.dispatchers import make_dispatcher
+from autodiff.func.compiled.dask_arrays import is_dask_array, map_chunks
 from autodiff.func.compiled.recompiling import Watch, name_of
 from autodiff.func.compiled.reports import Report
-from autodiff.func.copies import Portable, frozen_in, require_frozen
+from autodiff.func.compiled.signatures import Signature, Statics
+from autodiff.func.compiled.to_numba import make_dispatcher
 from autodiff.func.mapping import Mapped
+from autodiff.func.pickling import Portable, frozen_in, require_frozen
 from autodiff.func.snapshots import Snapshot
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import without
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.lending import APART, Dependence, arrangement_of, lending
+from autodiff.tensor.stand_ins import APART, Dependence, arrangement_of, lending
 from autodiff.tracing.njit import widths
 
 _MOST_TRACES = 256
@@ -57,17 +57,17 @@ class Trace(NamedTuple):
         return not (self.meets_live or any(node.scope for node in self.graph.captured))
 
 
-class Executable(NamedTuple):
+class CompiledTrace(NamedTuple):
     run: Any
     nesting: trees.Structure
     trace: Trace
     seconds: float
 
 
-def _compile(compiler: Callable[..., Any], trace: Trace, *axes: Any) -> Executable | None:
+def _compile(compiler: Callable[..., Any], trace: Trace, *axes: Any) -> CompiledTrace | None:
     started = time.perf_counter()
     run = compiler(trace.graph, *axes)
-    return run and Executable(run, trace.nesting, trace, time.perf_counter() - started)
+    return run and CompiledTrace(run, trace.nesting, trace, time.perf_counter() - started)
 
 
 def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
@@ -89,8 +89,8 @@ class Compiled(Portable):
     def _start_afresh(self) -> None:
         self._watch = Watch(self.function)
         self._traces: dict[Any, Trace] = {}
-        self._executables: dict[Any, Executable | None] = {}
-        self._shortcuts: dict[Any, Executable] = {}
+        self._executables: dict[Any, CompiledTrace | None] = {}
+        self._shortcuts: dict[Any, CompiledTrace] = {}
         self._locks: dict[int, threading.RLock] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -180,7 +180,7 @@ class Compiled(Portable):
         weak = tuple(flag and spec.dtype.kind != "b" for flag, spec in pairs)
         return self._dispatcher(key._replace(weak=weak))
 
-    def _key(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Call:
+    def _key(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Signature:
         leaves, form = self._statics.split(args, kwargs)
         return form.on(map(clean_array, leaves))
 
@@ -196,7 +196,7 @@ class Compiled(Portable):
         pairs = zip(outputs, mapped.output_axes(trace.nesting, outputs), strict=True)
         return [Spec((*y.shape[:at], 0, *y.shape[at:]), y.dtype) for y, at in pairs], trace.nesting
 
-    def _dispatcher(self, key: Call) -> Any:
+    def _dispatcher(self, key: Signature) -> Any:
         with setting(compiling=True):
             trace = self._freeze(key)
         _require_closed(trace, "The function given to to_numba")
@@ -206,7 +206,7 @@ class Compiled(Portable):
         dispatcher.__reduce_ex__ = lambda protocol: (_restore_dispatcher, (self, key))
         return dispatcher
 
-    def _serves(self, key: Call, trace: Trace, place: int, value: Any) -> bool:
+    def _serves(self, key: Signature, trace: Trace, place: int, value: Any) -> bool:
         """Whether `trace` is also that for another `value` of the static argument at `place`."""
         statics = tuple((at, Snapshot(value) if at == place else x) for at, x in key.statics)
         try:
@@ -223,7 +223,7 @@ class Compiled(Portable):
         leaves, form = self._statics.split(args, kwargs)
         nodes = list(map(as_node, leaves))
         key = form.on(nodes)
-        found: Executable | Trace
+        found: CompiledTrace | Trace
         if _is_differentiated(nodes):
             found = self.trace(key, [node.live for node in nodes])
         else:
@@ -241,7 +241,7 @@ class Compiled(Portable):
         trace = found.trace
         return Report(title, trace.graph, kernels, unfused, trace.seconds, found.seconds)
 
-    def _prepare(self, key: Call) -> Executable | Trace:
+    def _prepare(self, key: Signature) -> CompiledTrace | Trace:
         """A trace comes back if it has to be replayed, so that a derivative can pass through it."""
         # Threads that arrive together trace once. A forked child must not inherit a held lock.
         with self._locks.setdefault(os.getpid(), threading.RLock()):
@@ -251,7 +251,7 @@ class Compiled(Portable):
                 executable = self._compile_per_sample(sample, axes)
             return executable or self._compile_whole(key, sample)
 
-    def _compile_whole(self, key: Call, sample: Call) -> Executable | Trace:
+    def _compile_whole(self, key: Signature, sample: Signature) -> CompiledTrace | Trace:
         trace = self._freeze(key)
         if any(x.scope for x in trace.graph.captured) or (trace.meets_live and state.recording):
             return trace
@@ -262,7 +262,7 @@ class Compiled(Portable):
             self._watch.note(sample, trace.graph)
         return executable
 
-    def _freeze(self, key: Call, function: Function | None = None) -> Trace:
+    def _freeze(self, key: Signature, function: Function | None = None) -> Trace:
         """The first trace for `key`: of the whole, or else of the `function` of one sample."""
         place = key, function is None
         trace = self._traces.get(place)
@@ -276,7 +276,7 @@ class Compiled(Portable):
             _remember(self._traces, place, trace)
         return trace
 
-    def trace(self, key: Call, live: Iterable[bool] = (), function: Any = None) -> Trace:
+    def trace(self, key: Signature, live: Iterable[bool] = (), function: Any = None) -> Trace:
         started = time.perf_counter()
         flags = list(live) or [False] * len(key.specs)
         compiling = state.compiling or not (state.depth or any(flags))
@@ -300,12 +300,12 @@ class Compiled(Portable):
         seconds = time.perf_counter() - started
         return Trace(graph, nesting, graph.captures_live(scope), seconds, dependence or None)
 
-    def _replay(self, leaves: list[Any], form: Call) -> Any:
+    def _replay(self, leaves: list[Any], form: Signature) -> Any:
         nodes = list(map(as_node, leaves))
         key = form.on(nodes)._replace(arrangement=arrangement_of(leaves))
         return _replay(self.trace(key, [node.live for node in nodes]), nodes)
 
-    def _sample(self, key: Call) -> tuple[Call, list[Any]]:
+    def _sample(self, key: Signature) -> tuple[Signature, list[Any]]:
         """Under `vmap`, the call for one sample and the mapped axes. Otherwise the call itself."""
         mapped = self.function
         if key.arrangement != APART:
@@ -323,7 +323,7 @@ class Compiled(Portable):
         sample = key._replace(specs=tuple(Spec(without(s.shape, [at]), s.dtype) for s, at in pairs))
         return sample, axes if mapped.size is None else []
 
-    def _compile_per_sample(self, sample: Call, axes: Sequence[Any]) -> Executable | None:
+    def _compile_per_sample(self, sample: Signature, axes: Sequence[Any]) -> CompiledTrace | None:
         """For `jit(vmap(f))`, one trace and one kernel serve every batch size."""
         mapped, key = self.function, (sample, "sample")
         assert isinstance(mapped, Mapped)
@@ -352,7 +352,7 @@ def _restore(pickled: bytes) -> Compiled:
 
 
 @functools.lru_cache(maxsize=_MOST_COPIES)
-def _restore_dispatcher(compiled: Compiled, key: Call) -> Any:
+def _restore_dispatcher(compiled: Compiled, key: Signature) -> Any:
     return compiled._dispatcher(key)
 
 

@@ -13,7 +13,7 @@ from autodiff.core import trees
 from autodiff.core.errors import RecompileWarning, user_stacklevel
 from autodiff.core.graph import Graph
 from autodiff.func.boundary import Function
-from autodiff.func.compiled.calls import Call
+from autodiff.func.compiled.signatures import Signature
 
 _TOO_MANY = 16
 _MOST_WATCHED = 1024
@@ -40,10 +40,10 @@ class Watch:
 
     def __init__(self, function: Function) -> None:
         self._function = function
-        self._calls: dict[Call, None] = {}
+        self._calls: dict[Signature, None] = {}
         self._quiet = False
 
-    def note(self, call: Call, graph: Graph) -> None:
+    def note(self, call: Signature, graph: Graph) -> None:
         """`call` leaves out the size of a mapped batch, which is free to change."""
         if self._quiet or call in self._calls:
             return
@@ -79,7 +79,7 @@ class Watch:
         warnings.warn(message, RecompileWarning, stacklevel=user_stacklevel())
 
 
-def _changes(calls: Sequence[Call]) -> Iterator[str]:
+def _changes(calls: Sequence[Signature]) -> Iterator[str]:
     """A sentence of fact and one of advice for each thing that took more values than the rest."""
     seen: dict[tuple[str, str], dict[Any, None]] = {}
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.core.complex_parts import plain_complex
 from autodiff.core.node import Node
-from autodiff.core.parts import plain_complex
 from autodiff.core.primitive import stop
 from autodiff.core.shapes import spans
 from autodiff.primitives.linalg.solving import guarded

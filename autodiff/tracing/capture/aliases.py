@@ -13,7 +13,7 @@ from typing import Any
 from autodiff.core.errors import TraceError
 from autodiff.core.node import Node, Scope
 from autodiff.tensor import Tensor
-from autodiff.tensor.moving import root_of
+from autodiff.tensor.moving_views import root_of
 from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.attempts import Attempts, current
 from autodiff.tracing.capture.sites import Site

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import records, trees
+from autodiff.core import dataclass_nodes, trees
 from autodiff.core.node import Node, Scope, full
 from autodiff.numpy_api.convert import promote
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.calls import lay_out
-from autodiff.tensor.lending import claim, spacing_in
+from autodiff.tensor.dispatch import lay_out
+from autodiff.tensor.stand_ins import claim, spacing_in
 from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.aliases import REASON, storage_of
 from autodiff.tracing.capture.joining import Joining, operand
@@ -78,7 +78,7 @@ class Variable:
 
     def __init__(self, value: Any, is_set: bool) -> None:
         """Unless it `is_set` before the loop, the value only gives the types."""
-        leaves, self._nesting = trees.flatten(value, records.is_mutable)
+        leaves, self._nesting = trees.flatten(value, dataclass_nodes.is_mutable)
         self._leaves = [self._carry(x, is_set) if is_number(x) else x for x in leaves]
         self.carries = [x for x in self._leaves if isinstance(x, Carry)]
 
@@ -98,7 +98,7 @@ class Variable:
         return self._with(carry.lend(scope) for carry in self.carries)
 
     def receive(self, name: str, value: Any, ending: Ending) -> bool:
-        leaves, nesting = trees.flatten(value, records.is_mutable)
+        leaves, nesting = trees.flatten(value, dataclass_nodes.is_mutable)
         pairs = list(zip(self._leaves, leaves, strict=False))
         if nesting != self._nesting or not all(
             is_number(new) if isinstance(old, Carry) else old is new for old, new in pairs

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from autodiff.control.choices import choose
-from autodiff.core import records, trees
+from autodiff.core import dataclass_nodes, trees
 from autodiff.core.node import Node
 from autodiff.core.state import setting
 from autodiff.numpy_api.convert import as_node, is_weak, promote
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.calls import lay_out
-from autodiff.tensor.lending import claim, spacing_in
+from autodiff.tensor.dispatch import lay_out
+from autodiff.tensor.stand_ins import claim, spacing_in
 from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.aliases import is_spoilt
 from autodiff.tracing.capture.optionals import as_maybe, need_maybe
@@ -86,7 +86,9 @@ class Joining:
             if a is b or b is EMPTY or a is EMPTY:
                 return b if a is EMPTY else a
             # A choice between constant dataclasses may be tested with `is`, or used as a key.
-            whole = records.is_record if all_constant((a, b)) else records.is_mutable
+            whole = (
+                dataclass_nodes.is_record if all_constant((a, b)) else dataclass_nodes.is_mutable
+            )
             (ours, nesting), (theirs, other) = (trees.flatten(x, whole) for x in trees.alike(a, b))
             if nesting != other or any(map(self._region.is_old_container, (a, b))):
                 raise NotCapturableError(f"{what} is another kind of thing on each side")

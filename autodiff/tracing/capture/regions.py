@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core import records, trees
+from autodiff.core import dataclass_nodes, trees
 from autodiff.core.catching import is_handled
 from autodiff.core.errors import Noted
 from autodiff.core.node import Node
-from autodiff.core.packages import is_users
 from autodiff.core.state import setting
+from autodiff.core.user_code import is_users
 from autodiff.tensor import Tensor
 from autodiff.tensor.journal import undoing_captured_writes
 from autodiff.tensor.storage import Storage
@@ -109,8 +109,8 @@ class Region:
         """Whether others may hold it, or a part of it, and so see a later change."""
         if isinstance(thing, list | dict) and self.existed(thing):
             return True
-        if records.is_record(thing) and not records.is_mutable(thing):
-            thing = tuple(records.attributes(thing).values())
+        if dataclass_nodes.is_record(thing) and not dataclass_nodes.is_mutable(thing):
+            thing = tuple(dataclass_nodes.attributes(thing).values())
         parts = thing.values() if isinstance(thing, dict) else thing
         return isinstance(thing, tuple | list | dict) and any(map(self.is_old_container, parts))
 

@@ -16,8 +16,8 @@ import numpy as np
 from autodiff.core import trees
 from autodiff.core.arrays import FLOAT32
 from autodiff.core.errors import is_ours
-from autodiff.core.packages import is_users, package_of
 from autodiff.core.state import state
+from autodiff.core.user_code import is_users, package_of
 from autodiff.tensor import Tensor
 from autodiff.tracing.capture.attempts import Attempts
 from autodiff.tracing.capture.rewriting import captured

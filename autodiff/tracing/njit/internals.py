@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.core.packages import is_users
+from autodiff.core.user_code import is_users
 from autodiff.tensor import Tensor
 from autodiff.tracing.namespaces import own_globals
 from autodiff.tracing.njit.widths import dtype_for_numba

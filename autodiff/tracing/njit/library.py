@@ -12,8 +12,8 @@ import numpy as np
 
 from autodiff.core.arrays import FLOAT32, FLOAT64, INT64
 from autodiff.core.node import Spec
-from autodiff.core.packages import package_of
 from autodiff.core.primitive import stop
+from autodiff.core.user_code import package_of
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.constants import as_tensor, is_constant
 from autodiff.tracing.maths import MATH

@@ -17,8 +17,8 @@ from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.lending import arrange, arrangement_of
-from autodiff.tensor.passes import fit_seed
+from autodiff.tensor.backward_pass import fit_seed
+from autodiff.tensor.stand_ins import arrange, arrangement_of
 
 
 class ShapeError(ValueError, RuntimeError):
@@ -87,7 +87,7 @@ def read_seeds(v: Any, owners: Sequence[Node]) -> list[Node]:
     return [fill_absent(cast(v, as_floating(x).dtype)) for v, x in zip(seeds, owners, strict=True)]
 
 
-class Call:
+class RecordedCall:
     """Recording must be on."""
 
     def __init__(

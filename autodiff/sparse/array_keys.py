@@ -7,7 +7,7 @@ import numpy as np
 _SAMPLED_BYTES = 256
 
 
-class Contents:
+class ArrayKey:
     """A copy of an array. Comparing all the bytes is much faster than hashing them all."""
 
     def __init__(self, array: np.ndarray) -> None:
@@ -17,5 +17,5 @@ class Contents:
         return hash((self._kind, self._bytes[:: len(self._bytes) // _SAMPLED_BYTES | 1]))
 
     def __eq__(self, other: object) -> bool:
-        is_alike = isinstance(other, Contents) and self._kind == other._kind
+        is_alike = isinstance(other, ArrayKey) and self._kind == other._kind
         return is_alike and self._bytes == other._bytes  # type: ignore[attr-defined]

@@ -12,12 +12,12 @@ import numpy as np
 from autodiff.core.handle import wrap
 from autodiff.core.node import next_serial
 from autodiff.numpy_api.convert import as_node
-from autodiff.tensor.calls import lay_out
 from autodiff.tensor.contents import Contents
+from autodiff.tensor.dispatch import lay_out
 from autodiff.tensor.journal import journal
 from autodiff.tensor.layout import Spacing, is_permuted, offset_in, spacing_of
 from autodiff.tensor.overlaps import Overlap, Overlapping, memory_of, overlaps_among
-from autodiff.tensor.storage import Storage, View
+from autodiff.tensor.storage import Storage, StorageView
 
 
 class Arrangement(NamedTuple):
@@ -114,7 +114,7 @@ def as_view_of(tensor: Any, copy: np.ndarray, result: Any) -> Any:
     layout = np.ndarray(result.shape, np.bool_, link.layout, start, strides)
     layout.flags.writeable &= result.flags.writeable
     view: Any = wrap(link.storage.node)
-    view._node, view._link = None, View(link, layout, None)
+    view._node, view._link = None, StorageView(link, layout, None)
     return view
 
 

@@ -9,8 +9,8 @@ from autodiff.core.node import Node
 from autodiff.core.shapes import spans
 from autodiff.core.state import setting
 from autodiff.func.boundary import Function
-from autodiff.functional.call import read_inputs, unused_error
-from autodiff.functional.derivative import Derivative
+from autodiff.paddle_api.call import read_inputs, unused_error
+from autodiff.paddle_api.derivative import Derivative
 from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import move_axis, reshape
 from autodiff.tensor import Tensor, wrap

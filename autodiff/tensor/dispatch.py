@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import FLOAT32, FLOAT64
+from autodiff.core.complex_parts import is_complex
 from autodiff.core.errors import ComplexError, TraceError, UnsupportedError, is_ours, user_line
 from autodiff.core.handle import wrap
 from autodiff.core.node import Node, Shape, constant, next_serial
-from autodiff.core.parts import is_complex
 from autodiff.core.trees import make_sequence
 from autodiff.numpy_api.convert import as_boolean, as_node, astype, is_weak
 from autodiff.numpy_api.einsum import viewed_operand
@@ -29,9 +29,9 @@ from autodiff.tensor import access
 from autodiff.tensor.contents import STILL_PLAIN, Contents, branching
 from autodiff.tensor.journal import journal, note_reshape
 from autodiff.tensor.layout import Spacing, spacing_of
-from autodiff.tensor.ordering import REORDERING, elementwise_spacing, leaves_c_order, spacings
-from autodiff.tensor.scattering import apply_at
+from autodiff.tensor.memory_order import REORDERING, elementwise_spacing, leaves_c_order, spacings
 from autodiff.tensor.storage import Storage
+from autodiff.tensor.ufunc_at import apply_at
 
 _BY_LAYOUT = frozenset(
     [np.reshape, np.ravel, np.array, np.asarray, np.asanyarray, np.ascontiguousarray,

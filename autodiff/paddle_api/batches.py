@@ -17,7 +17,7 @@ from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, Spec, constant
 from autodiff.core.shapes import total_size
 from autodiff.core.state import setting
-from autodiff.functional.rows import Rows, sample_graph, work
+from autodiff.paddle_api.rows import Rows, sample_graph, work
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.primitives.slicing import concat

@@ -15,8 +15,8 @@ from autodiff.core.state import setting
 from autodiff.core.trees import make_sequence, numbers_as_array
 from autodiff.func import products as transforms
 from autodiff.func.boundary import Function
-from autodiff.functional.call import (
-    Call,
+from autodiff.paddle_api.call import (
+    RecordedCall,
     as_meant,
     check_scalar,
     is_sequence,
@@ -45,7 +45,7 @@ def _walk(path: Path, seeds: Sequence[Node], forward: bool, graph: bool = True) 
     return [wrap(node if connected else stop(node)) for node in results]
 
 
-def _result(run: Call, connected: bool) -> Any:
+def _result(run: RecordedCall, connected: bool) -> Any:
     """What the function returned, as tensors."""
     entries = run.result if is_sequence(run.result) else [run.result]
     if connected and all(isinstance(entry, Tensor) for entry in entries):
@@ -73,7 +73,7 @@ def _seeds(v: Any, owners: Sequence[Tensor]) -> tuple[Any, ...]:
 def vjp(func: Function, xs: Any, v: Any = None) -> tuple[Any, Any]:
     """`(func(*xs), v @ Jacobian)`. `v` is like the result, and ones by default."""
     with setting(recording=True), contextlib.suppress(ComplexError):
-        run = Call("vjp", func, read_inputs("vjp", func, xs))
+        run = RecordedCall("vjp", func, read_inputs("vjp", func, xs))
         path = Path(run.outputs, run.inputs)
         products = _walk(path, read_seeds(v, run.outputs), forward=False)
         return _result(run, path.leaves_off), _shaped_like(as_meant(func, xs), products)
@@ -89,7 +89,7 @@ def jvp(func: Function, xs: Any, v: Any = None) -> tuple[Any, Any]:
     with setting(recording=True), contextlib.suppress(ComplexError):
         originals = read_inputs("jvp", func, xs)
         seeds = read_seeds(v, originals)
-        run = Call("jvp", func, originals)
+        run = RecordedCall("jvp", func, originals)
         path = Path(run.outputs, run.inputs)
         products = _walk(path, seeds, forward=True)
         return _result(run, path.leaves_off), _shaped_like(run.result, products)
@@ -110,7 +110,7 @@ def vhp(
     with setting(recording=True):
         originals = read_inputs("vhp", func, inputs)
         seeds = read_seeds(v, originals)
-        run = Call("vhp", func, originals)
+        run = RecordedCall("vhp", func, originals)
         check_scalar("vhp", run.outputs)
         first = Path(run.outputs, run.inputs)
         used = [node.serial in first.serials for node in run.inputs]

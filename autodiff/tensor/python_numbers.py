@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import BOOL, FLOAT64, INT64
+from autodiff.core.caller_bytecode import goes_into_and, meets_identity_test
 from autodiff.core.catching import is_handled
 from autodiff.core.errors import UnsupportedError, user_frame, user_line, user_stacklevel
 from autodiff.core.handle import Handle, wrap
-from autodiff.core.instructions import goes_into_and, meets_identity_test
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import stop
 from autodiff.numpy_api.convert import as_node, astype
@@ -23,7 +23,7 @@ from autodiff.numpy_api.rounding import round_to
 from autodiff.primitives.checks import required
 from autodiff.primitives.logic import both, isfinite, isnan, where
 from autodiff.primitives.rounding import rint
-from autodiff.tensor.calls import call
+from autodiff.tensor.dispatch import call
 
 DIVISION_ERRORS = (ZeroDivisionError, OverflowError)
 _LIMIT = 2.0**63

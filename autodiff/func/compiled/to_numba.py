@@ -23,7 +23,7 @@ from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node
 from autodiff.func.boundary import Function
-from autodiff.func.compiled.calls import Call
+from autodiff.func.compiled.signatures import Signature
 from kernels_numba import internals, jit
 
 _STATIC_KINDS = (int, float, str, np.number, np.bool_)
@@ -32,7 +32,7 @@ _REAL = (int, float, np.integer, np.floating, np.bool_)
 
 def make_dispatcher(
     function: Function,
-    key: Call,
+    key: Signature,
     graph: Graph,
     nesting: trees.Structure,
     serves: Callable[[int, Any], bool],

@@ -11,8 +11,8 @@ from autodiff.core.errors import check_flag
 from autodiff.core.node import Node, constant, full
 from autodiff.core.state import setting
 from autodiff.func.boundary import Function
-from autodiff.functional.call import read_inputs
-from autodiff.functional.derivative import Derivative
+from autodiff.paddle_api.call import read_inputs
+from autodiff.paddle_api.derivative import Derivative
 from autodiff.primitives.identity import identity
 from autodiff.primitives.indexing import take
 from autodiff.primitives.slicing import concat, take_range, take_region

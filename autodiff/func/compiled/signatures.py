@@ -14,11 +14,11 @@ from autodiff.func.boundary import Function
 from autodiff.func.compiled.attributes import Attributes
 from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.tensor import is_weak
-from autodiff.tensor.lending import APART, Arrangement
+from autodiff.tensor.stand_ins import APART, Arrangement
 from autodiff.tracing.njit import widths
 
 
-class Call(NamedTuple):
+class Signature(NamedTuple):
     """A call's arguments, apart from the values of the traced ones. It keys the traces."""
 
     structure: trees.Structure
@@ -33,9 +33,9 @@ class Call(NamedTuple):
     arrangement: Arrangement = APART
     """The arguments' layouts and overlaps, if a first trace has shown that they matter."""
 
-    def on(self, arrays: Iterable[Any]) -> Call:
+    def on(self, arrays: Iterable[Any]) -> Signature:
         """With the shapes and dtypes of these arrays or nodes, one for each traced leaf."""
-        return Call(*self[:6], tuple([Spec(each.shape, each.dtype) for each in arrays]))
+        return Signature(*self[:6], tuple([Spec(each.shape, each.dtype) for each in arrays]))
 
     @property
     def is_current(self) -> bool:
@@ -65,7 +65,7 @@ class Statics:
         """The static positions among `count` arguments, ascending."""
         return sorted({number % count for number in self.numbers if -count <= number < count})
 
-    def split(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Call]:
+    def split(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Any], Signature]:
         """The traced leaves, and the call without specs. Its nesting has None for each static."""
         numbers = self.places(len(args)) if self.numbers else []
         statics: list[Any] = [(number, args[number]) for number in numbers]
@@ -94,4 +94,4 @@ class Statics:
         weak = tuple(map(is_weak, leaves))
         boxed = tuple([type(x) is np.ndarray and not x.ndim for x in leaves])
         small = tuple(map(widths.of_argument, leaves)) if self._keeps_widths else ()
-        return leaves, Call(structure, snapshots, dict_keys(structure), weak, boxed, small)
+        return leaves, Signature(structure, snapshots, dict_keys(structure), weak, boxed, small)

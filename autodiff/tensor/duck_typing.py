@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.caller_bytecode import last_argument, makes_key, use_of_key
 from autodiff.core.errors import (
     TraceError,
     UnsupportedError,
@@ -19,7 +20,6 @@ from autodiff.core.errors import (
     module_of,
     user_line,
 )
-from autodiff.core.instructions import last_argument, makes_key, use_of_key
 from autodiff.core.state import state
 from autodiff.tensor.contents import branching
 from autodiff.tensor.gradients import Differentiable

@@ -12,10 +12,10 @@ import numpy as np
 from autodiff.core.node import Node, Shape
 from autodiff.core.primitive import stop
 from autodiff.core.state import state
-from autodiff.primitives.slicing import Reader
+from autodiff.primitives.slicing import Slicer
 from autodiff.tensor.access import Link
 from autodiff.tensor.journal import journal
-from autodiff.tensor.storage import View
+from autodiff.tensor.storage import StorageView
 
 Index = tuple[int, ...]
 
@@ -38,22 +38,22 @@ def as_index(key: Any, shape: Shape) -> Index | None:
     return tuple(index)
 
 
-def read(link: Link, index: Index, rest: Shape) -> Node | View | None:
+def read(link: Link, index: Index, rest: Shape) -> Node | StorageView | None:
     """An entry's node, or where axes of shape `rest` remain, a view."""
     storage = link.storage
     if 0 in rest:
         return None
     if storage.queue is not None:
         if rest:
-            return View(link, link.layout[index], None, link.places()[index])
+            return StorageView(link, link.layout[index], None, link.places()[index])
         if (queue := storage.queue_to_read(1)) is not None:
             node = queue.read_entry(link.places().item(index))
-            return stop(node) if type(link) is View and not link.recording else node
+            return stop(node) if type(link) is StorageView and not link.recording else node
     whole = link.read()
     if link.reader is None or link.reader.node is not whole:
-        link.reader = Reader(whole)
+        link.reader = Slicer(whole)
     if rest:
-        return View(link, link.layout[index], link.reader(index + (None,) * len(rest)))
+        return StorageView(link, link.layout[index], link.reader(index + (None,) * len(rest)))
     return link.reader(index)
 
 

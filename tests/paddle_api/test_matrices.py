@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import autodiff as ad
 from autodiff.compiler import pipeline
-from autodiff.functional import batches
+from autodiff.paddle_api import batches
 
 random = np.random.default_rng(0)
 A, X = random.normal(size=(4, 3)), random.normal(size=3)

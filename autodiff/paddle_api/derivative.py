@@ -12,8 +12,8 @@ from autodiff.core.primitive import stop
 from autodiff.core.shapes import total_size
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function
-from autodiff.functional.batches import batch_function
-from autodiff.functional.call import Call, Inputs, check_scalar
+from autodiff.paddle_api.batches import batch_function
+from autodiff.paddle_api.call import Inputs, RecordedCall, check_scalar
 from autodiff.primitives.checks import check
 from autodiff.primitives.identity import stand_in
 from autodiff.transforms.independence import row_axes, stays_apart, try_out
@@ -61,7 +61,9 @@ class Derivative:
             and not (state.depth or any(node.scope for node in originals))
         )
         with setting(recording=True):
-            run = Call(transform, func, originals, self._deferral.stand_in if defer else stand_in)
+            run = RecordedCall(
+                transform, func, originals, self._deferral.stand_in if defer else stand_in
+            )
         self._start, self.inputs, self.outputs = run.start, run.inputs, run.outputs
         if batched:
             _batch_of(transform, [*self.inputs, *self.outputs], "the inputs and outputs")

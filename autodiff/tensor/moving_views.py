@@ -8,9 +8,9 @@ import numpy as np
 
 from autodiff.core.handle import Handle, wrap
 from autodiff.core.node import Node
-from autodiff.numpy_api.indexing import Key, Window, select
+from autodiff.numpy_api.indexing import Key, MovingSlice, select
 from autodiff.tensor.layout import spacing_of
-from autodiff.tensor.storage import Storage, View
+from autodiff.tensor.storage import Storage, StorageView
 
 
 def is_moving(given: Any) -> bool:
@@ -33,7 +33,7 @@ class Moving(Storage):
 
     __slots__ = ("_seen", "_write", "key", "parent")
 
-    def __init__(self, parent: Storage | View, key: Key, node: Node, write: Any) -> None:
+    def __init__(self, parent: Storage | StorageView, key: Key, node: Node, write: Any) -> None:
         """`write(parent, key, value)` assigns."""
         self.parent, self.key, self._write = parent, key, write
         model = parent.layout[tuple(map(_at_zero, key))]
@@ -47,9 +47,9 @@ class Moving(Storage):
         own = (wrap(entry) if type(entry) is Node else entry for entry in self.key)
         return *own, *(given if isinstance(given, tuple) else (given,))
 
-    def is_at(self, parent: Storage | View, key: Key) -> bool:
+    def is_at(self, parent: Storage | StorageView, key: Key) -> bool:
         def parts(key: Key) -> list[Any]:
-            return [x for entry in key for x in (entry if type(entry) is Window else [entry])]
+            return [x for entry in key for x in (entry if type(entry) is MovingSlice else [entry])]
 
         return parent is self.parent and parts(key) == parts(self.key)
 
@@ -76,7 +76,9 @@ class Moving(Storage):
 
 
 def _at_zero(entry: Any) -> Any:
-    return 0 if type(entry) is Node else slice(entry.length) if type(entry) is Window else entry
+    return (
+        0 if type(entry) is Node else slice(entry.length) if type(entry) is MovingSlice else entry
+    )
 
 
 def root_of(storage: Storage) -> Storage:

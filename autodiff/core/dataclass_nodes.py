@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from autodiff.core.packages import package_of
+from autodiff.core.user_code import package_of
 
 
 def is_record(thing: Any) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from autodiff.core import trees
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import reaches_live
-from autodiff.core.methods import Bindable
+from autodiff.core.method_binding import Bindable
 from autodiff.core.node import Node, Nodes, Scope, full, next_serial
 from autodiff.core.state import setting
 from autodiff.eager.captures import Captures
@@ -100,12 +100,12 @@ class CustomFunction(WithOwnRule):
     def _apply(self, arguments: Arguments, fixed: list[int]) -> tuple[Nodes, trees.Structure]:
         results, nesting = results_of(self.function, arguments, self.transform)
         if results:
-            rule = _Rule(self, arguments, fixed, nesting)
+            rule = _ForwardRule(self, arguments, fixed, nesting)
             results = with_rule(*arguments.nodes, *results, rule=rule, count=len(results))
         return results, nesting
 
 
-class _Rule:
+class _ForwardRule:
     """The user's rule, traced with unknown tangents so that it can be checked and transposed."""
 
     def __init__(

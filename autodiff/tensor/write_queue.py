@@ -12,7 +12,7 @@ from autodiff.core.state import setting
 from autodiff.numpy_api.assignment import flat
 from autodiff.primitives.identity import identity
 from autodiff.primitives.indexing import take
-from autodiff.primitives.slicing import Reader, concat, stack_scalars, take_range
+from autodiff.primitives.slicing import Slicer, concat, stack_scalars, take_range
 from autodiff.primitives.structure import reshape
 
 renew = fast_path(identity, 1)
@@ -27,7 +27,7 @@ class WriteQueue:
         self.owners = np.zeros(base.size, np.int64)
         self.offsets = np.arange(base.size)
         self.was_read = False
-        self._reader = Reader(base)
+        self._reader = Slicer(base)
 
     def write(self, positions: Any, value: Node) -> None:
         """`value` has the shape of `positions`. Of repeated positions, the last wins."""
@@ -46,7 +46,7 @@ class WriteQueue:
         if not piece.shape:
             return renew(piece) if piece.live else piece
         if piece is not self._reader.node or len(piece.shape) > 1:
-            self._reader = Reader(self._flat(owner))
+            self._reader = Slicer(self._flat(owner))
         return self._reader((self.offsets.item(position),))
 
     def read(self, positions: Any) -> Node:
