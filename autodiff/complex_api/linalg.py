@@ -22,6 +22,8 @@ from autodiff.core.complex_parts import plain_complex
 from autodiff.core.node import Node, Nodes, Spec
 from autodiff.numpy_api.linalg import square
 from autodiff.primitives.elementwise import fill_absent
+from autodiff.primitives.kinks import unknown_beyond
+from autodiff.primitives.linalg.spectra import least_gaps
 from autodiff.tensor import wrap
 from autodiff.transforms.custom import callback, with_rule
 
@@ -196,7 +198,9 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
         # Tied values share their mean, which no choice of basis affects. Their vectors have none.
         diagonal = np.diagonal(turned.real, 0, -2, -1)[..., None]
         shared = np.sum(np.where(tied, diagonal, 0), -2) / np.sum(tied, -2).astype(gaps.dtype)
-        inverse = np.where(own, 0, 1 / np.where(tied, np.nan, gaps))
+        first, second = (abs(gaps) <= least * largest for least in least_gaps(gaps.dtype))
+        unknown = np.where(second, wrap(unknown_beyond(gaps.node, order=0)), 0)
+        inverse = np.where(own, 0, 1 / np.where(first, np.nan, gaps) + unknown)
         moved = vectors @ joined(turned.real * inverse, turned.imag * inverse)
         # LAPACK keeps one row of the vectors real, which fixes their phases.
         row = (..., slice(0, 1) if is_lower else slice(size - 1, size), slice(None))

@@ -13,6 +13,8 @@ class _State(threading.local):
     recording = True
     depth = 0
     """How many transforms are running a user's function."""
+    order = 0
+    """How many derivatives they are going to take."""
     scopes: tuple[Any, ...] = ()
     """The traces that are open. Inside one, a value may be unknown."""
     counting: Any = None

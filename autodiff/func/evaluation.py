@@ -50,7 +50,7 @@ class Evaluation:
         arrange(handles, arrangement_of(leaves), leaves)
         replaced = dict(zip(chosen, trees.unflatten(self.input_structure, handles), strict=True))
         beside, orders.highest = orders.highest, 0
-        with setting(comparisons=(comparisons := Comparisons())):
+        with setting(comparisons=(comparisons := Comparisons()), order=state.order + order):
             result = call(function, *(replaced.get(at, x) for at, x in enumerate(args)), **kwargs)
         orders.highest = max(beside, orders.highest + order)
         aux = None

@@ -73,21 +73,21 @@ def cholesky(a: Any, *, upper: bool = False) -> Node:
     return transposed(cholesky_p(transposed(a))) if upper else cholesky_p(a)
 
 
-def _eigenpairs(a: Any, triangle: Any, name: str) -> tuple[Node, Node]:
+def _triangle(a: Any, triangle: Any, name: str) -> tuple[Node, bool]:
+    """The matrix, and whether its lower triangle is to be read."""
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"UPLO is {triangle!r}. Pass 'L' or 'U', for the triangle to read.")
-    a = square(as_floating(a), name)
-    return eigenpairs.eigh(a, lower=triangle.upper() == "L")
+    return square(as_floating(a), name), triangle.upper() == "L"
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    return _EighResult(*_eigenpairs(a, UPLO, "eigh"))
+    return _EighResult(*eigenpairs.eigh(*_triangle(a, UPLO, "eigh")))
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Node:
-    return _eigenpairs(a, UPLO, "eigvalsh")[0]
+    return eigenpairs.eigvalsh(*_triangle(a, UPLO, "eigvalsh"))
 
 
 @implements(np.linalg.matrix_power)
@@ -121,7 +121,7 @@ def matrices(a: Any, name: str) -> Node:
 
 @implements(np.linalg.svdvals)
 def svdvals(x: Any) -> Node:
-    return singular_pairs.svd(matrices(x, "svdvals"))[1]
+    return singular_pairs.svdvals(matrices(x, "svdvals"))
 
 
 @implements(np.linalg.svd)

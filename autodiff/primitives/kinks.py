@@ -29,8 +29,11 @@ from autodiff.primitives.quotients import nowhere
 from autodiff.primitives.structure import broadcast, sum_to
 from kernels_numba.absence import ABSENT
 
-Kind = Literal["abs", "length", "pair"]
+Kind = Literal["abs", "length", "pair", "turn"]
 """The divisor is `source`, or for a pair (i, j), source[j] - source[i].
+
+A "turn" is a pair in the function itself, on the vectors of a decomposition. The diagonal of its
+offset is a part of the values that only a function of the vectors can tell from their mean.
 
 Where there is no limit, "abs" keeps its convention, and the others multiply by `inverse`.
 """

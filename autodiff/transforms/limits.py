@@ -20,6 +20,8 @@ from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import add, negated, scale, scale_both
 from autodiff.primitives.kinks import LIMITS, bend, settled, unknown_beyond
+from autodiff.primitives.linalg.eigenpairs import eigenvalues_p
+from autodiff.primitives.linalg.singular_pairs import singular_values_p
 from autodiff.primitives.linalg.stacks import column_sums, largest_entry, rounding_of, transposed
 from autodiff.primitives.logic import where
 from autodiff.primitives.quotients import nowhere
@@ -33,6 +35,7 @@ Seeds = dict[int, Node]
 """Tangents, by the serials of their nodes."""
 
 _ROUNDINGS = 256
+_VALUES = (eigenvalues_p, singular_values_p)
 _MOST_PAIRED = 8
 """Up to so many values, a probe opens only pairs that share no member, which is more accurate."""
 _MOST_NESTED_NODES = 500
@@ -72,7 +75,7 @@ class _Kink:
     def __init__(self, node: Node, family: int) -> None:
         self.node, self.kind = node, node.params["kind"]
         self.seed, self.offset, self.source, self.inverse = node.operands
-        self.is_pair, marked = self.kind == "pair", self.inverse.differs(0)
+        self.is_pair, marked = self.kind in ("pair", "turn"), self.inverse.differs(0)
         self.marked = marked
         self.is_in_loop = node.scope is not None and node.scope.name == UNNAMED
         """Whether it may be in a loop's body, whose walks do not see the rest of the function."""
@@ -122,6 +125,13 @@ class _Kink:
         """The limit of a length serves for one more order, and is then made NaN."""
         return limit if self.is_pair else scale(limit, 1 + unknown_beyond(self.offset, order=1))
 
+    def drift(self, change: Node) -> Node:
+        """Of a turn's values, for a change in its offset. It has no derivative."""
+        own = constant(np.eye(change.shape[-1], dtype=bool))
+        is_tied = own & any_over(self.marked, [self.marked.ndim - 2], keepdims=True)
+        once = scale(change, 1 + unknown_beyond(self.source, order=0))
+        return column_sums(where(is_tied, once, ABSENT))
+
     def agree(self, first: Node, second: Node, noise: Node) -> Node:
         return abs(first - second) <= self.tolerance * (abs(first) + abs(second)) + noise
 
@@ -132,7 +142,7 @@ class _Probes:
     def __init__(self, path: Path, nested: bool = False) -> None:
         spellings: dict[int, Hashable] = {}
         families: dict[Hashable, int] = {}
-        self.outputs, self._nested = path.outputs, nested
+        self.outputs, self._whole, self._nested = path.outputs, path, nested
         self.kinks: list[_Kink] = []
         for node in path.nodes:
             if node.primitive is bend and node.operands[1].serial in path.serials:
@@ -180,13 +190,19 @@ class _Probes:
 
     def forward_terms(self, changes: Terms) -> list[Node | None]:
         """What the forward bends add to the outputs' tangents, given those of their offsets."""
-        groups: dict[tuple[str, int], list[tuple[_Kink, Node]]] = {}
+        groups: dict[tuple[Hashable, int], list[tuple[_Kink, Node]]] = {}
+        drifts: Seeds = {}
         for kink, change in zip(self.forward, changes, strict=True):
             if change is not None:
                 numerator = kink.guarded(scale_both(kink.seed, change))
                 for at in kink.sites:
-                    groups.setdefault((kink.kind, at), []).append((kink, numerator))
+                    key = kink if kink.kind == "turn" else kink.kind
+                    groups.setdefault((key, at), []).append((kink, numerator))
+                if kink.kind == "turn":
+                    drifts[kink.source.serial] = kink.drift(change)
         totals: list[Node | None] = [None] * len(self.outputs)
+        if drifts:
+            totals = _tangents(self._path(self.outputs), self.outputs, drifts, resolved=True)
         for (_, at), members in groups.items():
             totals = list(map(_plus, totals, self._forward_limits(at, members)))
         return totals
@@ -218,15 +234,17 @@ class _Probes:
             return where(has_sites, kink.weights, ABSENT)
 
         first, nothing = kinks[0], [None] * len(self.outputs)
+        slopes = pushed(lambda x: trial(x, constant(x.node.dtype.type(1))))
         columns = zip(
             pushed(lambda x: at_sites(x, numerators[x], x.inverse)),
             pushed(lambda x: at_sites(x, numerators[x], x.per_opening(at, True)), True),
-            pushed(lambda x: trial(x, constant(x.node.dtype.type(1)))),
+            slopes,
             pushed(lambda x: trial(x, x.reach(x.largest)), True),
             pushed(lambda x: trial(x, x.reach(x.largest), False), False),
             pushed(lambda x: trial(x, gaps(x)), True) if first.is_pair else nothing,
             pushed(lambda x: trial(x, x.reach(x.size)), True) if first.is_pair else nothing,
             pushed(whole_rows) if first.is_pair else nothing,
+            self._strayed(slopes, first) if first.kind == "turn" else nothing,
             strict=True,
         )
 
@@ -234,15 +252,33 @@ class _Probes:
             is_lenient = first.kind == "abs" and not first.is_in_loop
             if quotient is None or (limit is None and is_lenient):
                 return None
-            slope, evenly, unevenly, expected, local, size = (
+            slope, evenly, unevenly, expected, local, size, strayed = (
                 stop(_number(x, quotient)) for x in tests
             )
             agree = first.agree(evenly, unevenly, first.rounding * abs(size))
             noise = first.rounding * (abs(size) + abs(local if first.is_pair else evenly))
             is_level = abs(slope - expected) <= noise
+            if tests[-1] is not None:
+                is_level &= abs(strayed) <= first.tolerance**1.5 * (abs(size) + abs(evenly))
             return _chosen(_number(limit, quotient), quotient, agree, is_level, is_lenient)
 
         return [chosen(*column) for column in columns]
+
+    def _strayed(self, slopes: Terms, kink: _Kink) -> Terms:
+        """The change in a turn's slopes while all else moves, and its own tie stays.
+
+        It is not 0 if the function learns the gap by another way, as in `v.T @ a @ v`. A probe
+        would miss that.
+        """
+        others = [x for x in self._whole.nodes if x.primitive in _VALUES and x is not kink.source]
+        starts, seeds = [*self._whole.inputs, *others], {}
+        for at, x in enumerate(starts):
+            if x.dtype.kind == "f":
+                size = abs(stop(x))
+                seeds[x.serial] = _uneven(x.shape, x.dtype, at) * where(size > 0, size, 1)
+        present = [slope for slope in slopes if slope is not None]
+        found = iter(_tangents(Path(present, starts, [kink.source]), present, seeds, resolved=True))
+        return [None if slope is None else next(found) for slope in slopes]
 
     def _probed(self, nodes: Terms, at: int, even: bool, fixed: Sequence[Node]) -> Terms:
         """The derivatives of these along a probe, which may pass through further kinks."""

@@ -4,6 +4,7 @@ import differences
 import mpmath
 import numpy as np
 import pytest
+import scipy.linalg
 from differences import assert_close
 from exact_matrices import (
     GAPS,
@@ -166,6 +167,84 @@ def test_derivatives_through_vectors_are_accurate_or_nan(root):
         for found, expected, tolerance in zip(ours, exact, (1e-9, 1e-8), strict=True):
             if gap > 2e-3 or not np.isnan(found).all():
                 assert_relatively_close(found, expected, tolerance)
+
+
+def of_eigenpairs(a):
+    values, vectors = eigh(a)
+    return vectors * np.sqrt(values) @ vectors.T
+
+
+def of_singular_pairs(a):
+    left, values, right = svd(a)
+    return left * np.sqrt(values) @ right
+
+
+@pytest.mark.parametrize("root", [of_eigenpairs, of_singular_pairs])
+@pytest.mark.parametrize("rest", [(), (7,), (3,), (3, 7, 7), (1, 2, 3, 4, 4, 5, 6, 7)])
+def test_a_first_derivative_through_tied_vectors(root, rest):
+    size = 2 + len(rest)
+    weights, directions = normal(size, size, seed=5), symmetrised(normal(2, size, size, seed=6))
+    for gap, unit in [(0, 1), (1e-14, 1e-9), (1e-11, 1e9), (1e-7, 1)]:
+        a = with_spectrum(3, 3 + gap, *rest)
+        function = along(lambda a, unit=unit: np.sum(weights * root(unit * a)), directions)
+        # The change x in the root r solves r x + x r = the change in a.
+        r = scipy.linalg.sqrtm(a)
+        expected = [np.sum(weights * scipy.linalg.solve_sylvester(r, r, d)) for d in directions]
+        for mode in (jacfwd, jacrev):
+            assert_relatively_close(mode(function)(ORIGIN, a), unit**0.5 * np.array(expected), 1e-9)
+
+
+def test_a_rotation_through_the_vectors_in_lanes():
+    def rotation(f):
+        return f @ np.linalg.inv(of_eigenpairs(f.T @ f))
+
+    slopes = jit(vmap(grad(lambda f: rotation(f)[0, 1])))(np.tile(np.eye(2), (20, 1, 1)))
+    np.testing.assert_allclose(slopes[-1], [[0, 0.5], [-0.5, 0]], atol=1e-14)
+
+
+def through_a_loop(a):
+    values, vectors = eigh(a)
+    return vectors * scan(lambda c, _: (np.sqrt(c), None), values**2, length=2)[0] @ vectors.T
+
+
+def with_values_of_its_own(values):
+    def root(a):
+        vectors = eigh(a)[1]
+        return vectors * np.sqrt(values(a, vectors)) @ vectors.T
+
+    return root
+
+
+@pytest.mark.parametrize("mode", [jacfwd, jacrev])
+@pytest.mark.parametrize(
+    "root",
+    [
+        with_values_of_its_own(lambda a, v: np.diag(v.T @ a @ v)),
+        with_values_of_its_own(lambda a, v: np.linalg.norm(a @ v, axis=0)),
+        with_values_of_its_own(lambda a, v: np.linalg.eigvalsh(a)),
+        with_values_of_its_own(lambda a, v: eigh(a)[0]),
+        with_values_of_its_own(lambda a, v: np.linalg.svdvals(a)[::-1]),
+        with_values_of_its_own(lambda a, v: scan(lambda c, _: (c, eigh(c)[0]), a, length=1)[1][0]),
+        lambda a: scan(lambda c, _: (of_eigenpairs(c), None), a, length=1)[0],
+        through_a_loop,
+    ],
+)
+def test_tied_vectors_are_right_or_nan_however_the_values_are_found(root, mode):
+    a, direction = with_spectrum(3, 3, 7), symmetrised(normal(3, 3))
+    found, r = mode(lambda t: root(a + t * direction))(0.0), scipy.linalg.sqrtm(a)
+    expected = scipy.linalg.solve_sylvester(r, r, direction)
+    assert (np.isnan(found) | (abs(found - expected) < 1e-10)).all()
+
+
+def test_tied_vectors_themselves_have_no_derivative():
+    assert np.isnan(jacrev(lambda a: eigh(a)[1])(with_spectrum(3, 3, 7))[:, :2]).any()
+
+
+def test_tied_vectors_have_no_second_derivative_on_the_tape():
+    a = to_tensor(with_spectrum(3, 3, 7), stop_gradient=False)
+    (slope,) = tape_grad(np.sum(normal(3, 3) * of_eigenpairs(a)), a, create_graph=True)
+    assert np.isfinite(slope.numpy()).all()
+    assert np.isnan(tape_grad(slope[1, 0], a)[0].numpy()[np.tril_indices(3)]).all()
 
 
 @pytest.mark.parametrize(

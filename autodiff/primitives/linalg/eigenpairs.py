@@ -53,7 +53,7 @@ def _spectrum(a: Node, packed: Node) -> Spectrum:
 
 def _values_tangent(node: Node, tangents: Sequence[Any]) -> Node:
     (a, packed), change = node.operands, tangents[0]
-    spectrum, vectors = _spectrum(a, packed), eigenvectors_p(a, packed, held=True)
+    spectrum, vectors = _spectrum(a, packed), eigenvectors_p(a, packed, held=True, turns=False)
     moved = product(change, vectors, LEFT)
     found = spectrum.shared(column_sums(scale(moved, vectors)))
     if not spectrum.needs_bends(a):
@@ -83,11 +83,22 @@ eigenvectors_p: Primitive = part(
 """If `held`, the vectors of close values do not turn towards each other."""
 
 
+def eigvalsh(a: Node, lower: bool) -> Node:
+    a = mirrored(a, lower)
+    return reshape(eigenvalues_p(a, eigh_p(stop(a), lower=lower)), a.shape[:-1])
+
+
 def eigh(a: Node, lower: bool) -> tuple[Node, Node]:
     """The values and vectors of the symmetric matrix that has one triangle of `a`."""
     a = mirrored(a, lower)
     packed = eigh_p(stop(a), lower=lower)
-    return reshape(eigenvalues_p(a, packed), a.shape[:-1]), eigenvectors_p(a, packed, held=False)
+    values, spectrum = eigenvalues_p(a, packed), _spectrum(a, packed)
+    vectors = eigenvectors_p(a, packed, held=False, turns=spectrum.turns(a))
+    if spectrum.turns(a):
+        fixed = vectors_of(packed)
+        turning = spectrum.turning(values, sandwich(transposed(fixed), a, fixed))
+        vectors = vectors + product(vectors, turning, RIGHT)
+    return reshape(values, a.shape[:-1]), vectors
 
 
 def fixed_eigh(a: Node) -> Node:

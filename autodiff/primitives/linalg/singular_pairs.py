@@ -89,7 +89,7 @@ def _bends(node: Node, spectrum: Spectrum, change: Node) -> Node:
 def _values_tangent(node: Node, tangents: Sequence[Any]) -> Node:
     (a, packed), change = node.operands, tangents[0]
     spectrum = _spectrum(a, packed)
-    left, right = sides(singular_vectors_p(a, packed, held=True), a)
+    left, right = sides(singular_vectors_p(a, packed, held=True, turns=False), a)
     found = spectrum.shared(column_sums(scale(product(change, right, LEFT), left)))
     if not spectrum.is_plain:
         found = scale(found, cast(~spectrum.is_zero, node.dtype))
@@ -108,7 +108,7 @@ def _vectors_tangent(node: Node, tangents: Sequence[Any]) -> Node:
         inverse = where(zero, at_zero, inverse)
     turned = sandwich(transposed(left), change, right)
     half = _halved(turned)
-    together = spectrum.over_gaps(half + transposed(half), values, held)
+    together = spectrum.over_gaps(half + transposed(half), values, **node.params)
     opposed = half + negated(transposed(half))
     opposed = scale(only(~spectrum.diagonal, opposed) if held else opposed, sums)
 
@@ -129,9 +129,19 @@ singular_values_p: Primitive = part("svdvals", values_of, tangent=_values_tangen
 singular_vectors_p: Primitive = part("svd", vectors_of, tangent=_vectors_tangent)
 
 
+def svdvals(a: Node) -> Node:
+    return reshape(singular_values_p(a, svd_p(stop(a))), (*a.shape[:-2], min(a.shape[-2:])))
+
+
 def svd(a: Node) -> tuple[Node, Node, Node]:
     """U, S and V^T of the thin decomposition."""
     packed = svd_p(stop(a))
-    left, right = sides(singular_vectors_p(a, packed, held=False), a)
-    values = reshape(singular_values_p(a, packed), (*a.shape[:-2], packed.shape[-1]))
-    return left, values, transposed(right)
+    values, spectrum = singular_values_p(a, packed), _spectrum(a, packed)
+    vectors = singular_vectors_p(a, packed, held=False, turns=spectrum.turns(a))
+    if spectrum.turns(a):
+        left, right = sides(vectors_of(packed), a)
+        offset = _halved(sandwich(transposed(left), a, right))
+        turning = spectrum.turning(values, offset + transposed(offset))
+        vectors = vectors + product(vectors, turning, RIGHT)
+    left, right = sides(vectors, a)
+    return left, reshape(values, (*a.shape[:-2], packed.shape[-1])), transposed(right)

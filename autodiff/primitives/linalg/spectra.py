@@ -22,6 +22,7 @@ from autodiff.primitives.extrema import maximum, minimum
 from autodiff.primitives.kinks import bend, unknown_beyond
 from autodiff.primitives.linalg.stacks import (
     column_sums,
+    is_small,
     largest_entry,
     on_matrices,
     only,
@@ -37,6 +38,12 @@ from kernels_numba.absence import ABSENT
 _TIE_ROUNDINGS = 16
 _MOST_ERROR = {4: (1e-3, 1e-3), 8: (1e-9, 1e-8)}
 """By the size of a float, for first and second derivatives of vectors. Beyond it they are NaN."""
+
+
+def least_gaps(dtype: np.dtype) -> tuple[float, float]:
+    """For first and second derivatives of vectors, as shares of the values' size."""
+    rounding, (first, second) = float(np.finfo(dtype).eps), _MOST_ERROR[dtype.itemsize]
+    return rounding / first, (rounding / second) ** 0.5
 
 
 def vectors_of(packed: Node) -> Node:
@@ -67,8 +74,7 @@ class Spectrum:
         self.diagonal = np.eye(values.shape[-1], dtype=bool)
         self._rounding, self._largest = rounding_of(a), largest_entry(values)
         self._tie = _TIE_ROUNDINGS * self._rounding
-        first, second = _MOST_ERROR[a.dtype.itemsize]
-        self._least_gaps = self._rounding / first, (self._rounding / second) ** 0.5
+        self._least_gaps = least_gaps(a.dtype)
         self.close = self._within(
             self._rounding ** (1 / 3) * where(self._largest < 1, 1, self._largest)
         )
@@ -128,21 +134,41 @@ class Spectrum:
             return row
         return scale(column_sums(where(self._tied, transposed(row), ABSENT)), self._share)
 
-    def _unresolved(self, inverse: Node) -> Node:
-        return where(self._tied | self._is_below(self._least_gaps[0]), np.nan, inverse)
+    @functools.cached_property
+    def _is_unresolved(self) -> Node:
+        return (self._tied & constant(~self.diagonal)) | self._is_below(self._least_gaps[0])
 
-    def over_gaps(self, tangent: Node, values: Node, held: bool) -> Node:
+    def _unresolved(self, inverse: Node) -> Node:
+        return where(self._is_unresolved, np.nan, inverse)
+
+    def turns(self, a: Node) -> bool:
+        """Whether the vectors of ties get a limit, which serves for first derivatives only.
+
+        A kernel pays for it whether or not its values tie, so there only small matrices do.
+        """
+        return self.needs_bends(a) and state.order <= 1 and (not a.scope or is_small(a))
+
+    def turning(self, values: Node, offset: Node) -> Node:
+        """Marks what `over_gaps` and `shared` leave out. `offset` is `a` in the vectors' basis."""
+        inverse = self._unresolved(constant(values.dtype.type(0)))
+        averaged = only(self.diagonal, self.shared(self.diagonal_row(offset)))
+        one = full(offset.shape, 1, offset.dtype)
+        return bend(one, offset + negated(averaged), values, inverse, kind="turn", reverse=False)
+
+    def over_gaps(self, tangent: Node, values: Node, held: bool, turns: bool) -> Node:
         """tangent / gaps, off the diagonal. It is NaN where rounding would spoil it.
 
-        If `held`, close pairs give nothing instead, as `bends` accounts for them.
+        Instead, those pairs give nothing if `turns`, and all close ones if `held`: `turning` and
+        `bends` account for them.
         """
         inverse = 1 / (values - transposed(values))
         tangent = only(~self.diagonal, tangent)
         if self.is_plain:
             return scale(tangent, inverse)
         inverse, delicate = self._unresolved(inverse), self._is_below(self._least_gaps[1])
-        if held:
-            inverse, delicate = where(self.close, 0, inverse), delicate | self.close
+        if held or turns:
+            is_left_out = self.close if held else self._is_unresolved
+            inverse, delicate = where(is_left_out, 0, inverse), delicate | is_left_out
         unknown = unknown_beyond(values, order=0)
         return scale(tangent, inverse + where(delicate, unknown + transposed(unknown), 0))
 
