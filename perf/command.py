@@ -55,7 +55,8 @@ def _make_parser() -> argparse.ArgumentParser:
         nargs="*",
         metavar="WORKLOAD",
         help="a name from --list, a group (small, networks, programs, whole, growth, eager, "
-        "lazy, linalg, hencky, numba, loops, iterations, to_numba, sparse, solve, startup, all), "
+        "lazy, linalg, hencky, complex, numba, loops, iterations, to_numba, sparse, solve, "
+        "startup, all), "
         "or your own file.py:function "
         "(default: small networks programs)",
     )

@@ -140,6 +140,19 @@ def check_adaptive_solver(example):
     assert np.all(abs(best - example.truth) < 3 * example.errors)
 
 
+def check_thin_film(example):
+    """Against Rouard's recursion on Fresnel's coefficients."""
+    media, amplitude = [1.0, *example.INDICES, example.GLASS], 0
+    for at in reversed(range(len(media) - 1)):
+        step = (media[at] - media[at + 1]) / (media[at] + media[at + 1])
+        amplitude = (step + amplitude) / (1 + step * amplitude)
+        if at:
+            phase = 4 * np.pi * media[at] * example.design.x[at - 1] / example.WAVELENGTHS
+            amplitude = amplitude * np.exp(-1j * phase)
+    assert_allclose(example.spectrum(example.design.x), abs(amplitude) ** 2, atol=1e-14)
+    assert np.mean(abs(amplitude) ** 2) < 0.002
+
+
 def check_plasticity(example):
     """Against the closed form of radial return's tangent."""
     shear, volume = example.SHEAR, np.outer(example.VOLUME, example.VOLUME)

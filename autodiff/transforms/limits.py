@@ -19,6 +19,7 @@ from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import add, negated, scale, scale_both
+from autodiff.primitives.identity import pick
 from autodiff.primitives.kinks import LIMITS, bend, settled, unknown_beyond
 from autodiff.primitives.linalg.eigenpairs import eigenvalues_p
 from autodiff.primitives.linalg.singular_pairs import singular_values_p
@@ -26,6 +27,7 @@ from autodiff.primitives.linalg.stacks import column_sums, largest_entry, roundi
 from autodiff.primitives.logic import where
 from autodiff.primitives.quotients import nowhere
 from autodiff.primitives.reductions import any_over
+from autodiff.primitives.sorting import sort_p
 from autodiff.primitives.structure import absent_like, broadcast
 from autodiff.transforms.path import Path, check_unreleased
 from kernels_numba.absence import ABSENT
@@ -35,7 +37,8 @@ Seeds = dict[int, Node]
 """Tangents, by the serials of their nodes."""
 
 _ROUNDINGS = 256
-_VALUES = (eigenvalues_p, singular_values_p)
+_AVERAGING = (eigenvalues_p, singular_values_p, sort_p, pick)
+"""Their tangents may hide a gap that opens. `pick` stands for all that loops and calls may hold."""
 _MOST_PAIRED = 8
 """Up to so many values, a probe opens only pairs that share no member, which is more accurate."""
 _MOST_NESTED_NODES = 500
@@ -270,10 +273,10 @@ class _Probes:
         It is not 0 if the function learns the gap by another way, as in `v.T @ a @ v`. A probe
         would miss that.
         """
-        others = [x for x in self._whole.nodes if x.primitive in _VALUES and x is not kink.source]
+        others = [x for x in self._whole.nodes if x.primitive in _AVERAGING]
         starts, seeds = [*self._whole.inputs, *others], {}
         for at, x in enumerate(starts):
-            if x.dtype.kind == "f":
+            if x.dtype.kind == "f" and x is not kink.source:
                 size = abs(stop(x))
                 seeds[x.serial] = _uneven(x.shape, x.dtype, at) * where(size > 0, size, 1)
         present = [slope for slope in slopes if slope is not None]

@@ -191,7 +191,8 @@ def test_a_first_derivative_through_tied_vectors(root, rest):
         r = scipy.linalg.sqrtm(a)
         expected = [np.sum(weights * scipy.linalg.solve_sylvester(r, r, d)) for d in directions]
         for mode in (jacfwd, jacrev):
-            assert_relatively_close(mode(function)(ORIGIN, a), unit**0.5 * np.array(expected), 1e-9)
+            found = mode(function)(ORIGIN, a) / unit**0.5
+            assert_relatively_close(found, np.array(expected), 1e-9 if size <= 8 else 2e-7)
 
 
 def test_a_rotation_through_the_vectors_in_lanes():
@@ -223,6 +224,7 @@ def with_values_of_its_own(values):
         with_values_of_its_own(lambda a, v: np.linalg.norm(a @ v, axis=0)),
         with_values_of_its_own(lambda a, v: np.linalg.eigvalsh(a)),
         with_values_of_its_own(lambda a, v: eigh(a)[0]),
+        lambda a: (pair := eigh(a))[1] * np.sqrt(np.sort(pair[0])) @ pair[1].T,
         with_values_of_its_own(lambda a, v: np.linalg.svdvals(a)[::-1]),
         with_values_of_its_own(lambda a, v: scan(lambda c, _: (c, eigh(c)[0]), a, length=1)[1][0]),
         lambda a: scan(lambda c, _: (of_eigenpairs(c), None), a, length=1)[0],

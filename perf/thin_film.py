@@ -1,0 +1,105 @@
+"""The reflectance of a layered film by complex transfer matrices, with its gradient."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from . import checks, peers
+from .case import OURS, Contender, Inputs
+
+_GLASS, _INDICES = 1.52, [1.38 - 0.001j, 2.3 - 0.01j] * 4
+_STEP = 1e-6
+
+
+def by_matrices(xp: Any, thicknesses: Any, wavelength: Any) -> Any:
+    """Lengths are in micrometres."""
+    total = None
+    for layer, index in enumerate(_INDICES):
+        phase = 2 * np.pi * index * thicknesses[layer] / wavelength
+        cos, sin = xp.cos(phase), 1j * xp.sin(phase)
+        matrix = xp.stack([xp.stack([cos, sin / index]), xp.stack([sin * index, cos])])
+        total = matrix if total is None else total @ matrix
+    assert total is not None
+    electric, magnetic = total[:, 0] + _GLASS * total[:, 1]
+    return abs((electric - magnetic) / (electric + magnetic)) ** 2
+
+
+def by_entries(xp: Any, thicknesses: Any, wavelength: Any) -> Any:
+    """The same with no matrices, which suits JAX better."""
+    electric, magnetic = 1.0, _GLASS
+    for layer, index in reversed(list(enumerate(_INDICES))):
+        phase = 2 * np.pi * index * thicknesses[layer] / wavelength
+        cos, sin = xp.cos(phase), 1j * xp.sin(phase)
+        electric, magnetic = (
+            cos * electric + sin / index * magnetic,
+            sin * index * electric + cos * magnetic,
+        )
+    return abs((electric - magnetic) / (electric + magnetic)) ** 2
+
+
+def _joined(result: Any) -> np.ndarray:
+    """Each row has a value, and then its gradient."""
+    value, gradient = map(np.asarray, result)
+    return np.column_stack([value.reshape(-1), gradient.reshape(value.size, -1)])
+
+
+@dataclass(frozen=True)
+class ThinFilm:
+    name: str
+    is_mean: bool
+    """Whether it is the mean over the wavelengths, or else the reflectance at each."""
+    task = "gradient"
+    default_batch = 20_000
+    resizable = True
+    in_mean = False
+
+    def inputs(self, batch: int) -> Inputs:
+        thicknesses = np.random.default_rng(0).uniform(0.02, 0.15, len(_INDICES))
+        return thicknesses, np.linspace(0.4, 0.8, batch)
+
+    def _derivative(self, library: Any, transform: Any, sample: Any) -> Callable[..., Any]:
+        if not self.is_mean:
+            return library.vmap(transform(sample), (None, 0))
+        return transform(lambda *arguments: library.vmap(sample, (None, 0))(*arguments).mean())
+
+    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
+        if library == OURS:
+            from autodiff import func
+
+            ours = self._derivative(func, func.value_and_grad, partial(by_matrices, np))
+            return [Contender(self.task, func.jit(ours), collect=_joined)]
+        if library != "JAX":
+            return []
+        jax = peers.load_jax()
+
+        def forward(function: Any) -> Any:
+            paired = jax.jacfwd(lambda *arguments: (function(*arguments),) * 2, has_aux=True)
+            return lambda *arguments: paired(*arguments)[::-1]
+
+        return [
+            peers.jax_contender(
+                f"{mode}, {spelling.__name__}",
+                self._derivative(jax, transform, partial(spelling, jax.numpy)),
+                _joined,
+            )
+            for mode, transform in {"reverse": jax.value_and_grad, "forward": forward}.items()
+            for spelling in (by_matrices, by_entries)
+        ]
+
+    def check(self, inputs: Inputs, result: np.ndarray) -> None:
+        thicknesses, wavelengths = (x.astype(float) for x in inputs)
+
+        def values(offset: Any) -> np.ndarray:
+            found = by_entries(np, thicknesses + offset, wavelengths)
+            return found.mean(keepdims=True) if self.is_mean else found
+
+        slopes = [(values(x) - values(-x)) / (2 * _STEP) for x in _STEP * np.eye(len(_INDICES))]
+        checks.check_agreement(result[:, 0], values(0).astype(result.dtype), "NumPy")
+        expected = np.column_stack(slopes).astype(result.dtype)
+        checks.check_differences(result[:, 1:], expected, "finite differences")
+
+
+CASES = [ThinFilm("thin_film", is_mean=False), ThinFilm("thin_film_merit", is_mean=True)]
