@@ -139,6 +139,8 @@ CASES = [
     Case("abs", np.abs, integers(3, below=9)),
     Case("scale", np.multiply, real(3), real(2, 1)),
     Case("scale_both", np.multiply, real(2, 1), real(3)),
+    Case("combination", lambda x, y, z: x - 2 * y + 3 * z, real(2, 1), real(3), real(),
+         weights=(1.0, -2.0, 3.0)),
     Case("fill_absent", np.positive, real(3)),
 
     Case("exp", np.exp, real(3)),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from autodiff.core.forms import Form
 from autodiff.core.node import PRIMITIVES, Node, Scope, Shape, Spec, constant
-from autodiff.core.state import setting, state
+from autodiff.core.state import state
 
 RESULT = -1
 """Stands for a node's own value among the positions that a rule reads."""
@@ -28,13 +28,18 @@ watchers: list[Any] = []
 
 
 @contextmanager
-def watching(watcher: Callable[..., None]) -> Iterator[None]:
-    """Tell `watcher(primitive, operands, params, result)` of each operation in this thread."""
+def watching(watcher: Callable[..., Any]) -> Iterator[None]:
+    """Have `watcher(primitive, operands, params)` give the result of each operation in this thread.
+
+    What it applies itself goes to the watcher that came before it, if there is one.
+    """
     watchers.append(watcher)
+    before = state.watcher
     try:
-        with setting(watcher=watcher):
-            yield
+        state.watcher = watcher, before
+        yield
     finally:
+        state.watcher = before
         watchers.remove(watcher)
 
 
@@ -133,13 +138,12 @@ class Primitive:
         return pick_all(Node(self, kept, params, specs, None, value, True))
 
     def _apply_watched(self, operands: Sequence[Node], params: dict[str, Any]) -> Any:
-        watcher, state.watcher = state.watcher, None
+        watcher, before = chain = state.watcher
         try:
-            result = self(*operands, **params)
+            state.watcher = before
+            return watcher(self, operands, params)
         finally:
-            state.watcher = watcher
-        watcher(self, operands, params, result)
-        return result
+            state.watcher = chain
 
     def _keep(self, operands: Sequence[Node]) -> list[Node]:
         """The operands, without the bulky values that no rule reads."""

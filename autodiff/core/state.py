@@ -21,6 +21,8 @@ class _State(threading.local):
     """The scope of the innermost loop over a range."""
     comparisons: Any = None
     """Those of the innermost function that is being differentiated."""
+    high_order_inputs: Any = None
+    """The inputs of the derivative that is being walked, if it is one of many nested ones."""
     compiling = False
     """Whether what is being traced is bound for the compiler."""
     watcher: Any = None

@@ -9,7 +9,7 @@ from typing import Any
 from autodiff.core import trees
 from autodiff.core.comparisons import Comparisons
 from autodiff.core.node import Node
-from autodiff.core.orders import orders
+from autodiff.core.orders import HIGH_ORDER, orders
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, call, deliver, holds_tensor, resolve, result_nodes
@@ -52,6 +52,7 @@ class Evaluation:
         beside, orders.highest = orders.highest, 0
         with setting(comparisons=(comparisons := Comparisons()), order=state.order + order):
             result = call(function, *(replaced.get(at, x) for at, x in enumerate(args)), **kwargs)
+        self._is_high = state.order + order + orders.highest >= HIGH_ORDER
         orders.highest = max(beside, orders.highest + order)
         aux = None
         if has_aux:
@@ -106,7 +107,10 @@ class Evaluation:
     def walking(self, seeds: Sequence[Node] = ()) -> Iterator[None]:
         """Record a walk only if its result can be differentiated again, or replayed."""
         valueless = any(node.scope for node in (*self.outputs, *seeds))
-        with setting(recording=valueless or self._stays_connected(seeds)):
+        with setting(
+            recording=valueless or self._stays_connected(seeds),
+            high_order_inputs=self.inputs if self._is_high else None,
+        ):
             yield
 
     def _stays_connected(self, seeds: Sequence[Node]) -> bool:

@@ -3,6 +3,7 @@
 from autodiff.primitives import (  # noqa: F401
     arithmetic,
     checks,
+    combinations,
     contraction,
     correlation,
     cumulative,

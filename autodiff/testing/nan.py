@@ -24,12 +24,14 @@ from autodiff.primitives.structure import insert_axis
 from autodiff.tensor import Tensor
 from autodiff.transforms.custom import with_reverse_rule, with_rule
 from autodiff.transforms.forward import walk_forward
+from autodiff.transforms.high_orders import walk_shared
 from autodiff.transforms.reverse import walk_back
 
 # Each of these functions holds, in `node`, the operation on whose behalf it applies others.
 _WALKS = {
     walk_back.__code__: "reverse derivative",
     walk_forward.__code__: "forward derivative",
+    walk_shared.__code__: "forward derivative",
     Graph.interpret.__code__: None,
     reapply.__code__: None,
 }
@@ -88,16 +90,16 @@ class _Log:
         self._given: dict[int, Any] = {}
         """The operands of the user's own operations that hold a NaN, unlike a rule's constants."""
 
-    def __call__(
-        self, primitive: Primitive, operands: Sequence[Node], params: Any, result: Any
-    ) -> None:
+    def __call__(self, primitive: Primitive, operands: Sequence[Node], params: Any) -> Any:
+        result = primitive(*operands, **params)
         origin = self._origin(primitive, params, sys._getframe(1))
         several = isinstance(result, list)
         nodes, values = result if several else [result], [x.value for x in operands]
         if origin.stage == "value":
             self._given.update((id(value), value) for value in values if _has_nan(value))
         failed = primitive is scan_p and any(_has_nan(node.value) for node in nodes)
-        unrolled = _unrolled(values, **params) if failed else None
+        with watching(self):
+            unrolled = _unrolled(values, **params) if failed else None
         for index, node in enumerate(nodes):
             self._origins[node.serial] = origin
             if several and node.operands:
@@ -112,6 +114,7 @@ class _Log:
             elif any(node.value is value for value in values):
                 continue
             self._steps[id(node.value)] = step, node.value
+        return result
 
     def _origin(self, primitive: Primitive, params: Any, frame: FrameType | None) -> Origin:
         while frame is not None and frame.f_code is not call.__code__:

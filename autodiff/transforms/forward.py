@@ -9,7 +9,7 @@ import numpy as np
 
 from autodiff.core.node import Node
 from autodiff.primitives.elementwise import add
-from autodiff.transforms import limits
+from autodiff.transforms import high_orders, limits
 from autodiff.transforms.garbage_collector import uncollected
 from autodiff.transforms.path import Path, check_unreleased
 from autodiff.transforms.transposition import hooked_tangent, layer_tangent
@@ -17,6 +17,8 @@ from autodiff.transforms.transposition import hooked_tangent, layer_tangent
 
 def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
     """The tangent of each of the path's outputs, or None where nothing arrives."""
+    if high_orders.suits(path, reverse=False):
+        return high_orders.push_forward(path, seeds)
     if not limits.has_bends(path):
         return walk_forward(path, path.outputs, seeds)
     return limits.forward(path, lambda outputs: walk_forward(path, outputs, seeds))

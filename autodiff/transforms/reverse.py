@@ -14,7 +14,7 @@ from autodiff.core.primitive import Piece, watchers
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.structure import sum_to
-from autodiff.transforms import limits
+from autodiff.transforms import high_orders, limits
 from autodiff.transforms.garbage_collector import uncollected
 from autodiff.transforms.opaque import observe
 from autodiff.transforms.path import Path, check_unreleased, placed
@@ -27,6 +27,8 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
 
     Seeds and results keep their absent entries. With `release`, saved values are freed on the way.
     """
+    if high_orders.suits(path, reverse=True):
+        return high_orders.pull_back(path, seeds)
     if not limits.has_bends(path):
         return walk_back(path, path.outputs, seeds, release)
     with limits.reverse(path, seeds, _transposed) as (outputs, all_seeds):

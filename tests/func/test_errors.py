@@ -121,11 +121,11 @@ def test_an_unsupported_container_is_named(use):
 
 def test_nested_derivatives_are_not_taken_for_a_loop(monkeypatch):
     monkeypatch.setattr(node, "MOST_COMPILED_NODES", 1000)
-    function = lambda x: np.tanh(np.sin(x)) / (1 + x * x)  # noqa: E731
+    function = lambda x: np.tanh(np.sin(x[0])) / (1 + x @ x)  # noqa: E731
     for _ in range(9):
-        function = grad(function)
+        function = lambda x, f=function: grad(f)(x) @ x  # noqa: E731
     with pytest.raises(TraceError, match="nests derivatives to order") as caught:
-        jit(function)(0.3)
+        jit(function)(np.ones(2))
     assert "scan" not in str(caught.value)
 
 
