@@ -9,15 +9,15 @@ from primitive_rows.sparse import CASES as SPARSE_CASES
 from primitive_rows.special import CASES as SPECIAL_CASES
 
 from autodiff.control.calls import apply_call
+from autodiff.control.own_rules import with_reverse_rule, with_rule
 from autodiff.control.steps import scan
 from autodiff.core.graph import trace
 from autodiff.core.node import PRIMITIVES
 from autodiff.core.primitive import Primitive, stop
+from autodiff.primitives.callbacks import callback
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.structure import sum_over
 from autodiff.primitives.transcendental import cos, sin
-from autodiff.transforms.custom import callback, with_reverse_rule, with_rule
-from autodiff.transforms.shortcut import shortcut
 from kernels_numba.reverse_steps import find
 
 # It has several results and declares no reverse rule, so its tangent gets transposed.
@@ -47,13 +47,6 @@ def by_scan(start, factors):
 
 def by_call(x, y):
     return apply_call(trace(lambda x, y: [y * sin(x)], [x.spec, y.spec], live=True), [x, y])[0]
-
-
-def by_shortcut(x, y):
-    specs = (x.spec, x.spec)
-    fast, slow = (lambda x, y: (x * y, np.sin(x))), (lambda x, y: [x * y, sin(x)])
-    first, second = shortcut(x, y, fast=fast, slow=slow, specs=specs)
-    return first + 2 * second
 
 
 def by_rule(x, y):
@@ -216,7 +209,6 @@ CASES = [
          through=by_scan),
     Case("call", lambda x, y: y * np.sin(x), real(2), real(2), through=by_call),
     Case("after", lambda x, i: x, real(2), integers(3, below=2)),
-    Case("shortcut", lambda x, y: x * y + 2 * np.sin(x), real(2), real(2), through=by_shortcut),
     Case("with_rule", lambda x, y: y * np.sin(x), real(2), real(2), through=by_rule),
     Case("with_reverse_rule", lambda x, y: y * np.sin(x), real(2), real(2),
          through=by_reverse_rule),

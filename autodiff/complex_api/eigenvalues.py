@@ -14,6 +14,7 @@ from autodiff.complex_api.tensors import (
     is_complex,
     joined,
 )
+from autodiff.control.own_rules import with_rule
 from autodiff.core.node import Node, Nodes, full
 from autodiff.numpy_api.convert import as_floating
 from autodiff.numpy_api.linalg import square
@@ -21,7 +22,6 @@ from autodiff.numpy_api.registry import implements
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.linalg.general_spectra import eigensystem
 from autodiff.tensor import wrap
-from autodiff.transforms.custom import with_rule
 
 
 def _tensors(nodes: Nodes) -> list[Any]:

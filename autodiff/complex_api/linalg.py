@@ -18,14 +18,15 @@ from autodiff.complex_api.tensors import (
     joined,
     refuse,
 )
+from autodiff.control.own_rules import with_rule
 from autodiff.core.complex_parts import plain_complex
 from autodiff.core.node import Node, Nodes, Spec
 from autodiff.numpy_api.linalg import square
+from autodiff.primitives.callbacks import callback
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.kinks import unknown_beyond
 from autodiff.primitives.linalg.spectra import least_gaps
 from autodiff.tensor import wrap
-from autodiff.transforms.custom import callback, with_rule
 
 _LARGEST_EXPANDED = 4
 _TIE_ROUNDINGS = 16

@@ -12,9 +12,9 @@ from autodiff.control.steps import Steps, is_loop, is_while, scan
 from autodiff.core.graph import Graph, history, reapply
 from autodiff.core.node import Node, Nodes, constant
 from autodiff.core.state import setting
+from autodiff.primitives.callbacks import callback, callback_where
 from autodiff.primitives.checks import check
 from autodiff.primitives.logic import where
-from autodiff.transforms.custom import callback, callback_where
 
 _FACTORISATIONS = {"cholesky", "inverse", "solve", "solve_triangular"}
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from typing import Any
 
+from autodiff.core.state import state
 from autodiff.core.user_code import package_of
 
 
@@ -53,26 +52,9 @@ def is_derived(kind: Any, name: str) -> bool:
     return hasattr(kind, "__post_init__") and (field is None or not field.init)
 
 
-class _Making(threading.local):
-    convert: Callable[[type], type] | None = None
-
-
-_making = _Making()
-
-
-@contextmanager
-def converting_classes(convert: Callable[[type], type]) -> Iterator[None]:
-    """Within it, `make` gives instances of `convert(kind)`."""
-    before, _making.convert = _making.convert, convert
-    try:
-        yield
-    finally:
-        _making.convert = before
-
-
 def make(kind: type, names: Iterable[str], values: Iterable[Any]) -> Any:
     """An instance, without a call of `__init__`, whose checks a gradient need not pass."""
-    record: Any = object.__new__(_making.convert(kind) if _making.convert else kind)
+    record: Any = object.__new__(state.convert_class(kind) if state.convert_class else kind)
     for name, value in zip(names, values, strict=True):
         object.__setattr__(record, name, value)
     return record

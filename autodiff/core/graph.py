@@ -129,7 +129,11 @@ class Graph:
         return [meanings[node] for node in self.outputs]
 
     def __call__(self, *arguments: Node) -> list[Node]:
-        return self.interpret(arguments, reapply, lambda node: node)
+        return self.replay(arguments, {})
+
+    def replay(self, arguments: Sequence[Node], swapped: dict[Node, Node]) -> list[Node]:
+        """The outputs for new arguments. `swapped` replaces some of the captured nodes."""
+        return self.interpret(arguments, reapply, lambda node: swapped.get(node, node))
 
     def evaluate(self, *values: Any) -> list[Any]:
         """On arrays, by the primitives' own kernels."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -212,6 +212,10 @@ def innermost_scope(nodes: Sequence[Node]) -> Scope | None:
 def stop(node: Node) -> Node:
     """The same value, with no derivative."""
     return PRIMITIVES["stop"](node) if node.live else node
+
+
+def stopped_unless(connected: bool, nodes: Iterable[Node]) -> list[Node]:
+    return list(nodes if connected else map(stop, nodes))
 
 
 def pick_all(node: Node) -> list[Node]:

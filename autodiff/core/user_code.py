@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import sys
+import types
 from typing import Any
 
 _LIBRARIES = {
@@ -28,3 +31,27 @@ def is_users(thing: Any) -> bool:
         return package not in _LIBRARIES
     path = getattr(sys.modules.get(package), "__file__", None)
     return bool(path) and not str(path).startswith(sys.base_prefix)
+
+
+class Bindable:
+    """In a class, it binds to the instance as a plain function does."""
+
+    def __get__(self: Any, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+
+def closed_over(function: Any) -> dict[str, Any]:
+    """The variables in a function's closure that have been assigned, by name."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # the cell is empty
+            found[name] = cell.cell_contents
+    return found
+
+
+def parameters_of(function: Any) -> list[inspect.Parameter]:
+    """Its parameters, or none if it has no signature, as some functions written in C do not."""
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        return []

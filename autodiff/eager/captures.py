@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import threading
 import types
 from collections.abc import Iterator
@@ -16,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.user_code import is_users, package_of
+from autodiff.core.state import fork_safe
+from autodiff.core.user_code import closed_over, is_users, package_of
 from autodiff.eager.code_names import Names, names_in
 from autodiff.eager.context import Context
 from autodiff.eager.places import ArrayEntries, Attribute, Container, Item, Place, TensorNode
@@ -28,14 +28,7 @@ _WRAPPED = ("__wrapped__", "function", "py_func", "rule")
 """Where our transforms, Numba's dispatchers and other decorators keep the user's functions."""
 _CONTEXTS_OWN = len(vars(Context()))
 
-_restoring = threading.RLock()
-
-if hasattr(os, "register_at_fork"):  # or a child could inherit it from a thread that it lacks
-    os.register_at_fork(
-        before=_restoring.acquire,
-        after_in_parent=_restoring.release,
-        after_in_child=_restoring.release,
-    )
+_restoring = fork_safe(threading.RLock())
 
 
 class _Search:
@@ -109,8 +102,7 @@ class _Search:
     def _visit_function(self, function: types.FunctionType) -> None:
         # By its globals, since a library's wrapper takes the `__module__` of what it wraps.
         if not _is_users_module(function.__globals__.get("__name__")):
-            inner = [Attribute(cell, "cell_contents").read() for cell in function.__closure__ or ()]
-            self._pending += [("", each) for each in inner if callable(each)]
+            self._pending += [("", x) for x in closed_over(function).values() if callable(x)]
             return
         names = names_in(function.__code__)
         self._names.include(names)

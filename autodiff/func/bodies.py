@@ -10,14 +10,14 @@ from autodiff.control.counters import Counting
 from autodiff.core import trees
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Nodes, Scope, next_serial
-from autodiff.core.primitive import stop
+from autodiff.core.primitive import stopped_unless
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, deliver, holds_tensor, result_nodes
 from autodiff.func.plain_state import PlainState
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, is_weak, wrap
-from autodiff.tensor.journal import keeping_copies, undoing_captured_writes
+from autodiff.tensor.journal import journal, undoing_captured_writes
 from autodiff.tensor.overlaps import overlaps_among
 from autodiff.tensor.stand_ins import arrange, arrangement_of, is_written
 from autodiff.tensor.storage import Storage
@@ -58,7 +58,7 @@ def run_loop(loop: TracedLoop, init: Any, entries: Sequence[Any] = ()) -> tuple[
             carry = list(map(wrap, inputs, weak))
             x = list(map(wrap, inputs[len(carries) + len(held) :]))
             arrange(carry + x, arrangement)
-            with keeping_copies(copies):
+            with journal.setting(copies=copies):
                 result, y = loop.step(scope, trees.unflatten(nesting, carry), x)
             widened = trees.alike(trees.unflatten(nesting, starts), result)[0]
             if turns_complex := len(trees.flatten(widened)[0]) > len(starts):
@@ -91,7 +91,7 @@ def run_loop(loop: TracedLoop, init: Any, entries: Sequence[Any] = ()) -> tuple[
             break
     if turns_complex:
         return run_loop(loop, widened, entries)
-    results = results if state.recording and is_live else [*map(stop, results)]
+    results = stopped_unless(state.recording and is_live, results)
     for storage, node in zip(captured, results[len(carries) :], strict=False):
         storage.replace(node)
     tensors = holds_tensor((init, entries))

@@ -93,3 +93,11 @@ def deliver(nodes: Sequence[Node], tensors: bool) -> list[Any]:
     if tensors or state.depth or any(node.live or node.scope for node in nodes):
         return [wrap(node) for node in nodes]
     return [node.value.copy() if node.shape else node.value[()] for node in nodes]
+
+
+def as_pair(answer: Any, who: str, pair: str) -> Sequence[Any]:
+    """What a user's function returned, if that is two things. The texts are for the error."""
+    if not (isinstance(answer, tuple | list) and len(answer) == 2):
+        found = trees.describe(trees.flatten(answer)[1])
+        raise TypeError(f"{who} must return a pair, {pair}, but it returned {found}.")
+    return answer

@@ -11,7 +11,7 @@ from autodiff.control.choices import choose
 from autodiff.control.guards import under
 from autodiff.core import trees
 from autodiff.core.node import Node, next_serial
-from autodiff.core.primitive import stop
+from autodiff.core.primitive import stopped_unless
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, deliver, holds_tensor, result_nodes
 from autodiff.numpy_api.convert import as_boolean, as_node, promote
@@ -51,8 +51,9 @@ def cond(pred: Any, true_fun: Function, false_fun: Function, *operands: Any) -> 
         return trees.unflatten(structure, map(wrap, found, map(is_weak, trees.flatten(result)[0])))
 
     def delivered(results: list[Node], structure: trees.Structure) -> Any:
-        results = results if state.recording else [*map(stop, results)]
-        return trees.unflatten(structure, deliver(results, tensors))
+        return trees.unflatten(
+            structure, deliver(stopped_unless(state.recording, results), tensors)
+        )
 
     if condition.scope is None:
         return delivered(*result_nodes(run(functions[not condition.value]), "cond"))

@@ -9,9 +9,11 @@ from autodiff.core import trees
 from autodiff.core.errors import TraceError
 from autodiff.core.graph import Graph
 from autodiff.core.node import Scope
-from autodiff.core.primitive import stop
+from autodiff.core.primitive import stopped_unless
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, named_after, result_nodes
+from autodiff.func.splitting import Split
+from autodiff.numpy_api.convert import is_weak
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.journal import undoing_captured_writes
 from autodiff.tensor.stand_ins import arrange, arrangement_of, is_written
@@ -25,32 +27,30 @@ def checkpoint(fun: Function) -> Function:
     function = accept(fun, "checkpoint")
 
     def recomputed(*args: Any, **kwargs: Any) -> Any:
-        leaves, nesting = trees.flatten((args, kwargs))
-        given = {at: x for at, x in enumerate(leaves) if isinstance(x, Tensor) and _moves(x)}
-        if not given:
+        split = Split.where(*trees.flatten((args, kwargs)), _moves)
+        if not split.places:
             return function(*args, **kwargs)
-        operands = [x.node for x in given.values()]
+        operands = [x.node for x in split.taken]
         with undoing_captured_writes() as written, Scope("checkpoint") as scope:
             inputs = [scope.input(*x.spec, x.live) for x in operands]
-            lent = {at: wrap(x, given[at].weak) for at, x in zip(given, inputs, strict=True)}
-            arrange([*map(lent.get, range(len(leaves)))], arrangement_of(leaves), leaves)
-            own = trees.unflatten(nesting, (lent.get(*each) for each in enumerate(leaves)))
-            result = call(function, *own[0], **own[1])
+            lent = [*map(wrap, inputs, map(is_weak, split.taken))]
+            arrange(split.spread(lent), arrangement_of(split.leaves), split.leaves)
+            args, kwargs = split.joined(lent)
+            result = call(function, *args, **kwargs)
             with setting(recording=True):
                 outputs, structure = result_nodes(result, "checkpoint")
-            if written or any(map(is_written, lent.values())):
+            if written or any(map(is_written, lent)):
                 raise TraceError(
                     "The function given to checkpoint writes to an array of its caller's. Write "
                     "to a copy, and return that."
                 )
             graph = Graph(inputs, outputs)
-        results = apply_call(graph, operands)
-        results = results if state.recording else [*map(stop, results)]
+        results = stopped_unless(state.recording, apply_call(graph, operands))
         weak = [getattr(x, "weak", False) for x in trees.flatten(result)[0]]
         return trees.unflatten(structure, map(wrap, results, weak))
 
     return named_after(fun, recomputed)
 
 
-def _moves(tensor: Tensor) -> bool:
-    return tensor.node.live or tensor.node.scope is not None
+def _moves(leaf: Any) -> bool:
+    return isinstance(leaf, Tensor) and (leaf.node.live or leaf.node.scope is not None)

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.control.own_rules import with_reverse_rule, with_rule
 from autodiff.core import trees
 from autodiff.core.complex_parts import is_complex
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Nodes, Spec
 from autodiff.core.primitive import Primitive
 from autodiff.func.boundary import Function, result_nodes
-from autodiff.func.saved_values import as_pair
+from autodiff.func.saved_values import out_and_saved
+from autodiff.primitives.callbacks import callback
 from autodiff.primitives.identity import stop_p
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast, sum_over
 from autodiff.tensor import wrap
-from autodiff.transforms.custom import callback, with_reverse_rule, with_rule
 from autodiff.transforms.linearity import NotLinearError, has_constant_term
 
 BWD = "defvjp as bwd"
@@ -73,7 +74,7 @@ def plain_terms(bwd: Function, layout: Layout, *args: Any) -> list[Any]:
 def from_arguments(functions: Any, unused: None, fixed: Any, args: Any, cotangent: Any) -> Any:
     """`bwd`, after a new run of `fwd`."""
     fwd, bwd = functions
-    return bwd(*fixed, as_pair(fwd(*args))[1], cotangent)
+    return bwd(*fixed, out_and_saved(fwd(*args))[1], cotangent)
 
 
 def nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:

@@ -9,31 +9,38 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.control.own_rules import with_rule
 from autodiff.core import trees
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import reaches_live
-from autodiff.core.method_binding import Bindable
 from autodiff.core.node import Node, Nodes, Scope, full, next_serial
 from autodiff.core.state import setting
+from autodiff.core.user_code import Bindable
 from autodiff.eager.captures import Captures
 from autodiff.func.boundary import (
     Function,
     accept,
+    as_pair,
     call,
     holds_tensor,
     positions,
     resolve,
     result_nodes,
 )
-from autodiff.func.plain_calls import NEEDS_ARRAYS, Arguments, closure_error, results_of
+from autodiff.func.plain_calls import (
+    NEEDS_ARRAYS,
+    Arguments,
+    closure_error,
+    require_closed,
+    results_of,
+)
 from autodiff.numpy_api.convert import as_floating
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast
-from autodiff.tensor import Tensor, wrap
+from autodiff.tensor import wrap
 from autodiff.tracing.substitutes import original_class
-from autodiff.transforms.custom import with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.linearity import NotLinearError, has_constant_term
 from autodiff.transforms.path import Path
@@ -54,10 +61,7 @@ class WithOwnRule(Bindable):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not holds_tensor((args, kwargs)):
             start, result = next_serial(), self.function(*args, **kwargs)
-            if reaches_live(
-                [x.node for x in trees.flatten(result)[0] if isinstance(x, Tensor)], start
-            ):
-                raise closure_error(f"The function given to {self.transform}")
+            require_closed(result, start, self.transform)
             return result
         args = self._by_position(args, kwargs)
         fixed = sorted(resolve(self._fixed, len(args), "nondiff_argnums"))
@@ -76,10 +80,7 @@ class WithOwnRule(Bindable):
             bound = signature.bind(*args, **kwargs)
             given = set(kwargs)
             bound.apply_defaults()
-            args, kwargs = (
-                bound.args,
-                {name: x for name, x in bound.kwargs.items() if name in given},
-            )
+            args, kwargs = bound.args, {key: x for key, x in bound.kwargs.items() if key in given}
         if kwargs:
             raise TypeError(
                 f"A {self.transform} rule cannot see {list(kwargs)}. Make them positional."
@@ -100,29 +101,44 @@ class CustomFunction(WithOwnRule):
     def _apply(self, arguments: Arguments, fixed: list[int]) -> tuple[Nodes, trees.Structure]:
         results, nesting = results_of(self.function, arguments, self.transform)
         if results:
-            rule = _ForwardRule(self, arguments, fixed, nesting)
+            rule = _ForwardRule(self, arguments, fixed)
+            rule.nesting = nesting
             results = with_rule(*arguments.nodes, *results, rule=rule, count=len(results))
         return results, nesting
 
 
-class _ForwardRule:
-    """The user's rule, traced with unknown tangents so that it can be checked and transposed."""
+class RuleOfCall:
+    """What a user's rule needs from one call, kept until a derivative asks for it."""
 
-    def __init__(
-        self, owner: CustomFunction, arguments: Arguments, fixed: list[int], nesting: Any
-    ) -> None:
-        self._owner, self._rule, self._fixed, self._nesting = owner, owner.rule, fixed, nesting
-        self._arguments = arguments.without_nodes()
+    def __init__(self, owner: WithOwnRule, arguments: Arguments, fixed: list[int]) -> None:
+        self._owner, self._rule, self._fixed = owner, owner.rule, fixed
+        self._arguments, self._called = arguments.without_nodes(), next_serial()
         may_run = any(node.live or node.scope for node in arguments.nodes)
-        self._captures = Captures(*[owner.rule, *arguments.others] if may_run else [])
+        self.captures = Captures(*[owner.rule, *arguments.others] if may_run else [])
+        self.nesting: trees.Structure = None
+        """That of the call's result."""
 
     def __repr__(self) -> str:
         return getattr(self._owner, "__name__", "rule")
 
+    def _users_rule(self, setter: str) -> Function:
+        """The rule at the time of the call, or else the one that has been set since."""
+        if (rule := self._rule or self._owner.rule) is None:
+            raise RuntimeError(f"{self!r} has no derivative yet. Give it one with {setter}.")
+        return rule
+
+
+class _ForwardRule(RuleOfCall):
+    """A `custom_jvp`'s rule, in the form that `with_rule` calls.
+
+    The user's rule is traced on unknown tangents, so that it can be checked to be linear, and then
+    the real tangents are pushed through that trace.
+    """
+
     def __call__(self, primals: Nodes, results: Nodes, tangents: Nodes) -> Sequence[Node | None]:
         start = next_serial()
         stand_ins = [stand_in(x) if x.live else x for x in primals]
-        with self._captures.restored(), Scope("a custom_jvp rule") as scope:
+        with self.captures.restored(), Scope("a custom_jvp rule") as scope:
             unknowns = [scope.input(x.shape, as_floating(x).dtype, live=True) for x in primals]
             try:
                 found = self._apply(self._arguments.as_tensors(stand_ins), unknowns, results)
@@ -165,18 +181,15 @@ class _ForwardRule:
         )
 
     def _apply(self, args: Sequence[Any], unknowns: Nodes, results: Nodes) -> list[Node]:
-        rule = self._rule or self._owner.rule
-        if rule is None:
-            raise RuntimeError(f"{self!r} has no derivative yet. Give it one with .defjvp(rule).")
+        rule = self._users_rule(".defjvp(rule)")
         primals, tangents = (
             tuple(arg for at, arg in enumerate(group) if at not in self._fixed)
             for group in (args, self._arguments.as_tangents(unknowns))
         )
         answer = call(rule, *(args[at] for at in self._fixed), primals, tangents)
-        if not (isinstance(answer, tuple | list) and len(answer) == 2):
-            raise TypeError(f"The rule of {self!r} must return a pair, (out, tangent).")
+        _, tangent = as_pair(answer, f"The rule of {self!r}", "(out, tangent)")
         with setting(recording=True):
-            leaves = trees.match(self._nesting, answer[1], f"The tangent from the rule of {self!r}")
+            leaves = trees.match(self.nesting, tangent, f"The tangent from the rule of {self!r}")
             found = []
             for node, result in zip(result_nodes(leaves, "defjvp")[0], results, strict=True):
                 if node.shape != result.shape and node.ndim:

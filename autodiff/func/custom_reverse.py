@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff.control.own_rules import with_reverse_rule
 from autodiff.core import trees
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import Graph, reaches_live
 from autodiff.core.node import Node, Nodes, Scope, full, next_serial
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
-from autodiff.eager.captures import Captures
 from autodiff.func.boundary import Function, accept, call
 from autodiff.func.cotangents import (
     BWD,
@@ -27,9 +27,9 @@ from autodiff.func.cotangents import (
     terms_of,
     visible_nonlinearity,
 )
-from autodiff.func.custom_forward import WithOwnRule, dead_ends
+from autodiff.func.custom_forward import RuleOfCall, WithOwnRule, dead_ends
 from autodiff.func.plain_calls import Adapter, Arguments, call_later, closure_error, results_of
-from autodiff.func.saved_values import Forward, as_pair
+from autodiff.func.saved_values import Forward, out_and_saved
 from autodiff.numpy_api.convert import as_floating
 from autodiff.primitives.elementwise import fill_absent, scale
 from autodiff.primitives.identity import stand_in
@@ -37,7 +37,6 @@ from autodiff.primitives.logic import isnan, where
 from autodiff.primitives.structure import sum_over
 from autodiff.tensor import wrap
 from autodiff.tracing.traceable import for_transform
-from autodiff.transforms.custom import with_reverse_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path, placed
 from autodiff.transforms.reverse import at_zero
@@ -77,27 +76,20 @@ class _Operands(NamedTuple):
     """The cotangents of the results that are floats."""
 
 
-class _ReverseRule:
-    """The rule of one call. Its operands are the arguments' nodes, and then the saved ones."""
+class _ReverseRule(RuleOfCall):
+    """A `custom_vjp`'s rule, in the form that `with_reverse_rule` calls.
 
-    def __init__(self, owner: CustomReverse, arguments: Arguments, fixed: list[int]) -> None:
-        self._owner, self._rule, self._fixed = owner, owner.rule, fixed
-        self._arguments, self._called = arguments.without_nodes(), next_serial()
-        may_run = any(node.live or node.scope for node in arguments.nodes)
-        self.captures = Captures(*[owner.rule, *arguments.others] if may_run else [])
-        self.forward: Forward | None = None
-        """None if no derivative was in sight at the call, so that `fwd` has yet to run."""
-        self.nesting: trees.Structure = None
+    Its operands are the arguments' nodes, and then the saved ones. It runs `bwd` on tensors if it
+    can, so that higher derivatives follow, and otherwise on plain arrays.
+    """
 
-    def __repr__(self) -> str:
-        return getattr(self._owner, "__name__", "rule")
+    forward: Forward | None = None
+    """None if no derivative was in sight at the call, so that `fwd` has yet to run."""
 
     def __call__(
         self, operands: Nodes, results: Nodes, cotangents: Nodes, transposing: bool
     ) -> list[Node | None]:
-        rule = self._rule or self._owner.rule
-        if rule is None:
-            raise RuntimeError(f"{self!r} has no derivative yet. Give it one with .defvjp.")
+        rule = self._users_rule(".defvjp")
         count, seeds = len(self._arguments.places), [x for x in cotangents if x.dtype.kind == "f"]
         given = _Operands(operands[:count], list(map(stop, operands[count:])), results, seeds)
         with self.captures.restored():
@@ -120,7 +112,7 @@ class _ReverseRule:
     def _saved_tensors(self, fwd: Function, primals: Nodes, saved: Nodes, results: Nodes) -> Any:
         forward = self.forward
         if forward is None:
-            return as_pair(call(fwd, *self._arguments.as_tensors(primals)))[1]
+            return out_and_saved(call(fwd, *self._arguments.as_tensors(primals)))[1]
         if forward.kept is None or (forward.holds_objects and state.recording):
             return forward.again(primals)
         with setting(recording=True):

@@ -10,16 +10,23 @@ from autodiff.core import trees
 from autodiff.core.comparisons import Comparisons
 from autodiff.core.node import Node
 from autodiff.core.orders import HIGH_ORDER, orders
-from autodiff.core.primitive import stop
+from autodiff.core.primitive import stopped_unless
 from autodiff.core.state import setting, state
-from autodiff.func.boundary import Function, call, deliver, holds_tensor, resolve, result_nodes
+from autodiff.func.boundary import (
+    Function,
+    as_pair,
+    call,
+    deliver,
+    holds_tensor,
+    resolve,
+    result_nodes,
+)
 from autodiff.func.flat_results import warn_if_flat
-from autodiff.numpy_api.convert import as_floating, as_node
-from autodiff.primitives.elementwise import fill_absent
+from autodiff.func.splitting import Split, replaced
+from autodiff.numpy_api.convert import as_floating
 from autodiff.primitives.identity import stand_in
-from autodiff.primitives.logic import cast
 from autodiff.tensor import Tensor, is_weak, wrap
-from autodiff.tensor.backward_pass import fit_seed
+from autodiff.tensor.backward_pass import read_gradient
 from autodiff.tensor.stand_ins import arrange, arrangement_of
 from autodiff.transforms.path import Path
 
@@ -48,24 +55,20 @@ class Evaluation:
         others = [arg for at, arg in enumerate(args) if at not in chosen] + [*kwargs.values()]
         leaves += trees.flatten(others)[0] if others else []
         arrange(handles, arrangement_of(leaves), leaves)
-        replaced = dict(zip(chosen, trees.unflatten(self.input_structure, handles), strict=True))
+        args = replaced(args, chosen, trees.unflatten(self.input_structure, handles))
         beside, orders.highest = orders.highest, 0
         with setting(comparisons=(comparisons := Comparisons()), order=state.order + order):
-            result = call(function, *(replaced.get(at, x) for at, x in enumerate(args)), **kwargs)
+            result = call(function, *args, **kwargs)
         self._is_high = state.order + order + orders.highest >= HIGH_ORDER
         orders.highest = max(beside, orders.highest + order)
         aux = None
         if has_aux:
-            if not (isinstance(result, tuple | list) and len(result) == 2):
-                raise TypeError(
-                    f"With has_aux=True, the function given to {transform} must return a pair, "
-                    f"(output, aux), but it returned {trees.describe(trees.flatten(result)[1])}."
-                )
-            result, aux = result
+            who = f"With has_aux=True, the function given to {transform}"
+            result, aux = as_pair(result, who, "(output, aux)")
         with setting(recording=True):
             self.outputs, self.output_structure = result_nodes(result, transform)
-            self._aux, self._aux_structure = trees.flatten(aux)
-            self._aux_nodes = [leaf.node for leaf in self._aux if isinstance(leaf, Tensor)]
+            self._aux = Split.where(*trees.flatten(aux), lambda x: isinstance(x, Tensor))
+            self._aux_nodes = [leaf.node for leaf in self._aux.taken]
         self.path = Path(self.outputs, self.inputs)
         warn_if_flat(self.path, comparisons)
         if self.input_structure[2] != (trees.LEAF,):
@@ -92,16 +95,8 @@ class Evaluation:
         """The user's tangents or cotangents, checked against what they belong to."""
         structure = self.input_structure if for_inputs else self.output_structure
         owners = self.inputs if for_inputs else self.outputs
-        seeds = []
-        for leaf, owner in zip(trees.match(structure, tree, what), owners, strict=True):
-            seed = fit_seed(as_node(leaf), owner.shape)
-            if seed.shape != owner.shape:
-                raise ValueError(
-                    f"{what} has an entry of shape {seed.shape} for an array of shape "
-                    f"{owner.shape}. Give each the shape of the array that it belongs to."
-                )
-            seeds.append(fill_absent(cast(seed, as_floating(owner).dtype)))
-        return seeds
+        pairs = zip(trees.match(structure, tree, what), owners, strict=True)
+        return [read_gradient(leaf, owner, f"An entry of {what}") for leaf, owner in pairs]
 
     @contextmanager
     def walking(self, seeds: Sequence[Node] = ()) -> Iterator[None]:
@@ -122,12 +117,10 @@ class Evaluation:
         """Results for the user, who has `given` more arguments that became `seeds`."""
         connected = self._stays_connected(seeds)
         tensors = self._tensors or connected or holds_tensor(given)
-        return deliver(nodes if connected else list(map(stop, nodes)), tensors)
+        return deliver(stopped_unless(connected, nodes), tensors)
 
     def value(self, given: Any = None) -> Any:
         return trees.unflatten(self.output_structure, self.deliver(self.outputs, given=given))
 
     def aux(self) -> Any:
-        delivered = iter(self.deliver(self._aux_nodes))
-        leaves = [next(delivered) if isinstance(leaf, Tensor) else leaf for leaf in self._aux]
-        return trees.unflatten(self._aux_structure, leaves)
+        return self._aux.joined(self.deliver(self._aux_nodes))

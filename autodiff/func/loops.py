@@ -18,7 +18,7 @@ from autodiff.core.errors import user_line
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Nodes, Scope, constant
 from autodiff.func.bodies import TracedLoop, run_loop
-from autodiff.func.boundary import Function, accept, call
+from autodiff.func.boundary import Function, accept, as_pair, call
 from autodiff.func.branches import predicate
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.checks import check
@@ -53,12 +53,7 @@ def scan(
 
     def step(scope: Scope, carry: Any, x: Sequence[Tensor]) -> Any:
         result = call(function, carry, trees.unflatten(x_nesting, x))
-        if not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError(
-                "The function given to scan must return a pair, (carry, y), but it returned "
-                f"{trees.describe(trees.flatten(result)[1])}. Write None for no y."
-            )
-        return result
+        return as_pair(result, "The function given to scan", "(carry, y), with None for no y")
 
     def finish(scope: Scope, graph: Graph, starts: Nodes) -> Nodes:
         steps = Steps(count, bool(reverse), len(starts), len(sequences))

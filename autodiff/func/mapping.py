@@ -13,7 +13,7 @@ from autodiff.core import dataclass_nodes, trees
 from autodiff.core.errors import TraceError
 from autodiff.core.graph import Graph, bytes_of
 from autodiff.core.node import Node, Scope, Shape
-from autodiff.core.primitive import stop
+from autodiff.core.primitive import stopped_unless
 from autodiff.core.size_limits import require_memory
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import (
@@ -28,6 +28,7 @@ from autodiff.func.boundary import (
 from autodiff.func.loops import scan
 from autodiff.func.pickling import Portable
 from autodiff.func.plain_state import PlainState
+from autodiff.func.splitting import Split
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.structure import move_axis, with_batch_axis, without
 from autodiff.tensor import Tensor, wrap
@@ -118,18 +119,18 @@ class Mapped(Portable):
             if at not in batches and _is_numeric_array(leaf)
         }
 
+        split = Split(leaves, structure, [*shared, *batches])
         keeps_widths = widths.reaches_numba(self.function)
 
         def apply(samples: Sequence[Node]) -> Any:
             """Each sample has a copy of its own of every array."""
-            nodes = shared | dict(zip(batches, samples, strict=True))
-            lent = [wrap(nodes[at]) if at in nodes else None for at in range(len(leaves))]
-            arrange(lent, arrangement, leaves)
-            claim(lent[at] for at in shared)
-            own = [leaf if x is None else x for leaf, x in zip(leaves, lent, strict=True)]
-            args, kwargs = trees.unflatten(structure, own)
-            small = [widths.of_argument(leaves[at]) for at in nodes if keeps_widths]
-            with widths.of_inputs(nodes.values(), small):
+            nodes = [*shared.values(), *samples]
+            lent = [*map(wrap, nodes)]
+            arrange(split.spread(lent), arrangement, leaves)
+            claim(lent[: len(shared)])
+            args, kwargs = split.joined(lent)
+            small = [*map(widths.of_argument, split.taken)] if keeps_widths else []
+            with widths.of_inputs(nodes, small):
                 return call(self.function, *args, **kwargs)
 
         # What one run writes to may be a copy that it made. What two write to is captured.
@@ -157,15 +158,9 @@ class Mapped(Portable):
         with setting(recording=connected or valueless):
             require_room(graph, stacks, size, "This batch's result")
             results = run_batched(graph, stacks, [True] * len(stacks))
-            placed = [
-                _place(node, batched, axis, size)
-                for (node, batched), axis in zip(
-                    results, self.output_axes(nesting, outputs), strict=True
-                )
-            ]
-        return trees.unflatten(
-            nesting, deliver(placed if connected else [*map(stop, placed)], tensors)
-        )
+            pairs = zip(results, self.output_axes(nesting, outputs), strict=True)
+            placed = [_place(node, batched, axis, size) for (node, batched), axis in pairs]
+        return trees.unflatten(nesting, deliver(stopped_unless(connected, placed), tensors))
 
     def _in_turn(self, apply: Function, stacks: Sequence[Node], size: int, tensors: bool) -> Any:
         """One sample after another, since each may read what the one before it wrote."""

@@ -13,7 +13,7 @@ import numpy as np
 from autodiff.compiler.passes.simplify import compact
 from autodiff.core import trees
 from autodiff.core.graph import Graph
-from autodiff.core.method_binding import Bindable
+from autodiff.core.user_code import Bindable
 from kernels_numba import internals
 
 _ROUNDINGS = 64

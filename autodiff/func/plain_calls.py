@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.caches import ArrayKey
 from autodiff.core.errors import TraceError, UnsupportedError
 from autodiff.core.graph import reaches_live
 from autodiff.core.node import Node, Spec, next_serial
@@ -19,10 +20,11 @@ from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.eager.captures import Captures
 from autodiff.func.boundary import Function, call, holds_tensor, result_nodes
+from autodiff.func.splitting import Split
 from autodiff.numpy_api.convert import as_node, is_weak
+from autodiff.primitives.callbacks import callback, callback_where
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.traceable import for_transform
-from autodiff.transforms.custom import callback, callback_where
 
 NEEDS_ARRAYS = (TraceError, UnsupportedError)
 
@@ -39,13 +41,13 @@ class Arguments:
         self, args: Sequence[Any], fixed: Collection[int] = (), opens_all: bool = False
     ) -> None:
         whole = None if opens_all else lambda record: not holds_tensor(record)
-        leaves, self._nesting = trees.flatten(trees.in_parts(tuple(args), whole), whole)
-        counts = map(trees.count_leaves, self._nesting[2])
+        leaves, nesting = trees.flatten(trees.in_parts(tuple(args), whole), whole)
+        counts = map(trees.count_leaves, nesting[2])
         frozen = [at in fixed for at, count in enumerate(counts) for _ in range(count)]
         self.places = [
             place
             for place, leaf in enumerate(leaves)
-            if isinstance(leaf, Tensor) or (_is_floating(leaf) and not frozen[place])
+            if isinstance(leaf, Tensor) or (is_floating(leaf) and not frozen[place])
         ]
         """Where the nodes are among the leaves."""
         self._weak = [is_weak(leaves[place]) for place in self.places]
@@ -53,7 +55,7 @@ class Arguments:
             stop(as_node(leaves[at])) if frozen[at] else as_node(leaves[at]) for at in self.places
         ]
         # A rule reads them later, when the caller may have written to the originals.
-        self._leaves = [None if at in self.places else _copied(x) for at, x in enumerate(leaves)]
+        self._split = Split(leaves, nesting, self.places).with_others(_copied)
 
     def without_nodes(self) -> Arguments:
         """For a rule to keep, since what it holds cannot be released."""
@@ -64,41 +66,36 @@ class Arguments:
     @property
     def others(self) -> list[Any]:
         """The leaves that are neither nodes nor copies, such as functions and objects."""
-        leaves = self._leaves + trees.fixed_values(self._nesting)
+        leaves = self._split.leaves + trees.fixed_values(self._split.structure)
         return [leaf for leaf in leaves if not isinstance(leaf, np.ndarray | None)]
 
     def flatten(self, tree: Any) -> tuple[list[Any], trees.Structure]:
         """Rebuilt arguments, taken apart as the first ones were."""
 
         def whole(record: Any) -> bool:
-            return any(record is leaf for leaf in self._leaves)
+            return any(record is leaf for leaf in self._split.leaves)
 
         return trees.flatten(trees.in_parts(tree, whole), whole)
 
     @property
     def key(self) -> Hashable:
         """Equal for two calls that differ only in their nodes."""
-        return repr(self._nesting), *self.places, *self._weak, *map(_identify, self._leaves)
-
-    def _rebuild(self, entries: Sequence[Any]) -> Any:
-        replaced = dict(zip(self.places, entries, strict=True))
-        return trees.unflatten(
-            self._nesting, (replaced.get(at, _copied(x)) for at, x in enumerate(self._leaves))
-        )
+        leaves, nesting, places = self._split
+        return repr(nesting), *places, *self._weak, *map(_identify, leaves)
 
     def as_tensors(self, nodes: Sequence[Node]) -> Any:
-        return self._rebuild(list(map(wrap, nodes, self._weak)))
+        return self._split.with_others(_copied).joined(map(wrap, nodes, self._weak))
 
     def as_arrays(self, values: Sequence[Any]) -> Any:
         """Copies, which the function may change."""
         pairs = zip(values, self._weak, strict=True)
-        return self._rebuild([x.item() if weak else np.array(x)[()] for x, weak in pairs])
+        arrays = [x.item() if weak else np.array(x)[()] for x, weak in pairs]
+        return self._split.with_others(_copied).joined(arrays)
 
     def as_tangents(self, nodes: Sequence[Node]) -> Any:
         """An integer argument has a tangent too, which is zero."""
-        replaced = dict(zip(self.places, map(wrap, nodes, self._weak), strict=True))
-        zeros = [trees.map_leaves(_zero, leaf) for leaf in self._leaves]
-        return trees.unflatten(self._nesting, (replaced.get(*each) for each in enumerate(zeros)))
+        zeros = self._split.with_others(lambda leaf: trees.map_leaves(_zero, leaf))
+        return zeros.joined(map(wrap, nodes, self._weak))
 
 
 def _zero(leaf: Any) -> Any:
@@ -106,7 +103,7 @@ def _zero(leaf: Any) -> Any:
     return np.zeros(np.shape(leaf))[()] if is_number else leaf
 
 
-def _is_floating(leaf: Any) -> bool:
+def is_floating(leaf: Any) -> bool:
     is_array = isinstance(leaf, np.ndarray | np.generic)
     return leaf.dtype.kind == "f" if is_array else isinstance(leaf, float)
 
@@ -117,7 +114,7 @@ def _copied(leaf: Any) -> Any:
 
 def _identify(leaf: Any) -> Hashable:
     if isinstance(leaf, np.ndarray):
-        return leaf.shape, leaf.dtype, leaf.tobytes()
+        return ArrayKey(leaf)
     return repr(leaf) if isinstance(leaf, str | int | float | np.generic) else id(leaf)
 
 
@@ -126,6 +123,12 @@ def closure_error(what: str) -> TraceError:
         f"{what} closes over a tensor that is being differentiated or traced, whose derivative "
         "would be lost. Pass that tensor as an argument."
     )
+
+
+def require_closed(result: Any, start: int, what: str) -> None:
+    """Raise if a tensor in the result depends on a live node from before the serial `start`."""
+    if reaches_live([x.node for x in trees.flatten(result)[0] if isinstance(x, Tensor)], start):
+        raise closure_error(f"The function given to {what}")
 
 
 def _outside_transforms(function: Function, args: Sequence[Any]) -> Any:
@@ -163,8 +166,7 @@ def run_somehow(function: Function, arguments: Arguments, what: str) -> PlainRun
     nodes, start = arguments.nodes, next_serial()
 
     def finished(way: Way, args: Any, result: Any) -> PlainRun:
-        if reaches_live([x.node for x in trees.flatten(result)[0] if isinstance(x, Tensor)], start):
-            raise closure_error(f"The function given to {what}")
+        require_closed(result, start, what)
         return PlainRun(way, args, result)
 
     known = not any(node.scope for node in nodes)

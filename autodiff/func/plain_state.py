@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.errors import TraceError
 from autodiff.core.graph import Graph
+from autodiff.core.user_code import closed_over
 
 _LARGEST = 1 << 16
 """Larger arrays are data and not state, and comparing them would cost more than the trace."""
 
 
-def _named_by(function: Any) -> Iterator[Any]:
+def _named_by(function: Any) -> list[Any]:
     """The closed-over and global values that the function's own code names."""
-    for cell in function.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:  # not yet assigned
-            continue
-    yield from map(function.__globals__.get, function.__code__.co_names)
+    names = function.__code__.co_names
+    return [*closed_over(function).values(), *map(function.__globals__.get, names)]
 
 
 def _summary(graph: Graph) -> list[Any]:

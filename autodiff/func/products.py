@@ -114,7 +114,7 @@ def vjp(fun: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     run = Evaluation("vjp", accept(fun, "vjp"), primals, {}, range(len(primals)), has_aux)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        seeds = run.seeds(cotangent, False, "The cotangent")
+        seeds = run.seeds(cotangent, False, "the cotangent")
         with run.walking(seeds):
             found = pull_back(run.path, run.conjugated(seeds, False))
             pulled = run.conjugated([*map(settle, found, run.inputs)], True)

@@ -9,6 +9,7 @@ import numpy as np
 
 from autodiff.complex_api.tensors import is_complex, parts_of
 from autodiff.control.newton import Equations, newton
+from autodiff.control.own_rules import with_rule
 from autodiff.control.slopes import DenseSlope, Slope, SparseSlope
 from autodiff.core.complex_parts import join
 from autodiff.core.errors import TraceError, check_flag
@@ -26,7 +27,6 @@ from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import wrap
-from autodiff.transforms.custom import with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path
 

@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.control.own_rules import with_rule
 from autodiff.core import trees
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.node import Node, Nodes, full
 from autodiff.core.primitive import stop
 from autodiff.eager.captures import Captures
-from autodiff.func.boundary import Function, call, result_nodes
+from autodiff.func.boundary import Function, as_pair, call, result_nodes
 from autodiff.func.plain_calls import Adapter, Arguments, Way, call_later, run_somehow
+from autodiff.func.splitting import replaced
 from autodiff.numpy_api.convert import as_node, is_weak
 from autodiff.primitives.checks import check
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast_tangent, isnan
 from autodiff.tensor import Tensor, wrap
-from autodiff.transforms.custom import with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path
 
@@ -32,10 +33,8 @@ _PLAIN_FWD = (
 )
 
 
-def as_pair(answer: Any) -> Sequence[Any]:
-    if not (isinstance(answer, tuple | list) and len(answer) == 2):
-        raise TypeError("The fwd of a custom_vjp must return a pair, (out, saved).")
-    return answer
+def out_and_saved(answer: Any) -> Sequence[Any]:
+    return as_pair(answer, "The fwd of a custom_vjp", "(out, saved)")
 
 
 def _is_number(leaf: Any) -> bool:
@@ -50,7 +49,7 @@ def _has_no_derivative(leaf: Any) -> bool:
 
 def _flat_pair(fwd: Function, settings: Any, *args: Any) -> list[Any]:
     nesting, with_saved = settings
-    answer = trees.in_parts(tuple(as_pair(fwd(*args))))
+    answer = trees.in_parts(tuple(out_and_saved(fwd(*args))))
     return trees.match(nesting, answer if with_saved else answer[0], "The result of fwd")
 
 
@@ -80,7 +79,7 @@ class Forward:
     def run(self, arguments: Arguments) -> tuple[list[Node], list[Node], trees.Structure]:
         """The results and the saved nodes, with no derivative, and the results' nesting."""
         way, args, answer = run_somehow(self._fwd, arguments, _FWD)
-        out, saved = trees.in_parts(tuple(as_pair(answer)))
+        out, saved = trees.in_parts(tuple(out_and_saved(answer)))
         given, (leaves, structure) = arguments.flatten(args)[0], trees.flatten(saved)
         owners = [*(given[at] for at in arguments.places), *trees.flatten(out)[0]]
         if way is Way.EXAMPLES:
@@ -123,13 +122,12 @@ class Forward:
             found = with_rule(
                 *primals, *(saved[at] for at in others), rule=by_tracing, count=len(others)
             )
-            for at, node in zip(others, found, strict=True):
-                nodes[at] = node
+            nodes = replaced(nodes, others, found)
         return self.kept.as_tensors(nodes)[0]
 
     def again(self, primals: Nodes) -> Any:
         with self._captures.restored():
-            return as_pair(call(self._fwd, *self._arguments.as_tensors(primals)))[1]
+            return out_and_saved(call(self._fwd, *self._arguments.as_tensors(primals)))[1]
 
 
 def _source(leaf: Any, node: Node, candidates: Sequence[tuple[Any, Node]], way: Way) -> int | None:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.caches import ArrayKey
 from autodiff.core.user_code import is_users, package_of
 from autodiff.tensor import Tensor
 
@@ -85,21 +86,6 @@ class _Same:
         return isinstance(other, _Same) and self.thing is other.thing
 
 
-class _Entries:
-    """An array's bytes. To compare them is many times faster than to hash them."""
-
-    __slots__ = ("data",)
-
-    def __init__(self, array: np.ndarray) -> None:
-        self.data = array.tobytes()
-
-    def __hash__(self) -> int:
-        return hash(self.data[:: 1 + len(self.data) // 256 * 2])
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Entries) and self.data == other.data
-
-
 def _marks(value: Any, read: frozenset[str] | None) -> tuple[Any, ...]:
     """A flat description, breadth first, so that neither depth nor a cycle can stop it."""
     marks: list[Any] = []
@@ -141,7 +127,7 @@ def _split(thing: Any) -> tuple[Any, Iterable[Any]]:
         array = np.asarray(thing)
         if array.dtype.hasobject:
             return array.shape, array.ravel().tolist()
-        return (array.shape, array.dtype, _Entries(array)), [getattr(thing, "_mask", None)]
+        return ArrayKey(array), [getattr(thing, "_mask", None)]
     if isinstance(thing, float | complex | decimal.Decimal | range | bytearray):
         return repr(thing), ()
     if isinstance(thing, int | str | bytes):

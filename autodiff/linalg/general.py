@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from autodiff.control.expansions import Expansion
 from autodiff.control.steps import scan
 from autodiff.core.node import Node, Nodes, full
 from autodiff.core.primitive import stop
@@ -31,7 +32,6 @@ from autodiff.primitives.powers import cbrt
 from autodiff.primitives.quotients import nowhere
 from autodiff.primitives.rounding import ceil
 from autodiff.primitives.transcendental import exp2, log, log2
-from autodiff.transforms.expansions import Expansion
 
 _PADE = [math.comb(13, k) / math.perm(26, k) for k in range(14)]
 _PADE_RADIUS = 3.0

@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from autodiff.core.graph import Graph, reapply, trace
+from autodiff.control.expansions import Expansion
+from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, Nodes
 from autodiff.core.size_limits import require_memory
 from autodiff.linalg.differences import divided_differences
@@ -29,7 +30,6 @@ from autodiff.primitives.structure import (
     with_batch_axis,
 )
 from autodiff.transforms.batching import run_batched
-from autodiff.transforms.expansions import Expansion
 
 _DEEPEST_PROOF = 8
 _LARGEST_WITH_TABLES = 32
@@ -52,8 +52,7 @@ def _closed(function: Graph) -> tuple[Graph, list[Node]]:
     varying = [node for node in function.captured if node.live or node.scope]
 
     def replay(x: Node, *inputs: Node) -> list[Node]:
-        given = dict(zip(varying, inputs, strict=True))
-        return function.interpret([x], reapply, lambda node: given.get(node, node))
+        return function.replay([x], dict(zip(varying, inputs, strict=True)))
 
     return trace(replay, [node.spec for node in (*function.inputs, *varying)], True), varying
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.primitive import Primitive, fast_path
+from autodiff.core.user_code import parameters_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -70,7 +71,7 @@ class Implementation:
             return arguments, keywords, None
         if self.takes_any and "out" not in keywords:
             return arguments, keywords, None
-        defaults = _defaults(self.original)
+        defaults = {each.name: each.default for each in parameters_of(self.original)}
         surplus = arguments[self.most_positional :]
         names = list(defaults)[self.most_positional :]
         if len(surplus) > len(names):
@@ -177,10 +178,3 @@ def name_of(original: Any) -> str:
     return (
         f"{module.replace('numpy', 'np', 1)}.{original.__name__}" if module else original.__name__
     )
-
-
-def _defaults(original: Any) -> dict[str, Any]:
-    try:
-        return {name: each.default for name, each in inspect.signature(original).parameters.items()}
-    except ValueError:  # older NumPy gives its C functions no signature
-        return {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,25 +14,21 @@ from autodiff.compiler.passes.constants import Constants, fingerprint
 from autodiff.compiler.passes.simplify import compact
 from autodiff.compiler.pipeline import compile_mapped
 from autodiff.compiler.runtime.kernel import Executable
+from autodiff.core.caches import BoundedDict
 from autodiff.core.graph import Graph, trace
-from autodiff.core.node import Node, Spec, constant
-from autodiff.core.shapes import total_size
+from autodiff.core.node import Node, Scope, Shape, constant
+from autodiff.core.shapes import total_size, with_entry
 from autodiff.core.state import setting
-from autodiff.paddle_api.rows import Rows, sample_graph, work
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
-from autodiff.primitives.slicing import concat
+from autodiff.primitives.slicing import concat, take_range
 from autodiff.primitives.structure import reshape
 from autodiff.transforms.matrices import join
 
 _COMPILE_SECONDS = 0.25
 _SECONDS_PER_ENTRY, _SECONDS_PER_NODE = 8e-9, 4e-5
 """Roughly what an uncompiled pass costs, for each entry and each node of the function."""
-_MOST_REMEMBERED, _MOST_KERNELS = 256, 64
-
-_kernels: dict[str, Executable | None] = {}
-_functions: dict[Any, BatchFunction] = {}
-_seconds_spent: dict[str, float] = {}
+_kernels, _functions, _seconds_spent = BoundedDict(64), BoundedDict(), BoundedDict()
 
 
 def _is_built_in(node: Node) -> bool:
@@ -55,8 +52,6 @@ def batch_function(
     )
     found = _functions.get(key)
     if found is None:
-        if len(_functions) > _MOST_REMEMBERED:
-            _functions.clear()
         found = _functions[key] = BatchFunction(graph, axes, order)
     return found, [graph.captured[position] for position in found.captured]
 
@@ -67,6 +62,55 @@ def _describe(node: Node) -> Any:
     return node.spec, node.live, node.value.strides, least.shape, content
 
 
+def _work(node: Node) -> int:
+    """Roughly how many scalar operations the node takes."""
+    summed = {
+        target: length
+        for operand, targets in zip(node.operands, node.primitive.axes(node), strict=True)
+        for target, length in zip(targets, operand.shape, strict=True)
+        if target is not None and target < 0
+    }
+    return max(node.size * math.prod(summed.values()), *(x.size for x in node.operands), 1)
+
+
+def _one_row(shape: Shape, axis: int | None) -> Shape:
+    return shape if axis is None else with_entry(shape, axis, 1)
+
+
+def _sample_graph(graph: Graph, axes: dict[int, int]) -> tuple[Graph, list[Any]]:
+    """The graph of one sample, whose axis stays with length 1, and where its inputs come from.
+
+    Each comes from a pair: a node of `graph`, and its axis of samples or None if they share it.
+    """
+    size, inside = graph.inputs[0].shape[0], dict[Node, Node]()
+    with Scope("the compiler") as scope:
+        inputs: dict[Any, Node] = {
+            (x, 0): scope.input(_one_row(x.shape, 0), x.dtype) for x in graph.inputs
+        }
+
+        def operand(node: Node, axis: int | None) -> Node:
+            if node in inside:
+                return inside[node]
+            if not (node.scope or node.live) and (axis is None or not node.value.strides[axis]):
+                fixed = node if axis is None else take_range(node, axis, 1)
+                if _is_built_in(fixed):
+                    return fixed
+            if (node, axis) not in inputs:
+                inputs[node, axis] = scope.input(_one_row(node.shape, axis), node.dtype)
+            return inputs[node, axis]
+
+        for node in graph.nodes:
+            target, params, operands = axes[node.serial], dict(node.params), []
+            for x, mapping in zip(node.operands, node.primitive.axes(node), strict=True):
+                along = (at for at, to in enumerate(mapping) if (to, x.shape[at]) == (target, size))
+                operands.append(operand(x, next(along, None)))
+            if "shape" in params:
+                params["shape"] = _one_row(params["shape"], target)
+            inside[node] = node.primitive(*operands, **params)
+        outputs = [operand(node, 0) for node in graph.outputs]
+        return Graph([*inputs.values()], outputs), [*inputs]
+
+
 class BatchFunction:
     """A graph whose rows are proved independent by `axes`, reduced to its graph for one row."""
 
@@ -74,28 +118,14 @@ class BatchFunction:
         self.order, self._count = order, len(graph.inputs)
         self._kernel: Executable | None = None
         size = graph.inputs[0].shape[0]
-        rows = {}
-        for node in graph.nodes:
-            target = axes[node.serial]
-            places = [
-                next(
-                    (at for at, to in enumerate(mapping) if to == target and x.shape[at] == size),
-                    None,
-                )
-                for x, mapping in zip(node.operands, node.primitive.axes(node), strict=True)
-            ]
-            rows[node] = Rows(size, target, tuple(places))
-        leading = [(node, 0) for node in graph.inputs]
-        outputs = [(node, 0) for node in graph.outputs]
-        self._sample, sources = sample_graph(graph.nodes, rows, outputs, leading, _is_built_in)
+        self._sample, sources = _sample_graph(graph, axes)
         self.captured = [graph.captured.index(node) for node, _ in sources[self._count :]]
         self._axes = [axis for _, axis in sources]
         self._key = fingerprint(
             self._sample, Constants(self._sample), self._axes, order, len(graph.inputs)
         )
         count = total_size(graph.outputs if order == 1 else graph.inputs) // size
-        self.specs = tuple(Spec((size, count, x.size // size), x.dtype) for x in graph.inputs)
-        entries = count * sum(work(node) for node in graph.nodes if not node.primitive.view)
+        entries = count * sum(_work(node) for node in graph.nodes if not node.primitive.view)
         self._seconds = order * (
             entries * _SECONDS_PER_ENTRY + len(graph.nodes) * _SECONDS_PER_NODE
         )
@@ -103,15 +133,11 @@ class BatchFunction:
     def is_worth_compiling(self) -> bool:
         """It is, once uncompiled calls would have cost as much in all, counting this one."""
         if self._kernel is None and self._key not in _kernels:
-            if len(_seconds_spent) > _MOST_REMEMBERED:
-                _seconds_spent.clear()
             spent = _seconds_spent[self._key] = _seconds_spent.get(self._key, 0) + self._seconds
             if spent >= _COMPILE_SECONDS:
                 with setting(recording=True, compiling=True):
                     graph = trace(self._blocks, [node.spec for node in self._sample.inputs])
-                if len(_kernels) > _MOST_KERNELS:
-                    del _kernels[next(iter(_kernels))]
-                _kernels[self._key] = compile_mapped(graph, self._axes, [0] * len(self.specs))
+                _kernels[self._key] = compile_mapped(graph, self._axes, [0] * self._count)
         self._kernel = self._kernel or _kernels.get(self._key)
         return self._kernel is not None
 

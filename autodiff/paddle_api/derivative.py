@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
+from autodiff.control.own_rules import with_reverse_rule
 from autodiff.core.deferral import Deferral
-from autodiff.core.graph import Graph, history, reapply
-from autodiff.core.node import Node, Shape
-from autodiff.core.primitive import stop
+from autodiff.core.graph import Graph, history
+from autodiff.core.node import Node, Nodes, Shape, constant
+from autodiff.core.primitive import stopped_unless
 from autodiff.core.shapes import total_size
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function
@@ -18,8 +20,8 @@ from autodiff.primitives.checks import check
 from autodiff.primitives.identity import stand_in
 from autodiff.transforms.independence import row_axes, stays_apart, try_out
 from autodiff.transforms.matrices import gradients, matrix_rows, row_sums, sample_size
-from autodiff.transforms.path import Path
-from autodiff.transforms.shortcut import shortcut
+from autodiff.transforms.path import Path, placed
+from autodiff.transforms.reverse import pull_back
 
 _FEWEST_DEFERRED = 2048
 """With fewer input entries than this, a kernel would save less than tracing for it costs."""
@@ -100,7 +102,7 @@ class Derivative:
                         for block in blocks
                     ]
         self.pin(blocks)
-        return blocks if connected else list(map(stop, blocks))
+        return stopped_unless(connected, blocks)
 
     def pin(self, nodes: Sequence[Node]) -> None:
         """A backward pass from one row must not release what other rows need."""
@@ -155,14 +157,17 @@ class Derivative:
         graph, order, batch, count = self._graph, self._order, self.batch, len(self.inputs)
         rows = range(sum(self.heights))
 
-        def slow(*operands: Node) -> list[Node]:
-            inputs, replaced = (
-                [*map(stand_in, operands[:count])],
-                dict(zip(captured, operands[count:], strict=True)),
-            )
-            outputs: Any = graph.interpret(inputs, reapply, lambda node: replaced.get(node, node))
-            outputs = outputs if order == 1 else gradients(outputs[0], inputs)
-            return matrix_rows(row_sums(outputs, batch), inputs, batch, rows, True)
+        def rule(operands: Nodes, results: Nodes, seeds: Nodes, transposing: bool) -> list[Any]:
+            """The kernel has no derivative, so the blocks are computed once more, uncompiled."""
+            moving = [stand_in(x) if x.live else x for x in operands]
+            with setting(recording=True):
+                inputs = [*map(stand_in, moving[:count])]
+                outputs = graph.replay(inputs, dict(zip(captured, moving[count:], strict=True)))
+                outputs = outputs if order == 1 else gradients(outputs[0], inputs)
+                blocks = matrix_rows(row_sums(outputs, batch), inputs, batch, rows, True)
+            live = [x.live for x in moving]
+            return placed(live, pull_back(Path(blocks, [*compress(moving, live)]), seeds))
 
-        originals = [node.operands[0] for node in self.inputs]
-        return shortcut(*originals, *captured, fast=function.run, slow=slow, specs=function.specs)
+        operands = [*(node.operands[0] for node in self.inputs), *captured]
+        blocks = [*map(constant, function.run(*(x.value for x in operands)))]
+        return with_reverse_rule(*operands, *blocks, rule=rule, count=count)

@@ -1,34 +1,5 @@
-"""The 18 public primitives. Importing this package declares all the private ones too."""
+"""The 18 public primitives. The modules here also declare the private ones."""
 
-from autodiff.primitives import (  # noqa: F401
-    arithmetic,
-    checks,
-    combinations,
-    contraction,
-    correlation,
-    cumulative,
-    elementwise,
-    extrema,
-    identity,
-    indexing,
-    inverses,
-    kinks,
-    linalg,
-    logic,
-    norm_roots,
-    polar,
-    powers,
-    quotients,
-    reductions,
-    representation,
-    rounding,
-    slicing,
-    sorting,
-    special,
-    structure,
-    transcendental,
-    weighted,
-)
 from autodiff.primitives.public import (
     add_p,
     broadcast_p,

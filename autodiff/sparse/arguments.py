@@ -9,22 +9,23 @@ import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.arrays import clean_array
+from autodiff.core.caches import ArrayKey
 from autodiff.core.graph import history
 from autodiff.core.node import Node
 from autodiff.func.snapshots import Snapshot, dict_keys
+from autodiff.func.splitting import replaced
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.indexing import gather, scatter_add
-from autodiff.sparse.array_keys import ArrayKey
 from autodiff.sparse.matrices import scipy_sparse
 
 _MOST_TRIED_ALONE = 8
 
 
-class Arguments:
+class SparseCall:
     """One call's leaves, with the differentiated arguments first."""
 
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], chosen: Sequence[int]) -> None:
-        rest = tuple(None if at in chosen else x for at, x in enumerate(args))
+        rest = tuple(replaced(args, chosen, [None] * len(chosen)))
         others, self._nesting = trees.flatten_arguments((rest, kwargs), _is_hashable)
         self.chosen, self.leaves = chosen, [*(args[at] for at in chosen), *others]
         self.arrays = {at: _floats(x) for at, x in enumerate(self.leaves[: len(chosen)])}
@@ -50,13 +51,11 @@ class Arguments:
             (getattr(self.leaves[at], "dtype", None), _identify(self.arrays[at])) for at in places
         )
 
-    def replaced(self, leaves: dict[int, Any]) -> tuple[list[Any], dict[str, Any]]:
-        merged = [leaves.get(at, x) for at, x in enumerate(self.leaves)]
-        rest, kwargs = trees.unflatten(self._nesting, merged[len(self.chosen) :])
-        args = list(rest)
-        for at, x in zip(self.chosen, merged, strict=False):
-            args[at] = x
-        return args, kwargs
+    def joined(self, tensors: dict[int, Any]) -> tuple[list[Any], dict[str, Any]]:
+        """The call's arguments and keywords, with those tensors for the leaves at their places."""
+        leaves, count = replaced(self.leaves, tensors, tensors.values()), len(self.chosen)
+        rest, kwargs = trees.unflatten(self._nesting, leaves[count:])
+        return replaced(rest, self.chosen, leaves[:count]), kwargs
 
     def structural(self, may_vary_but: Callable[[list[int]], bool]) -> list[int]:
         """The integer leaves whose values the pattern needs, found by doing without each."""

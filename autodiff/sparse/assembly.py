@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff.core.caches import ArrayKey
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, Shape, full
 from autodiff.primitives.elementwise import add
@@ -14,7 +15,6 @@ from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import reshape
-from autodiff.sparse.array_keys import ArrayKey
 from autodiff.sparse.blocks import BlockEntry
 from autodiff.sparse.budget import one_kernel
 from autodiff.sparse.matrices import index_type, places_in, rows_of, scipy_sparse

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autodiff.core.caches import ArrayKey
 from autodiff.core.node import Node, Shape
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.logic import cast_tangent
 from autodiff.primitives.slicing import take_region
 from autodiff.primitives.structure import reshape, sum_over
-from autodiff.sparse.array_keys import ArrayKey
 from autodiff.sparse.slots import ALWAYS_SHORT, is_short
 from autodiff.sparse.terms import Term
 

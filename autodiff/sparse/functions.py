@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from autodiff.core import trees
+from autodiff.core.caches import BoundedDict
 from autodiff.core.errors import ComplexError
 from autodiff.core.graph import reaches_live
 from autodiff.core.node import Node, Scope
@@ -25,7 +26,7 @@ from autodiff.func.pickling import Portable
 from autodiff.func.products import Argnums
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.identity import stand_in
-from autodiff.sparse.arguments import Arguments, used_as_index
+from autodiff.sparse.arguments import SparseCall, used_as_index
 from autodiff.sparse.evaluation import Blocks, Matrix
 from autodiff.sparse.matrices import scipy_sparse
 from autodiff.tensor import Tensor, wrap
@@ -43,11 +44,6 @@ class _Trace(NamedTuple):
     dependence: Dependence
 
 
-def _with(memory: dict[Any, Any], key: Any, value: Any) -> dict[Any, Any]:
-    """A new dictionary, since another thread may be reading the old one."""
-    return dict([*memory.items(), (key, value)][-_MOST_REMEMBERED:])
-
-
 class _SparseDerivative(Portable):
     def __init__(self, fun: Function, argnums: Argnums, second: bool) -> None:
         scipy_sparse()
@@ -56,13 +52,15 @@ class _SparseDerivative(Portable):
         self._numbers, self._several = positions(argnums, "argnums"), isinstance(argnums, Sequence)
         if not self._numbers:
             raise ValueError(f"{self._name} got empty argnums. Name at least one argument.")
-        self._structural: dict[Any, list[int]] = {}
-        self._matrices: dict[Any, tuple[Matrix, Dependence]] = {}
+        self._structural = BoundedDict(_MOST_REMEMBERED)
+        self._matrices = BoundedDict(_MOST_REMEMBERED)
         named_after(fun, self)
 
     def __getstate__(self) -> dict[str, Any]:
         """The function travels, and each copy prepares for itself."""
-        return vars(self) | {"_structural": {}, "_matrices": {}}
+        return vars(self) | {
+            name: BoundedDict(_MOST_REMEMBERED) for name in ("_structural", "_matrices")
+        }
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         matrix, values = self._matrix(args, kwargs)
@@ -81,7 +79,7 @@ class _SparseDerivative(Portable):
             raise TypeError(
                 f"{self._name} gives a SciPy matrix, which no transform can trace. Call it outside."
             )
-        arguments = Arguments(args, kwargs, resolve(self._numbers, len(args), "argnums"))
+        arguments = SparseCall(args, kwargs, resolve(self._numbers, len(args), "argnums"))
         kind = arguments.kind()
         fixed = self._structural.get(kind)
         if fixed is None:
@@ -94,7 +92,7 @@ class _SparseDerivative(Portable):
         return matrix, [x for at, x in arguments.arrays.items() if at not in fixed]
 
     def _trace(
-        self, scope: Scope, arguments: Arguments, fixed: Sequence[int], arrangement: Arrangement
+        self, scope: Scope, arguments: SparseCall, fixed: Sequence[int], arrangement: Arrangement
     ) -> _Trace:
         orders.highest = 0
         arrays = {at: x for at, x in arguments.arrays.items() if at not in fixed}
@@ -102,7 +100,7 @@ class _SparseDerivative(Portable):
         inputs = list(map(stand_in, variables[: len(self._numbers)]))
         nodes = zip(arrays, inputs + variables[len(inputs) :], strict=True)
         tensors = {at: wrap(node, is_weak(arguments.leaves[at])) for at, node in nodes}
-        args, kwargs = arguments.replaced(tensors)
+        args, kwargs = arguments.joined(tensors)
         # A leaf that is not traced has a scalar in its place, which shares nothing.
         lent = [tensors.get(at, Tensor(0.0)) for at in range(len(arguments.leaves))]
         with lending(lent, arrangement) as dependence:
@@ -111,7 +109,7 @@ class _SparseDerivative(Portable):
             raise ComplexError
         return _Trace(variables, inputs, outputs, dependence)
 
-    def _may_vary_but(self, arguments: Arguments, fixed: Sequence[int]) -> bool:
+    def _may_vary_but(self, arguments: SparseCall, fixed: Sequence[int]) -> bool:
         with Scope(self._name) as scope, setting(recording=True, compiling=True):
             try:
                 variables, _, outputs, _ = self._trace(scope, arguments, fixed, APART)
@@ -120,7 +118,7 @@ class _SparseDerivative(Portable):
             return not used_as_index(outputs, [x for x in variables if x.dtype.kind != "f"])
 
     def _prepare(
-        self, arguments: Arguments, fixed: list[int], key: Any
+        self, arguments: SparseCall, fixed: list[int], key: Any
     ) -> tuple[Matrix, Dependence]:
         with Scope(self._name) as scope, setting(recording=True, compiling=True):
             variables, inputs, outputs, dependence = self._trace(scope, arguments, fixed, key[2])
@@ -131,10 +129,10 @@ class _SparseDerivative(Portable):
                 )
             vector = join(gradients(outputs[0], inputs) if self._second else outputs)
             matrix = Matrix(variables, Path([vector], inputs), symmetric=self._second)
-        self._structural = _with(self._structural, key[0], fixed)
+        self._structural[key[0]] = fixed
         # As in jit, a captured tensor that is being trained is not frozen.
         if not reaches_live(outputs, scope.serial):
-            self._matrices = _with(self._matrices, key, (matrix, dependence))
+            self._matrices[key] = matrix, dependence
         return matrix, dependence
 
     def _nested(self, blocks: Blocks) -> Any:

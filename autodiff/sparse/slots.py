@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from autodiff.compiler.passes.simplify import compact
+from autodiff.core.caches import ArrayKey
 from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, constant
 from autodiff.primitives.elementwise import add, fill_absent, scale_both
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import absent_like, broadcast
-from autodiff.sparse.array_keys import ArrayKey
 from autodiff.sparse.labels import (
     Targets,
     aligned,

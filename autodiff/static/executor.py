@@ -16,8 +16,6 @@ from autodiff.numpy_api.convert import as_node
 from autodiff.static.program import Program, Variable, current_program, require_program
 from autodiff.tensor import Tensor
 
-_MOST_PLANS = 256
-
 
 class Executor:
     """Runs programs through the compiler. The only `place` is the CPU."""
@@ -65,8 +63,6 @@ def _compute(program: Program, outputs: tuple[Node, ...], values: dict[Node, Any
     if plan is None:
         orders.highest = 0
         plan = compile_graph(Graph(inputs, outputs))
-        if len(program.plans) >= _MOST_PLANS:
-            program.plans.pop(next(iter(program.plans.copy())), None)
         program.plans[outputs] = needed, plan
     return plan(*(values[x] if x in values else np.ones(x.shape, x.dtype) for x in inputs))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import clean_dtype
+from autodiff.core.caches import BoundedDict
 from autodiff.core.errors import user_line
 from autodiff.core.graph import history
 from autodiff.core.listing import listing
 from autodiff.core.node import Node, Scope, Spec
+from autodiff.core.state import ThreadState
 from autodiff.primitives.attributes import as_shape
 from autodiff.tensor import Tensor
 
@@ -37,7 +38,8 @@ class Program(Scope):
         self.variables: dict[str, Variable] = {}
         self.seeds: set[Node] = set()
         """The inputs that are ones unless they are fed."""
-        self.plans: dict[tuple[Node, ...], Any] = {}
+        self.plans = BoundedDict()
+        """By the nodes that are fetched: the variables that they need, and their kernel."""
         self._listed: set[Node] = set()
 
     def __enter__(self) -> Program:
@@ -90,7 +92,7 @@ class Program(Scope):
         return seed
 
 
-class _Building(threading.local):
+class _Building(ThreadState):
     guarded: Program | None = None
 
     def __init__(self) -> None:
@@ -134,11 +136,8 @@ def program_guard(
     require_program(main_program, "program_guard")
     if startup_program is not None:
         require_program(startup_program, "program_guard")
-    before, _current.guarded = _current.guarded, main_program
-    try:
+    with _current.setting(guarded=main_program):
         yield main_program
-    finally:
-        _current.guarded = before
 
 
 def data(name: str, shape: Sequence[int], dtype: Any = np.float64) -> Variable:

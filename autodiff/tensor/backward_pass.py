@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +11,7 @@ import numpy as np
 from autodiff.core.errors import check_flag
 from autodiff.core.handle import Handle, wrap
 from autodiff.core.node import Node, Shape, full
-from autodiff.core.state import setting, state
+from autodiff.core.state import fork_safe, setting, state
 from autodiff.core.trees import numbers_as_array
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.elementwise import add, fill_absent
@@ -23,14 +22,7 @@ from autodiff.transforms.reverse import pull_back
 
 ARRAY_LIKE = (Handle, np.ndarray, np.generic, int, float)
 
-_accumulating = threading.Lock()
-
-if hasattr(os, "register_at_fork"):  # or a child could inherit it from a thread that it lacks
-    os.register_at_fork(
-        before=_accumulating.acquire,
-        after_in_parent=_accumulating.release,
-        after_in_child=_accumulating.release,
-    )
+_accumulating = fork_safe(threading.Lock())
 
 
 def fit_seed(seed: Node, shape: Shape) -> Node:
@@ -41,7 +33,7 @@ def fit_seed(seed: Node, shape: Shape) -> Node:
 def read_gradient(given: Any, owner: Any, what: str) -> Node:
     """A user's gradient for `owner`: checked, in its dtype, and with no entry absent."""
     if not (hasattr(given, "__array__") or isinstance(given, (*ARRAY_LIKE, list, tuple))):
-        raise TypeError(f"{what} must be a tensor or an array, not {type(given).__name__}.")
+        raise TypeError(f"{what} must be a tensor or an array, not a {type(given).__name__}.")
     node = fit_seed(as_node(given), owner.shape)
     if node.shape != owner.shape:
         raise ValueError(

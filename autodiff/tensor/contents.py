@@ -5,9 +5,7 @@ from __future__ import annotations
 import importlib
 import math
 import sys
-import threading
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -34,14 +32,6 @@ STILL_PLAIN = (
 )
 _STANDARDS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _BRANCH = "Use np.where instead of branching, or wrap the function in autodiff.func.traceable."
-
-
-class _Branching(threading.local):
-    decide: Callable[[Node], bool | None] | None = None
-    """Inside a traceable function, chooses the way of an `if` on a node that has no value."""
-
-
-branching = _Branching()
 
 
 class Contents(Handle):
@@ -145,7 +135,7 @@ class Contents(Handle):
         """In a traceable function, a 0-d tensor stands for a Python float that is no constant."""
         node = self.node
         varies = node.live or node.scope is not None
-        return branching.decide is not None and varies and node.dtype.kind == "f"
+        return state.decide is not None and varies and node.dtype.kind == "f"
 
     def _numbers(self, purpose: str) -> Any:
         """Outside a transform, this is how a loss is read, and no derivative is expected of it."""
@@ -157,7 +147,7 @@ class Contents(Handle):
         """The value, unless handing it out would lose a derivative."""
         node = self.node
         remedy = f"{_KEEP_TENSORS} Where a value is known, .numpy() gives it without a derivative."
-        remedy = STILL_PLAIN if branching.decide else remedy
+        remedy = STILL_PLAIN if state.decide else remedy
         if (node.live or node.scope) and (routine := scipy_routine()):
             remedy = (
                 f"SciPy's {routine} works on plain arrays only. Give the call a derivative with "
@@ -250,7 +240,7 @@ class Contents(Handle):
         if node.scope is not None and sys._getframe(1).f_code.co_name == "is_lazy_array":
             # How array-api-compat finds out whether to use code that needs no values.
             raise TypeError("This tensor has no value.")
-        decision = branching.decide and branching.decide(node)
+        decision = state.decide and state.decide(node)
         if decision is None:
             return bool(node.require_value("An `if`, `while` or bool()", _BRANCH))
         return decision

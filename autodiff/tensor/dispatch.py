@@ -13,6 +13,7 @@ from autodiff.core.complex_parts import is_complex
 from autodiff.core.errors import ComplexError, TraceError, UnsupportedError, is_ours, user_line
 from autodiff.core.handle import wrap
 from autodiff.core.node import Node, Shape, constant, next_serial
+from autodiff.core.state import state
 from autodiff.core.trees import make_sequence
 from autodiff.numpy_api.convert import as_boolean, as_node, astype, is_weak
 from autodiff.numpy_api.einsum import viewed_operand
@@ -26,7 +27,7 @@ from autodiff.numpy_api.registry import (
 from autodiff.primitives.identity import identity
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import access
-from autodiff.tensor.contents import STILL_PLAIN, Contents, branching
+from autodiff.tensor.contents import STILL_PLAIN, Contents
 from autodiff.tensor.journal import journal, note_reshape
 from autodiff.tensor.layout import Spacing, spacing_of
 from autodiff.tensor.memory_order import REORDERING, elementwise_spacing, leaves_c_order, spacings
@@ -232,7 +233,7 @@ def _plain_option(option: Any) -> Any:
 
 
 def check_target(action: str, target: Any) -> None:
-    if not isinstance(target, Contents) and branching.decide:
+    if not isinstance(target, Contents) and state.decide:
         raise TraceError(f"{user_line()}: {action} would write into a plain array. {STILL_PLAIN}")
     if not isinstance(target, Contents):
         raise TraceError(

@@ -21,7 +21,6 @@ from autodiff.core.errors import (
     user_line,
 )
 from autodiff.core.state import state
-from autodiff.tensor.contents import branching
 from autodiff.tensor.gradients import Differentiable
 from autodiff.tensor.plain_uses import goes_on_plainly
 
@@ -45,7 +44,7 @@ _look_up = _LookUp()
 
 
 def _is_inside() -> bool:
-    return bool(state.depth) or branching.decide is not None
+    return bool(state.depth) or state.decide is not None
 
 
 def _passes_for_plain(tensor: Any, frame: FrameType | None) -> bool:
@@ -62,7 +61,7 @@ def _passes_for_plain(tensor: Any, frame: FrameType | None) -> bool:
 def _would_fail(tensor: Any, frame: FrameType) -> bool:
     """Whether the code is better served by its branch for other values than plain ones."""
     is_unknown = not tensor.shape and any(x.node.scope for x in trees.flatten(tensor)[0])
-    return branching.decide is None and goes_on_plainly(frame, is_unknown)
+    return state.decide is None and goes_on_plainly(frame, is_unknown)
 
 
 def _outside_collections(frame: FrameType | None) -> FrameType | None:
@@ -97,9 +96,7 @@ class Likeness(Differentiable):
         @property
         def __class__(self) -> type:
             """`isinstance` turns to this when the real class is not the one that it asked for."""
-            if (state.depth or branching.decide) and _passes_for_plain(
-                self, sys._getframe().f_back
-            ):
+            if (state.depth or state.decide) and _passes_for_plain(self, sys._getframe().f_back):
                 return type(model(self))
             return type(self)
 
@@ -150,7 +147,7 @@ class Likeness(Differentiable):
         if node.scope is None and not node.live:
             return True
         use = use_of_key(frame.f_code, frame.f_lasti)
-        if use == "store" and branching.decide:  # code for plain numbers has no use for identity
+        if use == "store" and state.decide:  # code for plain numbers has no use for identity
             use = "look-up"
         if node.live and use == "look-up":
             _look_up.place = id(self), id(frame), frame.f_lasti

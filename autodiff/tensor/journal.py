@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from autodiff.core.node import Node, next_serial
+from autodiff.core.state import ThreadState
 
 if TYPE_CHECKING:
     from autodiff.tensor.storage import Storage
 
 
-class _Journal(threading.local):
+class _Journal(ThreadState):
     start = -1
     """The serial at which the innermost body of a `scan` or a `vmap` began."""
-    older: dict[Storage, Node]
+    older: Any = None
     """The storages from before `start` that the body wrote to, with what they held."""
     reshaped: list[tuple[Storage, int]] | None = None
     """Under `jit`, the storages that a layout joined or kept apart, with their versions then."""
@@ -32,23 +32,12 @@ journal = _Journal()
 @contextmanager
 def undoing_captured_writes() -> Iterator[dict[Storage, Node]]:
     """Gives the older storages that the block writes to, and restores them when it ends."""
-    before = journal.start, getattr(journal, "older", {})
-    journal.start, journal.older = next_serial(), {}
-    try:
-        yield journal.older
-    finally:
-        for storage, node in journal.older.items():
-            storage.reset(node)
-        journal.start, journal.older = before
-
-
-@contextmanager
-def keeping_copies(copies: tuple[int, dict[int, tuple[Any, Any]]] | None) -> Iterator[None]:
-    before, journal.copies = journal.copies, copies
-    try:
-        yield
-    finally:
-        journal.copies = before
+    with journal.setting(start=next_serial(), older={}):
+        try:
+            yield journal.older
+        finally:
+            for storage, node in journal.older.items():
+                storage.reset(node)
 
 
 def copy_for_loop(array: Any, tensor: Any) -> Any:

@@ -6,22 +6,22 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from autodiff.core.caches import BoundedDict
 from autodiff.core.caller_bytecode import calls_to_come, is_straight, orders_and_branches
 from autodiff.core.errors import is_library
-from autodiff.core.user_code import is_users, package_of
+from autodiff.core.user_code import closed_over, is_users, package_of
 
 _FOR_PLAIN_VALUES = {"cmath", "math", "numba", "scipy"}
 _CONVERSIONS = {"array", "asarray", "complex", "float", "fromiter", "item", "tolist", "vectorize"}
 _CONVERSIONS |= {"Tensor", "detach", "numpy", "to_tensor"}
 _NEED_A_VALUE = {"bool", "int", "max", "min"}
-_MOST_VERDICTS = 4096
-_verdicts: dict[tuple[CodeType, int, bool], bool] = {}
+_verdicts = BoundedDict(4096)
 
 
 def goes_on_plainly(frame: FrameType, is_unknown: bool) -> bool:
@@ -34,8 +34,6 @@ def goes_on_plainly(frame: FrameType, is_unknown: bool) -> bool:
         return goes_on_plainly(caller, is_unknown)  # this is only a predicate
     key = frame.f_code, frame.f_lasti, is_unknown
     if key not in _verdicts:
-        if len(_verdicts) >= _MOST_VERDICTS:
-            _verdicts.clear()
         _verdicts[key] = _needs_plain_values(*key, frame.f_globals | frame.f_locals, set())
     return _verdicts.get(key, False)
 
@@ -55,7 +53,7 @@ def _needs_plain_values(
             return True
         if inspect.isfunction(callee) and is_users(callee) and callee.__code__ not in seen:
             seen.add(callee.__code__)
-            inner = callee.__globals__ | dict(_closed_over(callee))
+            inner = callee.__globals__ | closed_over(callee)
             if _needs_plain_values(callee.__code__, 0, is_unknown, inner, seen):
                 return True
     return False
@@ -68,11 +66,3 @@ def _look_up(path: tuple[str, ...], names: Mapping[str, Any]) -> Any:
         get = getattr if type(thing) is ModuleType else inspect.getattr_static
         thing = get(thing, name, None)
     return thing.__func__ if type(thing) in (staticmethod, classmethod) else thing  # type: ignore[union-attr]
-
-
-def _closed_over(function: Any) -> Iterator[tuple[str, Any]]:
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        try:
-            yield name, cell.cell_contents
-        except ValueError:  # not yet assigned
-            continue

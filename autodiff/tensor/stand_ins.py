@@ -147,11 +147,8 @@ def lending(tensors: Sequence[Any], arrangement: Arrangement) -> Iterator[Depend
     before, outer, dependence = journal.reshaped, journal.lent, Dependence()
     reshaped: list[tuple[Storage, int]] = []
     lent: list[Any] = []
-    journal.reshaped, journal.lent = reshaped, lent
-    try:
+    with journal.setting(reshaped=reshaped, lent=lent):
         yield dependence
-    finally:
-        journal.reshaped, journal.lent = before, outer
     dependence.on_spacings = any(storage.version != then for storage, then in reshaped)
     dependence.on_overlaps = len(tensors) > 1 and any(map(is_written, [*tensors, *lent]))
     if before is not None and outer is not None:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff.control.own_rules import with_reverse_rule, with_rule
 from autodiff.control.scan import scan_p
 from autodiff.control.steps import Steps
 from autodiff.core import trees
@@ -19,10 +20,11 @@ from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import Primitive, watching
 from autodiff.func.boundary import Function, accept, call
+from autodiff.func.plain_calls import is_floating
+from autodiff.func.splitting import Split
 from autodiff.primitives.slicing import concat, take_region
 from autodiff.primitives.structure import insert_axis
 from autodiff.tensor import Tensor
-from autodiff.transforms.custom import with_reverse_rule, with_rule
 from autodiff.transforms.forward import walk_forward
 from autodiff.transforms.high_orders import walk_shared
 from autodiff.transforms.reverse import walk_back
@@ -197,14 +199,8 @@ def find_nan(func: Function, /, *args: Any, **kwargs: Any) -> Origin | None:
     """
     function, log = accept(func, "find_nan"), _Log()
 
-    def as_tensor(leaf: Any) -> Any:
-        is_floats = (
-            isinstance(leaf, float | np.ndarray | np.generic) and np.asarray(leaf).dtype.kind == "f"
-        )
-        return Tensor(leaf) if is_floats else leaf
-
-    given, nesting = trees.flatten_arguments((args, kwargs))
-    args, kwargs = trees.unflatten(nesting, map(as_tensor, given))
+    split = Split.where(*trees.flatten_arguments((args, kwargs)), is_floating)
+    args, kwargs = split.joined(map(Tensor, split.taken))
     with np.errstate(all="ignore"):
         with watching(log):
             leaves = trees.flatten(call(function, *args, **kwargs))[0]

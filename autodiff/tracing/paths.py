@@ -19,7 +19,6 @@ from autodiff.core.node import Node, next_serial
 from autodiff.core.state import state
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor
-from autodiff.tensor.contents import branching
 from autodiff.tracing.capture.sites import BLOCK
 from autodiff.tracing.identity import with_identity_by_value
 from autodiff.tracing.merging import (
@@ -147,10 +146,10 @@ class Explorer:
         self, run: Callable[[], Any], undo: Callable[[], None], only: Sequence[Decision] = ()
     ) -> list[Outcome]:
         """Every path, true branches first, or `only` one. `undo` follows a run that branched."""
-        level, before = _Level(), branching.decide
+        level, before = _Level(), state.decide
         outcomes, level.script = level.outcomes, list(only)
         self._levels.append(level)
-        branching.decide = self.decide
+        state.decide = self.decide
         try:
             while True:
                 level.decisions = []
@@ -176,7 +175,7 @@ class Explorer:
         finally:
             self._levels.pop()
             self._assume()
-            branching.decide = before
+            state.decide = before
 
     def require_no_draws(self, line: str) -> None:
         if any(self.ledger.draws()):

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import integrate
 
 from autodiff.complex_api.tensors import joined
+from autodiff.control.own_rules import with_rule
 from autodiff.core.arrays import FLOAT64
 from autodiff.core.errors import user_line
 from autodiff.core.graph import Graph, trace
@@ -18,6 +19,7 @@ from autodiff.core.node import Node, Nodes, Spec
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.numpy_api.convert import as_floating
+from autodiff.primitives.callbacks import callback
 from autodiff.primitives.elementwise import add, negated, scale
 from autodiff.primitives.logic import cast, isinf, where
 from autodiff.primitives.structure import reshape, sum_over
@@ -32,7 +34,6 @@ from autodiff.tracing.scipy_closures import (
     refuse,
 )
 from autodiff.tracing.scipy_jumps import Jumps
-from autodiff.transforms.custom import callback, with_rule
 from autodiff.transforms.jacobians import reverse_jacobian
 
 _PRECISION = 1e-11

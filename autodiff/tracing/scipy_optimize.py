@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
+from autodiff.control.own_rules import with_rule
 from autodiff.core.arrays import FLOAT64
 from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.core.graph import Graph
@@ -14,6 +15,7 @@ from autodiff.core.node import Node, Nodes, Spec, constant, full
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.numpy_api.convert import as_floating
+from autodiff.primitives.callbacks import callback
 from autodiff.primitives.checks import check
 from autodiff.primitives.elementwise import negated
 from autodiff.primitives.identity import stand_in
@@ -21,7 +23,6 @@ from autodiff.primitives.logic import cast, cast_tangent, where
 from autodiff.primitives.quotients import over
 from autodiff.tensor import wrap
 from autodiff.tracing.scipy_closures import Function, Solver, close, fixed_options, is_moving
-from autodiff.transforms.custom import callback, with_rule
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import settle
 from autodiff.transforms.path import Path

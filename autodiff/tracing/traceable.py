@@ -11,15 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import dataclass_nodes, trees
+from autodiff.core import trees
 from autodiff.core.catching import run_watched
 from autodiff.core.errors import TraceError, UnsupportedError, user_stacklevel
-from autodiff.core.method_binding import Bindable
 from autodiff.core.node import Node, next_serial
 from autodiff.core.state import setting, state
+from autodiff.core.user_code import Bindable
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
-from autodiff.tensor.contents import branching
 from autodiff.tracing.capture.aliases import storage_of
 from autodiff.tracing.capture.attempts import Attempts, Mode, TooLongError, attempting
 from autodiff.tracing.capture.iterables import is_unknown
@@ -91,7 +90,7 @@ class Traceable(Bindable):
             ledger = explorer.ledger = Ledger()
             convert = Converter(ledger, attempts)
             try:
-                with dataclass_nodes.converting_classes(convert):
+                with setting(convert_class=convert):
                     result = convert(self.source)(*convert(args), **convert(kwargs))
             finally:
                 convert.publish()
@@ -181,5 +180,5 @@ def for_transform(function: Function) -> Function:
     inner = function
     while isinstance(inner, functools.partial | types.MethodType):
         inner = inner.func if isinstance(inner, functools.partial) else inner.__func__
-    inside = branching.decide is not None and isinstance(inner, types.FunctionType)
+    inside = state.decide is not None and isinstance(inner, types.FunctionType)
     return traceable(function) if inside or is_dispatcher(inner) else function

@@ -1,11 +1,13 @@
 """What applying a primitive records, keeps and refuses."""
 
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+from autodiff.core.caches import BoundedDict
 from autodiff.core.errors import TraceError
 from autodiff.core.graph import trace
 from autodiff.core.node import BULKY, PRIMITIVES, Scope, Spec, constant
@@ -106,3 +108,13 @@ def test_what_was_traced_without_recording_is_replayed_without_a_derivative():
 
     results = trace(function, [PAIR], live=True)(constant(np.ones(2), live=True))
     assert [node.live for node in results] == [False, True]
+
+
+def test_a_bounded_dict_drops_its_oldest_entries_and_pickles():
+    cache = BoundedDict(2)
+    cache["a"], cache["b"], cache["b"] = 1, 2, 3
+    assert cache == {"a": 1, "b": 3}
+    assert (cache.setdefault("c", 4), cache.setdefault("c", 5)) == (4, 4)
+    twin = pickle.loads(pickle.dumps(cache))
+    twin["d"] = 6
+    assert (cache, twin) == ({"b": 3, "c": 4}, {"c": 4, "d": 6})

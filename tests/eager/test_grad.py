@@ -79,7 +79,7 @@ def test_values(call, expected):
         (lambda x, y: grad([y, 1.0], x), TypeError, "found float"),
         (lambda x, y: grad(y, X), TypeError, "found ndarray"),
         (lambda x, y: grad(np.sin, x), TypeError, "func.grad"),
-        (lambda x, y: grad(y, x, "ones"), TypeError, "not str"),
+        (lambda x, y: grad(y, x, "ones"), TypeError, "not a str"),
         (lambda x, y: grad(y, x, [V, V]), ValueError, "2 entries for 1"),
         (lambda x, y: grad(y, x, [10]), ValueError, r"shape \(\)"),
         (lambda x, y: grad(y, x, np.ones(3)), ValueError, r"shape \(3,\)"),

@@ -12,7 +12,6 @@ from autodiff import func, sparse, static
 from autodiff.core.state import state
 from autodiff.func import grad, hessian, jit, scan, vmap
 from autodiff.static.program import current_program
-from autodiff.tensor.contents import branching
 
 
 def in_four_threads(job):
@@ -114,7 +113,7 @@ SQUARES = {
 
 def snapshot():
     modes = state.recording, state.depth, state.compiling, state.watcher
-    return *modes, branching.decide, current_program(), np.geterr(), np.zeros
+    return *modes, state.decide, current_program(), np.geterr(), np.zeros
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])

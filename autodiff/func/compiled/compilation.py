@@ -19,10 +19,11 @@ from autodiff.compiler.pipeline import compile_graph, compile_mapped
 from autodiff.compiler.runtime.description import describe
 from autodiff.core import trees
 from autodiff.core.arrays import clean_array
+from autodiff.core.caches import BoundedDict
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, Spec, constant
 from autodiff.core.orders import orders
-from autodiff.core.primitive import stop
+from autodiff.core.primitive import stopped_unless
 from autodiff.core.state import setting, state
 from autodiff.func.boundary import Function, accept, call, named_after, positions, result_nodes
 from autodiff.func.compiled.dask_arrays import is_dask_array, map_chunks
@@ -39,17 +40,22 @@ from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.stand_ins import APART, Dependence, arrangement_of, lending
 from autodiff.tracing.njit import widths
 
-_MOST_TRACES = 256
 _MOST_COPIES = 64
 _NUMBERS = {float: np.float64, int: np.int64, bool: np.bool_, np.float64: np.float64}
 
 
 class Trace(NamedTuple):
+    """What tracing a function for one `Signature` gave, and its kernel once it is compiled."""
+
     graph: Graph
     nesting: trees.Structure
+    """How the graph's outputs make up the function's result."""
     meets_live: bool
+    """Whether the function captures a tensor that needs a gradient."""
     seconds: float
     dependence: Dependence | None
+    run: Any = None
+    compiling_seconds: float = 0.0
 
     @property
     def is_closed(self) -> bool:
@@ -57,23 +63,10 @@ class Trace(NamedTuple):
         return not (self.meets_live or any(node.scope for node in self.graph.captured))
 
 
-class CompiledTrace(NamedTuple):
-    run: Any
-    nesting: trees.Structure
-    trace: Trace
-    seconds: float
-
-
-def _compile(compiler: Callable[..., Any], trace: Trace, *axes: Any) -> CompiledTrace | None:
+def _compile(compiler: Callable[..., Any], trace: Trace, *axes: Any) -> Trace | None:
     started = time.perf_counter()
     run = compiler(trace.graph, *axes)
-    return run and CompiledTrace(run, trace.nesting, trace, time.perf_counter() - started)
-
-
-def _remember(cache: dict[Any, Any], key: Any, value: Any) -> None:
-    if len(cache) >= _MOST_TRACES:
-        cache.pop(next(iter(cache.copy())), None)
-    cache[key] = value
+    return run and trace._replace(run=run, compiling_seconds=time.perf_counter() - started)
 
 
 class Compiled(Portable):
@@ -88,9 +81,9 @@ class Compiled(Portable):
 
     def _start_afresh(self) -> None:
         self._watch = Watch(self.function)
-        self._traces: dict[Any, Trace] = {}
-        self._executables: dict[Any, CompiledTrace | None] = {}
-        self._shortcuts: dict[Any, CompiledTrace] = {}
+        self._traces, self._executables = BoundedDict(), BoundedDict()
+        self._shortcuts = BoundedDict()
+        """Compiled traces under a cheaper key, for calls with bare arrays and numbers."""
         self._locks: dict[int, threading.RLock] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -134,7 +127,7 @@ class Compiled(Portable):
             executable = self._shortcuts.get(key)
         if executable is None:
             return self._call_in_full(args, kwargs, key)
-        dependence = executable.trace.dependence
+        dependence = executable.dependence
         if dependence is not None and dependence.of(args) != APART:
             return self._call_in_full(args, kwargs, None)
         results = executable.run(*values)
@@ -152,21 +145,19 @@ class Compiled(Portable):
             leaf.node.value if isinstance(leaf, Tensor) else clean_array(leaf) for leaf in leaves
         ]
         key = form.on(values)
-        executable = self._executables.get(key) or self._prepare(key)
-        dependence = (executable if isinstance(executable, Trace) else executable.trace).dependence
-        if dependence is not None and (arrangement := dependence.of(leaves)) != APART:
-            key, shortcut = key._replace(arrangement=arrangement), None
-            executable = self._executables.get(key) or self._prepare(key)
-        if isinstance(executable, Trace):
+        executable = self._prepare(key)
+        if executable.dependence and (arrangement := executable.dependence.of(leaves)) != APART:
+            executable, shortcut = self._prepare(key._replace(arrangement=arrangement)), None
+        if executable.run is None:
             return _replay(executable, leaves)
         pairs = zip(leaves, values, strict=True)
         if (
             shortcut
             and len(leaves) + len(form.statics) == len(args)  # so nothing is complex
-            and not executable.trace.meets_live
+            and not executable.meets_live
             and all(getattr(x, "dtype", v.dtype) == v.dtype for x, v in pairs)
         ):
-            _remember(self._shortcuts, shortcut, executable)
+            self._shortcuts[shortcut] = executable
         results = executable.run(*values)
         return trees.unflatten(
             executable.nesting, [wrap(constant(each)) for each in results] if nodes else results
@@ -187,8 +178,7 @@ class Compiled(Portable):
     def _foresee(self, *args: Any, **kwargs: Any) -> tuple[list[Spec], trees.Structure]:
         """The results of a `vmap` over an empty batch, found without running anything."""
         key = self._key(args, kwargs)
-        found = self._prepare(key)
-        trace = found if isinstance(found, Trace) else found.trace
+        trace = self._prepare(key)
         _require_closed(trace, "A function of a Dask array")
         outputs, mapped = trace.graph.outputs, self.function
         if key in self._executables or not isinstance(mapped, Mapped):
@@ -223,26 +213,25 @@ class Compiled(Portable):
         leaves, form = self._statics.split(args, kwargs)
         nodes = list(map(as_node, leaves))
         key = form.on(nodes)
-        found: CompiledTrace | Trace
         if _is_differentiated(nodes):
-            found = self.trace(key, [node.live for node in nodes])
+            trace = self.trace(key, [node.live for node in nodes])
         else:
-            found = self._executables.get(key) or self._prepare(key)
+            trace = self._prepare(key)
         title = f"jit({name_of(self.function)})"
-        if isinstance(found, Trace):
+        kernels, unfused = describe(trace.run) if trace.run else ([], [])
+        if trace.run is None:
             title += (
                 " is not compiled here: it is inside a transform, or meets a tensor that needs a "
                 "gradient. Apply jit outside the derivative."
             )
-            return Report(title, found.graph, [], [], found.seconds, 0.0)
-        kernels, unfused = describe(found.run)
-        if kernels and kernels[0].rows is None:
+        elif kernels and kernels[0].rows is None:
             title += ", traced on one sample"
-        trace = found.trace
-        return Report(title, trace.graph, kernels, unfused, trace.seconds, found.seconds)
+        return Report(title, trace.graph, kernels, unfused, trace.seconds, trace.compiling_seconds)
 
-    def _prepare(self, key: Signature) -> CompiledTrace | Trace:
-        """A trace comes back if it has to be replayed, so that a derivative can pass through it."""
+    def _prepare(self, key: Signature) -> Trace:
+        """The trace for `key`. It is compiled, unless a derivative has to pass through it."""
+        if executable := self._executables.get(key):
+            return executable
         # Threads that arrive together trace once. A forked child must not inherit a held lock.
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             sample, axes = self._sample(key)
@@ -251,14 +240,14 @@ class Compiled(Portable):
                 executable = self._compile_per_sample(sample, axes)
             return executable or self._compile_whole(key, sample)
 
-    def _compile_whole(self, key: Signature, sample: Signature) -> CompiledTrace | Trace:
+    def _compile_whole(self, key: Signature, sample: Signature) -> Trace:
         trace = self._freeze(key)
         if any(x.scope for x in trace.graph.captured) or (trace.meets_live and state.recording):
             return trace
         executable = _compile(compile_graph, trace)
         assert executable is not None
         if not trace.meets_live:
-            _remember(self._executables, key, executable)
+            self._executables[key] = executable
             self._watch.note(sample, trace.graph)
         return executable
 
@@ -273,7 +262,7 @@ class Compiled(Portable):
         if trace.is_closed and place not in self._traces:
             if place in self._inherited:
                 require_frozen(trace.graph, self._inherited[place], name_of(self.function))
-            _remember(self._traces, place, trace)
+            self._traces[place] = trace
         return trace
 
     def trace(self, key: Signature, live: Iterable[bool] = (), function: Any = None) -> Trace:
@@ -323,7 +312,7 @@ class Compiled(Portable):
         sample = key._replace(specs=tuple(Spec(without(s.shape, [at]), s.dtype) for s, at in pairs))
         return sample, axes if mapped.size is None else []
 
-    def _compile_per_sample(self, sample: Signature, axes: Sequence[Any]) -> CompiledTrace | None:
+    def _compile_per_sample(self, sample: Signature, axes: Sequence[Any]) -> Trace | None:
         """For `jit(vmap(f))`, one trace and one kernel serve every batch size."""
         mapped, key = self.function, (sample, "sample")
         assert isinstance(mapped, Mapped)
@@ -335,19 +324,17 @@ class Compiled(Portable):
                 return None
             out_axes = mapped.output_axes(trace.nesting, trace.graph.outputs)
             found = None if None in out_axes else _compile(compile_mapped, trace, axes, out_axes)
-            _remember(self._executables, key, found)
+            self._executables[key] = found
             self._watch.note(sample, trace.graph)
         return self._executables.get(key)
 
 
-_copies: dict[bytes, Compiled] = {}
+_copies = BoundedDict(_MOST_COPIES)
 
 
 def _restore(pickled: bytes) -> Compiled:
     """One object for equal copies in a process, so that a worker traces once for all its tasks."""
     digest = hashlib.sha256(pickled).digest()
-    if len(_copies) >= _MOST_COPIES and digest not in _copies:
-        _copies.pop(next(iter(_copies.copy())), None)
     return _copies.get(digest) or _copies.setdefault(digest, pickle.loads(pickled))
 
 
@@ -370,10 +357,8 @@ def _is_differentiated(nodes: Iterable[Node]) -> bool:
 
 def _replay(trace: Trace, leaves: Sequence[Any]) -> Any:
     nodes = list(map(as_node, leaves))
-    results = trace.graph(*nodes)
-    if not (state.recording and (trace.meets_live or any(node.live for node in nodes))):
-        results = list(map(stop, results))
-    return trees.unflatten(trace.nesting, map(wrap, results))
+    connected = state.recording and (trace.meets_live or any(node.live for node in nodes))
+    return trees.unflatten(trace.nesting, map(wrap, stopped_unless(connected, trace.graph(*nodes))))
 
 
 def jit(

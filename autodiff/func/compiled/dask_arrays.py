@@ -18,6 +18,7 @@ from autodiff.core.state import state
 from autodiff.func.boundary import Function
 from autodiff.func.mapping import Mapped, outermost_map
 from autodiff.func.snapshots import Snapshot
+from autodiff.func.splitting import Split
 from autodiff.tensor import Tensor
 from kernels_numba import pool
 
@@ -29,19 +30,14 @@ def is_dask_array(x: Any) -> bool:
 
 
 class _Task:
-    """Calls the function with a chunk of each leaf at `lazy`, and with the other leaves whole."""
+    """Calls the function with a chunk at each of the split's places, and the rest whole."""
 
-    def __init__(
-        self, function: Function, leaves: list[Any], structure: trees.Structure, lazy: list[int]
-    ) -> None:
-        self.function, self.structure, self.lazy = function, structure, lazy
-        self.leaves = [None if at in lazy else _kept(leaf) for at, leaf in enumerate(leaves)]
+    def __init__(self, function: Function, split: Split) -> None:
+        self.function, self.split = function, split.with_others(_kept)
 
     def call(self, function: Function, chunks: Iterable[Any]) -> Any:
-        given = dict(zip(self.lazy, chunks, strict=True))
-        leaves = [given.get(at, leaf) for at, leaf in enumerate(self.leaves)]
-        leaves = [leaf.get() if isinstance(leaf, _Static) else leaf for leaf in leaves]
-        args, kwargs = trees.unflatten(self.structure, leaves)
+        split = self.split.with_others(lambda x: x.get() if isinstance(x, _Static) else x)
+        args, kwargs = split.joined(chunks)
         return function(*args, **kwargs)
 
     def __call__(self, *chunks: Any) -> tuple[Any, ...]:
@@ -93,7 +89,7 @@ def map_chunks(
     lazy = [at for at, leaf in enumerate(leaves) if given[at] is not None or is_dask_array(leaf)]
     arrays = [leaves[at] if is_dask_array(leaves[at]) else clean_array(leaves[at]) for at in lazy]
     axes = _batch_axes(mapped, [given[at] for at in lazy], arrays)
-    task = _Task(compiled, leaves, structure, lazy)
+    task = _Task(compiled, Split(leaves, structure, lazy))
     # An empty batch shows the results' shapes, and any error, now and not on a worker.
     specs, nesting = task.call(foresee, map(_without_samples, arrays, axes))
     out_axes = trees.match(nesting, mapped.out_axes, "out_axes", prefix=True)

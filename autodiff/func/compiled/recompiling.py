@@ -5,20 +5,19 @@ from __future__ import annotations
 import functools
 import inspect
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from autodiff.core import trees
+from autodiff.core.caches import BoundedDict
 from autodiff.core.errors import RecompileWarning, user_stacklevel
 from autodiff.core.graph import Graph
 from autodiff.func.boundary import Function
 from autodiff.func.compiled.signatures import Signature
 
 _TOO_MANY = 16
-_MOST_WATCHED = 1024
 
-repeats: Counter[tuple[int, Any, int]] = Counter()
+repeats = BoundedDict(1024)
 """How often a new `jit` of some code began with a graph that an earlier one had begun with."""
 
 _warned: set[Any] = set()
@@ -64,10 +63,8 @@ class Watch:
         form = hash(tuple((x.primitive.name, str(x.shape)) for x in graph.nodes))
         # Code compares by its text, but a notebook's cell that is run again is no loop.
         key = (id(code) if inspect.iscode(code) else 0, code, form)
-        if key not in repeats and len(repeats) >= _MOST_WATCHED:
-            repeats.clear()
-        repeats[key] += 1
-        if repeats[key] >= _TOO_MANY and code not in _warned:
+        count = repeats[key] = repeats.get(key, 0) + 1
+        if count >= _TOO_MANY and code not in _warned:
             _warned.add(code)
             self._warn(
                 f"has been made afresh and traced {_TOO_MANY} times. Apply jit once, outside the "

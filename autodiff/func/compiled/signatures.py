@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +9,11 @@ import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.node import Spec
+from autodiff.core.user_code import parameters_of
 from autodiff.func.boundary import Function
 from autodiff.func.compiled.attributes import Attributes
 from autodiff.func.snapshots import Snapshot, dict_keys
+from autodiff.func.splitting import replaced
 from autodiff.tensor import is_weak
 from autodiff.tensor.stand_ins import APART, Arrangement
 from autodiff.tracing.njit import widths
@@ -47,13 +48,9 @@ class Statics:
     """A function's static parameters. Each is static whether passed by position or by name."""
 
     def __init__(self, function: Function, numbers: Sequence[int], names: Sequence[str]) -> None:
-        try:
-            parameters = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError):
-            parameters = []
         both = {
             at: parameter.name
-            for at, parameter in enumerate(parameters)
+            for at, parameter in enumerate(parameters_of(function))
             if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
             and (at in numbers or parameter.name in names)
         }
@@ -79,7 +76,7 @@ class Statics:
                     "hashed. Pass a tuple, or do not make it static."
                 ) from None
         if statics:
-            args = [None if at in numbers else arg for at, arg in enumerate(args)]
+            args = replaced(args, numbers, [None] * len(numbers))
             kwargs = {name: None if name in self.names else kwargs[name] for name in kwargs}
         leaves, structure = trees.flatten_arguments((tuple(args), kwargs))
         for leaf in leaves:

@@ -22,6 +22,7 @@ from autodiff.core import trees
 from autodiff.core.arrays import clean_array
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node
+from autodiff.core.user_code import parameters_of
 from autodiff.func.boundary import Function
 from autodiff.func.compiled.signatures import Signature
 from kernels_numba import internals, jit
@@ -89,11 +90,9 @@ def _clean(x: Any) -> Any:
 
 def _parameters(function: Function, count: int) -> list[inspect.Parameter]:
     """The first `count`, under made-up names where `*args` takes them."""
-    try:
-        listed = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        listed = []
-    named = [each for each in listed if each.kind <= each.POSITIONAL_OR_KEYWORD][:count]
+    named = [each for each in parameters_of(function) if each.kind <= each.POSITIONAL_OR_KEYWORD][
+        :count
+    ]
     if len(named) == count:
         return named
     names = [each.name for each in named] + [f"argument_{at}" for at in range(len(named), count)]

@@ -14,6 +14,7 @@ from autodiff.core.arrays import FLOAT32, FLOAT64, INT64
 from autodiff.core.node import Spec
 from autodiff.core.primitive import stop
 from autodiff.core.user_code import package_of
+from autodiff.primitives.callbacks import callback
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.constants import as_tensor, is_constant
 from autodiff.tracing.maths import MATH
@@ -29,7 +30,6 @@ from autodiff.tracing.njit.operators import (
 )
 from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small
 from autodiff.tracing.substitutes import substitute
-from autodiff.transforms.custom import callback
 
 Function = Callable[..., Any]
 

@@ -1,24 +1,22 @@
-"""Primitives for what the engine cannot see into: a user's own rule, and a call on plain arrays."""
+"""Primitives that attach a derivative rule to results that were computed in some other way.
+
+`with_rule` takes a forward rule, and `with_reverse_rule` a reverse one. Neither computes anything.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
-import numpy as np
-
 from autodiff.core.graph import trace
-from autodiff.core.node import Node, Nodes, Scope, Spec
+from autodiff.core.node import Node, Nodes, Scope
 from autodiff.core.primitive import Primitive, pick_all
 from autodiff.core.state import setting
 from autodiff.primitives.structure import absent_like, batch_size, sum_to, with_batch_axis
 from autodiff.transforms.batching import run_batched
 from autodiff.transforms.path import Path, placed
 from autodiff.transforms.reverse import at_zero, pull_back
-
-Rule = Callable[[Nodes, Nodes, Nodes], Sequence[Node | None]]
-"""(primals, results, a tangent for each primal) -> a tangent for each result, linear in those."""
 
 
 def _tangent(node: Node, tangents: Sequence[Node | None]) -> Sequence[Node | None]:
@@ -60,7 +58,10 @@ def _passing_results(name: str, **rules: Any) -> Primitive:
 
 
 with_rule = _passing_results("with_rule", batch=_batch, tangent=_tangent)
-"""(*primals, *results, rule=, count=): the `count` results, whose derivative is now by `rule`."""
+"""(*primals, *results, rule=, count=): the `count` results, whose derivative is now by `rule`.
+
+`rule(primals, results, tangents)` gives a tangent or None for each result, linear in `tangents`.
+"""
 
 
 def _by_reverse_rule(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> list[Any]:
@@ -113,38 +114,3 @@ with_reverse_rule = _passing_results(
 """As `with_rule`, for `rule(primals, results, cotangents, transposing)`, which gives a cotangent or
 None for each primal. Forward mode is `transposing` it, and then it must raise unless it is linear.
 """
-
-
-def _batch_callback(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
-    function, size = node.params["function"], batch_size(operands, batched)
-    specs = tuple(Spec((size, *shape), dtype) for shape, dtype in node.params["specs"])
-
-    def each_sample(*values: Any) -> list[np.ndarray]:
-        stacks = [np.empty(*spec) for spec in specs]
-        for row in range(size):
-            sample = [x[row] if flag else x for x, flag in zip(values, batched, strict=True)]
-            for stack, result in zip(stacks, function(*sample), strict=True):
-                stack[row] = result
-        return stacks
-
-    return callback(*operands, function=each_sample, specs=specs)
-
-
-def callback_where(taken: Node, operands: Nodes, function: Any, specs: Sequence[Spec]) -> Any:
-    """A callback that is not made where `taken` is false, and gives zeros there."""
-
-    def if_taken(is_taken: Any, *values: Any) -> list[Any]:
-        return function(*values) if is_taken else [np.zeros(*spec)[()] for spec in specs]
-
-    return callback(taken, *operands, function=if_taken, specs=specs)
-
-
-callback = Primitive(
-    name="callback",
-    infer=lambda *operands, function, specs: (list(specs), None),
-    kernel=lambda *values, function, specs: tuple(function(*values)),
-    batch=_batch_callback,
-    tangent=None,
-    own_kernel=True,
-)
-"""(*operands, function=, specs=): Python on plain arrays, one sample at a time. It has no slope."""
