@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, full
+from autodiff.core.shapes import total_size
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add, scale_both
 from autodiff.primitives.logic import cast_tangent
@@ -27,45 +28,29 @@ def suits(path: Path, reverse: bool) -> bool:
     """Whether the walks below are to take this path."""
     return (
         path.inputs is state.high_order_inputs
-        and (_is_scalar(path) or not reverse)
+        and (total_size(path.inputs) == len(path.inputs) == 1 or not reverse)
         and all(map(is_plain, path.nodes))
     )
 
 
-def _is_scalar(path: Path) -> bool:
-    return [node.size for node in path.inputs] == [1]
-
-
 def push_forward(path: Path, seeds: Terms) -> list[Node | None]:
     """As `forward.push_forward`."""
-    if not _is_scalar(path) or seeds[0] is None:
-        return _tangents(path, seeds)
-    seed = reshape(seeds[0], ())
-    return [x if x is None else scale_both(cast_tangent(seed, x.dtype), x) for x in _slopes(path)]
-
-
-def pull_back(path: Path, seeds: Terms) -> list[Node | None]:
-    """As `reverse.pull_back`, for an input that is one number."""
-    (x,), total = path.inputs, None
-    for seed, slope in zip(seeds, _slopes(path), strict=True):
-        if seed is not None and slope is not None:
-            term = sum_over(scale_both(seed, slope), range(slope.ndim))
-            term = reshape(cast_tangent(term, x.dtype), x.shape)
-            total = term if total is None else add(total, term)
-    return [total]
-
-
-def _slopes(path: Path) -> list[Node | None]:
-    """With a seed of 1, all orders have the same seed."""
-    return _tangents(path, [full(x.shape, 1, x.dtype) for x in path.inputs])
-
-
-def _tangents(path: Path, seeds: Terms) -> list[Node | None]:
     # Like terms are found among a node's operands, which it has only if it is recorded.
     with setting(recording=True), np.errstate(all="ignore"):
         if not limits.has_bends(path):
             return walk_shared(path, path.outputs, seeds)
         return limits.forward(path, lambda outputs: walk_shared(path, outputs, seeds))
+
+
+def pull_back(path: Path, seeds: Terms) -> list[Node | None]:
+    """As `reverse.pull_back`, for an input that is one number."""
+    (x,), total = path.inputs, None
+    for seed, slope in zip(seeds, push_forward(path, [full(x.shape, 1, x.dtype)]), strict=True):
+        if seed is not None and slope is not None:
+            term = sum_over(scale_both(seed, slope), range(slope.ndim))
+            term = reshape(cast_tangent(term, x.dtype), x.shape)
+            total = term if total is None else add(total, term)
+    return [total]
 
 
 def walk_shared(path: Path, outputs: Sequence[Node], seeds: Terms) -> list[Node | None]:

@@ -15,6 +15,7 @@ from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.logic import where
 from autodiff.primitives.slicing import concat, take_range
 from autodiff.primitives.structure import move_axis, reshape, transpose
+from autodiff.transforms import high_orders
 from autodiff.transforms.batching import map_graph, require_room
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path
@@ -60,7 +61,8 @@ def _sweep(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[No
         entries = count * (count + width + 2 * widest)
         remedy = "The other mode needs less." if width < count // 2 else ""
         require_memory(entries * sources[0].dtype.itemsize, "This dense derivative", remedy)
-    if path.opaque:
+    # Nested derivatives share their terms only if they have the same seed.
+    if path.opaque or (count == 1 and high_orders.suits(path, reverse=False)):
         return _loop(walk, path, sources, targets)
     with Scope("a Jacobian") as scope, setting(recording=True):
         seeds = [scope.input(source.shape, source.dtype) for source in sources]

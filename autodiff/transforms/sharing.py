@@ -18,11 +18,11 @@ from typing import Any
 
 from autodiff.core.graph import by_serial, history
 from autodiff.core.node import Node, Nodes
-from autodiff.core.primitive import Primitive, watching
+from autodiff.core.primitive import Primitive, pick_all, watching
 from autodiff.core.state import state
 from autodiff.primitives.combinations import combination
 from autodiff.primitives.elementwise import add, scale, scale_both
-from autodiff.primitives.identity import identity
+from autodiff.primitives.identity import identity, pick
 from autodiff.primitives.quotients import div, over, over_p, through_divisor
 from autodiff.transforms.path import Path
 
@@ -39,7 +39,6 @@ class Sharing:
 
     def __init__(self, path: Path, seeds: Sequence[Node | None]) -> None:
         self._names: dict[int, int] = {}
-        """By serial, the serial of the first equal node."""
         self._firsts: dict[Hashable, int] = {}
         self._results: dict[Hashable, Any] = {}
         self._collecting = False
@@ -60,16 +59,17 @@ class Sharing:
             return primitive.tangent(node, tangents)
 
     def _name(self, node: Node) -> int:
+        """A number that the node shares with those that may stand for it."""
         if node.serial not in self._names:
             key: Hashable = node.serial
             if node.value is not None and not node.live:
                 key = node.spec, node.value.tobytes()
-            elif node.serial > self._oldest and node.primitive not in (None, identity):
-                key = (
-                    self._key(node.primitive, node.operands, node.params) if is_plain(node) else key
-                )
-                if node.dtype is not None and (node.scope or node.value is not None):
-                    self._results.setdefault(key, node)
+            elif node.serial > self._oldest and node.operands and is_plain(node):
+                spelled = self._key(node.primitive, node.operands, node.params)
+                if node.primitive is not identity and (node.scope or node.value is not None):
+                    self._results.setdefault(spelled, node)
+                # Two live nodes stay two, as each may be a stand-in or have its own kink.
+                key = spelled if node.primitive is pick or not node.live else key
             self._names[node.serial] = self._firsts.setdefault(key, node.serial)
         return self._names[node.serial]
 
@@ -93,9 +93,9 @@ class Sharing:
 
     def _shared(self, primitive: Primitive, *operands: Node, **params: Any) -> Any:
         key = self._key(primitive, operands, params)
-        if key not in self._results:
-            self._results[key] = primitive(*operands, **params)
-        return self._results[key]
+        if (found := self._results.get(key)) is None:
+            found = self._results[key] = primitive(*operands, **params)
+        return pick_all(found) if isinstance(found, Node) and found.dtype is None else found
 
     def _collected(self, sums: Nodes, factors: Sequence[float]) -> Node:
         terms: dict[int, Node] = {}

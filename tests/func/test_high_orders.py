@@ -107,6 +107,19 @@ def test_each_tangent_counts_and_single_precision_stays_single():
     assert_allclose(found, 720 * exact(bell, 0.3, 6), rtol=1e-5)
 
 
+@pytest.mark.parametrize("x", [1e-200, 1e200])
+def test_tangents_of_any_scale(x):
+    sixth = nested(np.log, 6, lambda f: lambda y: jvp(f, (y,), (x,))[1])
+    assert_allclose(sixth(x), -120, rtol=1e-14)
+
+
+@pytest.mark.parametrize("transform", [grad, jacfwd])
+def test_two_equal_kinks_each_keep_their_limit(transform):
+    second = nested(lambda x: abs(x) * abs(x), 2, transform)
+    scaled = nested(lambda y: y * y * second(0.0) / 2, 2, transform)
+    assert scaled(1.0) == 2
+
+
 @pytest.mark.parametrize("size", [3, 300])
 def test_one_direction_in_many_dimensions(size):
     x, direction = np.linspace(0.2, 0.9, size), np.linspace(1, 2, size)
