@@ -88,14 +88,15 @@ it is a tangent, and the result is added to the tangent of `source`.
 
 unknown_beyond: Primitive = elementwise(
     "unknown_beyond",
-    formula=lambda x, order: full(x.shape, 0, x.dtype),
-    partials=[
-        lambda x, order: (
-            unknown_beyond(x, order=order - 1) if order else constant(x.dtype.type(np.nan))
-        )
-    ],
+    formula=lambda x, order: full(x.shape, 0 if order >= 0 else np.nan, x.dtype),
+    partials=[lambda x, order: unknown_beyond(x, order=max(order - 1, -1))],
 )
 """0, as are its derivatives up to `order`. Higher ones are NaN."""
+
+limit_term: Primitive = elementwise(
+    "limit_term", formula=lambda x: x, partials=[lambda tangent: limit_term(tangent)], linear=always
+)
+"""What the limits add to a tangent, which is absent except at the kinks."""
 
 settled = elementwise(
     "settled",

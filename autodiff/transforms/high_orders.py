@@ -6,7 +6,7 @@ merge them. With one number for an input, that serves reverse mode too.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from autodiff.primitives.structure import reshape, sum_over
 from autodiff.transforms import limits
 from autodiff.transforms.path import Path
 from autodiff.transforms.sharing import Sharing, is_plain
+from autodiff.transforms.spent_kinks import spent_nodes, spent_tangent
 
 Terms = Sequence[Node | None]
 
@@ -37,8 +38,8 @@ def push_forward(path: Path, seeds: Terms) -> list[Node | None]:
     """As `forward.push_forward`."""
     # Like terms are found among a node's operands, which it has only if it is recorded.
     with setting(recording=True), np.errstate(all="ignore"):
-        if not limits.has_bends(path):
-            return walk_shared(path, path.outputs, seeds)
+        if (spent := spent_nodes(path)) or not limits.has_bends(path):
+            return walk_shared(path, path.outputs, seeds, spent)
         return limits.forward(path, lambda outputs: walk_shared(path, outputs, seeds))
 
 
@@ -53,12 +54,15 @@ def pull_back(path: Path, seeds: Terms) -> list[Node | None]:
     return [total]
 
 
-def walk_shared(path: Path, outputs: Sequence[Node], seeds: Terms) -> list[Node | None]:
+def walk_shared(
+    path: Path, outputs: Sequence[Node], seeds: Terms, spent: Collection[int] = ()
+) -> list[Node | None]:
     """The tangents of any nodes of the path, without the limits at kinks."""
     sharing = Sharing(path, seeds)
     tangents: dict[int, Any] = {x.serial: seed for x, seed in zip(path.inputs, seeds, strict=True)}
     for node in path.nodes:
         incoming = [tangents.get(operand.serial) for operand in node.operands]
         if any(each is not None for each in incoming):
-            tangents[node.serial] = sharing.tangent(node, incoming)
+            rule = spent_tangent if node.serial in spent else None
+            tangents[node.serial] = sharing.tangent(node, incoming, rule)
     return [tangents.get(output.serial) for output in outputs]

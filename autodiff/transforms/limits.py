@@ -20,7 +20,7 @@ from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import add, negated, scale, scale_both
 from autodiff.primitives.identity import pick
-from autodiff.primitives.kinks import LIMITS, bend, settled, unknown_beyond
+from autodiff.primitives.kinks import LIMITS, bend, limit_term, settled, unknown_beyond
 from autodiff.primitives.linalg.eigenpairs import eigenvalues_p
 from autodiff.primitives.linalg.singular_pairs import singular_values_p
 from autodiff.primitives.linalg.stacks import column_sums, largest_entry, rounding_of, transposed
@@ -386,7 +386,8 @@ def forward(
         probes, count = _Probes(path, nested), len(path.outputs)
         with _known(probes.reverse_limits()):
             found = walk([*path.outputs, *(kink.offset for kink in probes.forward)])
-        return list(map(_plus, found[:count], probes.forward_terms(found[count:])))
+        terms = [x if x is None else limit_term(x) for x in probes.forward_terms(found[count:])]
+        return list(map(_plus, found[:count], terms))
 
 
 @contextmanager

@@ -47,8 +47,8 @@ class Sharing:
         for node in history(ends, lambda node: node.serial > self._oldest):
             self._name(node)
 
-    def tangent(self, node: Node, tangents: Sequence[Node | None]) -> Any:
-        """What the node's own rule gives, made of shared nodes."""
+    def tangent(self, node: Node, tangents: Sequence[Node | None], rule: Any = None) -> Any:
+        """What `rule` gives, or else the node's own, made of shared nodes."""
         primitive = node.primitive
         # A linear rule makes no more terms, and the user's own sums must keep their grouping.
         is_linear = primitive.linear and primitive.linear([x is not None for x in tangents])
@@ -56,7 +56,7 @@ class Sharing:
         with watching(self._apply):
             if primitive is over_p and None not in tangents:
                 return _one_quotient(node, *tangents)
-            return primitive.tangent(node, tangents)
+            return (rule or primitive.tangent)(node, tangents)
 
     def _name(self, node: Node) -> int:
         """A number that the node shares with those that may stand for it."""

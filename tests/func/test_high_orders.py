@@ -1,5 +1,6 @@
 """Many nested derivatives: their values against mpmath, and their growth as a count of nodes."""
 
+import functools
 import types
 
 import mpmath
@@ -34,6 +35,7 @@ FUNCTIONS = {
     "fraction": lambda x, m=np: 1 / (1 + x / (2 + 1 / (1 + x * x))),
     "arctan": lambda x, m=np: m.arctan(x * x),
     "where": lambda x, m=np: m.where(x > 0, m.sqrt(x) * m.sin(x), m.log(-x)),
+    "abs": lambda x, m=np: m.exp(abs(m.sin(-x))),
     "network": lambda x, m=np: m.tanh(LAYER @ m.tanh(WEIGHTS * x)).sum(),
     "product": lambda x, m=np: m.sin(WEIGHTS * x).prod(),
 }
@@ -118,6 +120,41 @@ def test_two_equal_kinks_each_keep_their_limit(transform):
     second = nested(lambda x: abs(x) * abs(x), 2, transform)
     scaled = nested(lambda y: y * y * second(0.0) / 2, 2, transform)
     assert scaled(1.0) == 2
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: np.cos(abs(x)), [0, -1, 0, np.nan, np.nan, np.nan]),
+        (lambda x: np.cos(np.hypot(x, 2 * x)), [0, -5, 0, np.nan, np.nan, np.nan]),
+        (lambda x: abs(x) * abs(x) * x**3, [0, 0, 0, np.nan, np.nan, np.nan]),
+        (lambda x: abs(x) ** 4 + np.exp(x) * abs(x), [0, 0, 0, 24, 0, 0]),
+        (lambda x: np.where(x > -1, np.exp(x), np.cos(abs(x))), [1] * 6),
+    ],
+)
+def test_at_a_kink_each_order_is_true_or_nan(function, expected):
+    def series(x):  # the low orders too are taken inside all the others
+        found = lambda x: (function(x), ())  # noqa: E731
+        for _ in range(6):
+            found = functools.partial(_one_more, found)
+        return found(x)[1]
+
+    assert_array_equal(series(0.0), expected)
+    assert_array_equal(vmap(series)(np.zeros(1)), np.transpose([expected]))
+
+
+def _one_more(function, x):
+    slope, earlier = grad(function, has_aux=True)(x)
+    return slope, (*earlier, slope)
+
+
+def test_what_follows_from_an_unknown_limit_is_unknown_too():
+    def function(x, y, z):
+        return z * y**3 * abs(x + y) * abs(x + y)
+
+    for argnum in (0, 0, 1, 1, 1, 2):
+        function = grad(function, argnum)
+    assert np.isnan(function(0.0, 0.0, 1.0))  # the true value is 12, and the conventions give 0
 
 
 @pytest.mark.parametrize("size", [3, 300])

@@ -103,6 +103,7 @@ CASES = [
     Case("expansion", in_double(cosine_of), regular(size=2, definite=True),
          through=lambda a: funm(wrap(a + transposed(a)), np.cos).node),
     Case("displacement", lambda x: x, real(3), through=lambda x: stop(x) + displacement(x)),
+    Case("limit_term", lambda x: x, real(3)),
     Case("settled", lambda x: x, real(3)),
     Case("bend", lambda x: x, real(3), through=marked),
     Case("unknown_beyond", lambda x: x, real(3), through=lambda x: x + unknown_beyond(x, order=3)),
