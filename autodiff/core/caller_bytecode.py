@@ -158,7 +158,8 @@ def may_catch(code: CodeType, offset: int, kinds: tuple[type, ...]) -> bool:
         return False
     steps = [each.opname for each in _listing(code)]
     is_bare = ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(steps)
-    return is_bare or any(base.__name__ in code.co_names for kind in kinds for base in kind.__mro__)
+    names = {base.__name__ for kind in kinds for base in kind.__mro__}
+    return is_bare or not kinds or not names.isdisjoint(code.co_names)
 
 
 def _encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:

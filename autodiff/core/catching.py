@@ -48,7 +48,10 @@ def run_watched(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> A
 
 
 def is_handled(kinds: tuple[type, ...]) -> bool:
-    """Whether the function that is being transformed may catch one of these errors, here."""
+    """Whether the function that is being transformed may catch one of these errors, here.
+
+    With no `kinds`, any `try` or `with` around this place counts.
+    """
     entrance = state.entrance
     frame = entrance and sys._getframe(1)
     while frame is not None and frame is not entrance:

@@ -19,6 +19,7 @@ from autodiff.core.state import setting, state
 from autodiff.core.user_code import Bindable
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
+from autodiff.tracing import holders
 from autodiff.tracing.capture.aliases import storage_of
 from autodiff.tracing.capture.attempts import Attempts, Mode, TooLongError, attempting
 from autodiff.tracing.capture.iterables import is_unknown
@@ -101,6 +102,11 @@ class Traceable(Bindable):
                     "A traceable function that branches on an unknown value has stored a tensor in "
                     "an attribute, a global or a container of its caller's, which can hold only "
                     "one path's value. Return the tensor instead, or select with np.where."
+                )
+            if any(holders.differs(*pair) for pair in attempts.rows):
+                raise TraceError(
+                    "A traceable function changed a list that it had picked from another by an "
+                    "unknown index. Keep the table in a NumPy array."
                 )
             if attempts.used:
                 _settle(attempts, result, since)

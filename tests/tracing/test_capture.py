@@ -87,7 +87,7 @@ def product(x):
 
 def scratch(x):
     work, total = np.empty(2), 0.0
-    for i, (a, b) in enumerate(zip(x[1:], x[:-1])):  # noqa: B905
+    for i, (a, b) in enumerate(zip(x[1:], x[:-1], strict=True)):
         work[0], work[1] = a * i, b
         if a < 0.3:
             continue
@@ -380,18 +380,6 @@ def sets_an_attribute(x):
     return tally.total
 
 
-def through_a_closure(x):
-    total = 0.0
-
-    def add(term):
-        nonlocal total
-        total += term
-
-    for i in range(len(x)):
-        add(x[i] * x[i - 1])
-    return total
-
-
 def growing_slices(x):
     total = 0.0
     for i in range(1, len(x)):
@@ -443,12 +431,11 @@ def shares(x):
     [
         (appends, "changes a list"),
         (sets_an_attribute, "assigns to an attribute"),
-        (through_a_closure, "add assigns to more than its own"),
         (growing_slices, "needs a tensor's value"),
         (clipped_slices, "must lie within its axis"),
         (draws, "draws from a generator"),
         (consumes, "draws from a generator"),
-        (catches, "holds a `try`"),
+        (catches, "wait for an IndexError"),
     ],
 )
 def test_what_cannot_be_captured_is_unrolled_with_a_warning(f, reason):

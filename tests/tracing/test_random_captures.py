@@ -10,21 +10,11 @@ from random_programs.loops import arguments, load, source
 
 from autodiff import TraceError
 from autodiff.func import jit, traceable, value_and_grad, vmap
-from autodiff.tracing.capture import aliases, attempts, drivers
+from autodiff.tracing.capture import aliases
 
 SEEDS = range(*map(int, os.environ.get("AUTODIFF_SEEDS", "0:8").split(":")))
 
 pytestmark = pytest.mark.filterwarnings("ignore:The result depends on an argument only")
-
-
-@pytest.fixture
-def reasons(monkeypatch):
-    """Every loop is captured, however short. Gives the reasons for which some were not."""
-    found = []
-    monkeypatch.setattr(drivers, "MOST_UNROLLED", -1)
-    monkeypatch.setattr(drivers, "_MOST_IN_A_LOOP", -1)
-    monkeypatch.setattr(attempts.Attempts, "warn", lambda self: found.extend(self.notes()))
-    return found
 
 
 @pytest.mark.parametrize("seed", SEEDS)

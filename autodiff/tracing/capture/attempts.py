@@ -63,6 +63,12 @@ class Attempts:
         self.has_integer_arrays = False
         self.spoilt: list[Any] = []
         self.entangled: list[Any] = []
+        self.rounded: set[Any] = set()
+        """The floats that stand for Python's long integers, and the places that make them."""
+        self.rows: list[tuple[list[Any], list[Any]]] = []
+        """The lists that stand for a table's row at an unknown index, with their first entries."""
+        self.shared: dict[int, Any] = {}
+        """By id, the returned lists and dicts that were made before the code that returned them."""
         self.arrays: dict[int, tuple[Any, Any]] = {}
         """The plain arrays that the open loops index, with their tensors."""
 

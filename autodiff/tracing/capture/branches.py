@@ -34,7 +34,7 @@ def two_ways(
     try:
         attempts.explorer.fail(failures(outcomes), bool(returned))
     except Exception as error:
-        # An `except` goes on from what the failing path left.
+        # A `try` or a `with` goes on from what the failing path left.
         for ending in [each.result for each in outcomes if each.error is error and each.result]:
             _apply(region, ending)
         raise

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import dataclass_nodes, trees
+from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.core.node import Node, Scope, full
-from autodiff.numpy_api.convert import promote
+from autodiff.numpy_api.convert import as_node, promote
+from autodiff.primitives.checks import required
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast
 from autodiff.tensor import Tensor, wrap
@@ -63,6 +65,23 @@ class Carry:
         self.last, self.following = leaf, cast(new.node, self.start.dtype)
         return before != (self.start.spec, self.weak)
 
+    @property
+    def has_grown(self) -> bool:
+        """Whether a number became an array, as in `total = 0.0` and then `total += row`."""
+        return bool(self.start.shape) and is_scalar(self.origin)
+
+    def check_growth(self, is_entered: Node, is_peeled: bool) -> None:
+        """Such a carry starts as an array of its number, unless the first step can run apart."""
+        if self.has_grown and not (is_entered.scope or is_peeled):
+            raise UnlikeError("a variable changes its shape")
+        first = as_node(self.origin) if self.has_grown else None
+        if first is not None and is_entered.scope and (first.scope or first.value):
+            message = (
+                f"{user_line()}: a loop that turns a number into an array took no step, and cannot "
+                "give the number back. Start that variable as an array."
+            )
+            self.start = required(is_entered, self.start, UnsupportedError, message)
+
     def result(self, node: Node) -> Any:
         """Python's own number if it is known, since it may be needed as a length."""
         is_plain = self.weak or (running.call is not None and node.dtype.kind != "f")
@@ -112,9 +131,7 @@ class Variable:
 
 def require_no_reduction(carries: Sequence[Carry], nodes: Sequence[Node]) -> None:
     """A number that becomes an array starts as an array of it, which has another sum or norm."""
-    uniform = {
-        x.input for x in carries if x.input is not None and x.start.shape and is_scalar(x.origin)
-    }
+    uniform = {x.input for x in carries if x.input is not None and x.has_grown}
     for node in nodes if uniform else ():
         if node.dtype is not None and not uniform.isdisjoint(node.operands):
             if any(x in uniform and x.size > node.size for x in node.operands):

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from autodiff.core import trees
 from autodiff.core.errors import Noted
 from autodiff.core.node import Node, next_serial
 from autodiff.numpy_api.convert import as_boolean, as_node
@@ -112,22 +110,6 @@ def joined(site: Site, is_and: bool, first: Any, second: Block) -> Any:
 def negated(test: Any) -> Any:
     flag = _truth(test) if tracing() else bool(test)
     return wrap(~flag, True) if isinstance(flag, Node) else not flag
-
-
-class Template(str):
-    """The left side of `"%g" % x`, as in an error's message. It takes an unknown `x` too."""
-
-    __slots__ = ()
-
-    def __mod__(self, values: Any) -> str:
-        text = str(self)
-        if any(map(is_unknown, trees.flatten(values)[0])):
-            text = re.sub(r"%%|%(\(\w*\))?[-+ #\d.]*[diuefgEFG]", _as_string, text)
-        return text % values
-
-
-def _as_string(field: re.Match[str]) -> str:
-    return field[0] if field[0] == "%%" else f"%{field[1] or ''}s"
 
 
 def pass_on_ours() -> None:

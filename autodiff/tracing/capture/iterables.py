@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.numpy_api.convert import as_node, is_weak
 from autodiff.tensor import Tensor, wrap
-from autodiff.tracing.capture.attempts import tracing
+from autodiff.tracing.capture.attempts import Attempts, tracing
 from autodiff.tracing.capture.regions import is_scalar
 from autodiff.tracing.capture.selections import Selection
 from autodiff.tracing.njit.operators import store
@@ -40,7 +40,7 @@ class Span(NamedTuple):
         return None if any(map(is_unknown, self.bounds)) else len(range(*self.bounds))
 
     @property
-    def count(self) -> Any:  # type: ignore[override]
+    def count(self) -> Any:
         """The length, which may be a tensor."""
         start, stop, step = self.bounds
         return np.maximum(-((start - stop) // step), 0) if self.length is None else self.length
@@ -63,7 +63,7 @@ def _holds_unknown(key: Any) -> bool:
 def _is_table(entries: Sequence[Any]) -> bool:
     """Whether a list holds numbers that one dtype can stand for, or short rows of such columns."""
     kinds = {x.dtype if isinstance(x, Tensor) and not x.shape else type(x) for x in entries}
-    if kinds and kinds <= {list, tuple}:
+    if kinds in ({list}, {tuple}):
         first, *others = set(map(len, entries))
         columns = zip(*entries, strict=True)
         return not others and first <= _LONGEST_ROW and all(map(_is_table, columns))
@@ -72,11 +72,15 @@ def _is_table(entries: Sequence[Any]) -> bool:
     )
 
 
-def _picked(table: Sequence[Any], index: Tensor) -> Any:
-    """A row is given as a tuple, since a write to it would be lost."""
-    if type(table[0]) in (list, tuple):
-        return tuple(_picked(column, index) for column in zip(*table, strict=True))
-    return wrap(wrap(as_node(table))[index].node, all(map(is_weak, table)))
+def _picked(attempts: Attempts, table: Sequence[Any], index: Tensor) -> Any:
+    """`table[index]`. A row is a new list or tuple, so a write to it would be lost."""
+    if type(table[0]) not in (list, tuple):
+        return wrap(wrap(as_node(table))[index].node, all(map(is_weak, table)))
+    row = [_picked(attempts, column, index) for column in zip(*table, strict=True)]
+    if type(table[0]) is tuple:
+        return tuple(row)
+    attempts.rows.append((row, row.copy()))
+    return row
 
 
 class _Indexable(NamedTuple):
@@ -94,7 +98,8 @@ class _Indexable(NamedTuple):
         if type(entries) is Tensor:
             return entries[key]
         if type(entries) is not np.ndarray:
-            return _picked(entries, key) if is_unknown(key) and _is_table(entries) else entries[key]
+            is_picked = is_unknown(key) and _is_table(entries)
+            return _picked(attempts, entries, key) if is_picked else entries[key]
         if entries.dtype not in _EXACT:
             return entries[key]
         # An open loop would notice a change to the array.
@@ -136,17 +141,26 @@ def sliced(array: Any, start: Any, stop: Any) -> Any:
     def call() -> Any:
         return indexable(array)[start:stop]
 
-    whole = span_of(array) if is_unknown(start) or is_unknown(stop) else None
+    # A list's slice is a copy, which later writes do not reach.
+    entries = array.copy() if type(array) is list and tracing() else array
+    whole = span_of(entries) if is_unknown(start) or is_unknown(stop) else None
     if whole is None or any(as_node(x).dtype.kind != "i" for x in (start, stop) if x is not None):
         return call()
     length = len(array)
 
     def inside(bound: Any, default: int) -> Any:
-        at = wrap(as_node(default if bound is None else bound)).astype(np.int64)
+        at: Any = wrap(as_node(default if bound is None else bound)).astype(np.int64)
         at = np.clip(np.where(at < 0, at + length, at), 0, length)
         return wrap(at.node) if is_unknown(at) else int(at)
 
     return Span((inside(start, 0), inside(stop, length), 1), whole.item, call)
+
+
+def _as_now(iterable: Any) -> Any:
+    """`itertools.product` reads all items before its first step, so later writes do not show."""
+    if type(iterable) is list or (type(iterable) in (Tensor, np.ndarray) and iterable.ndim == 1):
+        return iterable.copy()
+    return None if isinstance(iterable, Span) else iterable
 
 
 def _grid(axes: Sequence[Span], call: Callable[[], Any]) -> Span:
@@ -159,12 +173,14 @@ def _grid(axes: Sequence[Span], call: Callable[[], Any]) -> Span:
     return Span((0, math.prod(lengths), 1), item, call)
 
 
-def steps(function: Any, *arguments: Any) -> Any:
+def steps(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """A call of `range`, `enumerate`, `zip` or the like, at the head of a `for`."""
 
     def call() -> Iterator[Any]:
-        return function(*map(plain, arguments))
+        return function(*map(plain, arguments), **keywords)
 
+    if keywords and (function, *keywords) not in ((zip, "strict"), (enumerate, "start")):
+        return call()
     if function is range and any(map(is_unknown, arguments)) and len(arguments) <= 3:
         bounds: Sequence[Any] = (0, *arguments) if len(arguments) == 1 else arguments
         if all(as_node(x).spec == ((), np.int64) for x in bounds):
@@ -172,6 +188,8 @@ def steps(function: Any, *arguments: Any) -> Any:
     if function is itertools.count and len(arguments) < 2 and set(map(type, arguments)) <= {int}:
         return Span((sum(arguments), sum(arguments) + ENDLESS, 1), lambda i: i, call)
     iterables = arguments[: 1 if function is enumerate else None]
+    if function is itertools.product:
+        iterables = tuple(map(_as_now, arguments))
     if function is np.ndindex:
         shape = arguments[0] if [*map(type, arguments)] == [tuple] else arguments
         iterables = tuple(range(n) if isinstance(n, int) and n >= 0 else None for n in shape)
@@ -183,8 +201,11 @@ def steps(function: Any, *arguments: Any) -> Any:
         return call() if any(x.length is None for x in known) else _grid(known, call)
     counts, first = [span.count for span in known], known[0]
     length = functools.reduce(np.minimum if any(map(is_unknown, counts)) else min, counts)
+    if keywords.get("strict") and (is_unknown(length) or len(set(counts)) > 1):
+        return call()
     if function is zip:
         return Span((0, length, 1), lambda i: tuple(span.nth(i) for span in known), call)
     if function is reversed:
         return Span((length - 1, -1, -1), first.nth, call)
-    return Span((0, length, 1), lambda i: (sum(arguments[1:], i), first.nth(i)), call)
+    start = [*arguments[1:], *keywords.values()]
+    return Span((0, length, 1), lambda i: (sum(start, i), first.nth(i)), call)

@@ -115,6 +115,8 @@ class Joining:
         for name in filter(variables.__contains__, self._region.changed):
             sides = [x for x in endings if _is_read(self._region, name, x)] or [first]
             both = [sides[0].variables[name], sides[-1].variables[name]]
+            if name in site.probed and (both[0] is EMPTY) != (both[1] is EMPTY):
+                raise NotCapturableError(f"an `except` may wait for `{name}` to be unset")
             both = [*map(as_maybe, both)] if name in site.optional and need_maybe(*both) else both
             variables[name] = join(both[0], both[1], f"`{name}`")
         exits = [ending.exit or Exit({}) for ending in endings]

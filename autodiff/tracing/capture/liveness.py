@@ -45,6 +45,27 @@ def _read(*nodes: ast.AST) -> Names:
     )
 
 
+def last_name(node: ast.AST) -> str:
+    """The name in `sin`, or the last one in `np.sin`. It is empty for any other expression."""
+    return getattr(node, "id", None) or getattr(node, "attr", "")
+
+
+def shared_names(function: ast.FunctionDef) -> Names:
+    """The variables that an inner function, a `finally` or the outer function may read any time."""
+    parts = list(own_nodes(function.body))
+    later: list[ast.AST] = [x for x in parts if isinstance(x, (*SCOPES, ast.GeneratorExp))]
+    later += [last for x in parts if isinstance(x, ast.Try) for last in x.finalbody]
+    return _read(*later).union(*(x.names for x in parts if isinstance(x, ast.Nonlocal)))
+
+
+def probed_names(function: ast.FunctionDef) -> Names:
+    """The variables that are read in a `try` which may catch an `UnboundLocalError`."""
+    catching = {kind.__name__ for kind in UnboundLocalError.__mro__}
+    tries = [x for x in own_nodes(function.body) if isinstance(x, ast.Try)]
+    tries = [x for x in tries if any(not y.type or _read(y.type) & catching for y in x.handlers)]
+    return _read(*(statement for x in tries for statement in x.body))
+
+
 class Exits(NamedTuple):
     """What is live where `break`, `continue` and an exception lead."""
 
@@ -60,12 +81,7 @@ class Liveness:
         self.entering: dict[ast.AST, Names] = {}
         """For each loop, at the start of a step."""
         self.exits: dict[ast.AST, Exits] = {}
-        parts = list(own_nodes(function.body))
-        later = [x for x in parts if isinstance(x, (*SCOPES, ast.GeneratorExp))]
-        later += [last for x in parts if isinstance(x, ast.Try) for last in x.finalbody]
-        outer = [name for x in parts if isinstance(x, ast.Nonlocal) for name in x.names]
-        self.always = _read(*later).union(outer)
-        """Those that an inner function, a `finally` or the function's maker may read any time."""
+        self.always = shared_names(function)
         self._block(function.body, self.always, Exits())
 
     def _block(self, statements: Sequence[ast.stmt], live: Names, exits: Exits) -> Names:

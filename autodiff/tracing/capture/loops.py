@@ -35,6 +35,7 @@ from autodiff.tracing.capture.regions import (
     Ending,
     NotCapturableError,
     Region,
+    containers,
     is_scalar,
     refusing,
 )
@@ -45,7 +46,8 @@ from autodiff.tracing.merging import Failure, failures
 _MOST_TRACES = 12
 _RESULT = "the result"
 _SHARED = "it passes on a list or a dict that may be changed in place"
-_TRIAL_STEPS = 100
+_TRIAL_STEPS = 1100
+"""A number that doubles in each step has by then outgrown a float."""
 
 Step = Callable[[Any], Exit | None]
 """Runs the body in the scope that it is given."""
@@ -55,22 +57,21 @@ def _node(flag: Flag) -> Node:
     return flag if isinstance(flag, Node) else constant(np.bool_(flag))
 
 
-def _holds_container(thing: Any) -> bool:
-    parts = thing if isinstance(thing, tuple) else ()
-    return isinstance(thing, list | dict) or any(map(_holds_container, parts))
-
-
 def _try_integers(scope: Counting, carries: Sequence[Carry], following: Nodes) -> None:
-    """Raises if Python's own integers soon outgrow 64 bits, as they may if the loop is unrolled."""
-    pairs = [(x, y) for x, y in zip(carries, following, strict=False) if x.input is not None]
-    pairs = [(x, y) for x, y in pairs if x.weak and x.start.dtype == INT64 and not x.start.scope]
-    inputs = [scope.counter, *(x.input for x, _ in pairs)]
-    parts = history([y for _, y in pairs], lambda x: x.scope is not None)
-    is_closed = all(x.operands or x in inputs for x in parts)
-    if is_closed and scope.taken is None and any(x.primitive is check for x in parts):
-        graph, values = Graph(inputs, [y for _, y in pairs]), [x.start.value for x, _ in pairs]
+    """Raises if a Python integer soon overflows, since it would not in an unrolled loop."""
+    pairs = {x.input: (x.start, y) for x, y in zip(carries, following, strict=False) if x.weak}
+    pairs = {x: pair for x, pair in pairs.items() if x is not None and not pair[0].scope}
+    parts = {x: history([y], lambda part: part.scope is not None) for x, (_, y) in pairs.items()}
+    while needing_data := [
+        x for x in pairs if not all(y.operands or y in (scope.counter, *pairs) for y in parts[x])
+    ]:
+        del pairs[needing_data[0]]
+    if scope.taken is None and any(y.primitive is check for x in pairs for y in parts[x]):
+        graph = Graph([scope.counter, *pairs], [y for _, y in pairs.values()])
+        values = [start.value for start, _ in pairs.values()]
         for counter in np.arange(min(scope.length or 0, _TRIAL_STEPS)):
-            values = graph.evaluate(counter, *values)
+            with np.errstate(all="ignore"):
+                values = graph.evaluate(counter, *values)
 
 
 class _Body(Scope):
@@ -105,6 +106,8 @@ class _Loop:
         self.storages: dict[Storage, Node] = {}
         """Those that a step writes to, with their first contents."""
         self._traces, self._optional = 0, set[str]()
+        self.in_try = is_handled(())
+        """Then a step that raises must end the loop, and leave its variables as they are."""
 
     def trace(self, scope: Scope, step: Step) -> bool:
         """Run one step on unknown carries. Gives whether those turned out to be all."""
@@ -140,9 +143,8 @@ class _Loop:
         outcomes, before = self.region.explore(lambda: step(scope))
         if all(each.error is not None for each in outcomes):
             raise outcomes[0].error or AssertionError
-        self.is_caught = any(each.error is not None and each.result for each in outcomes)
         joining = Joining(self.region, before, since)
-        ending = joining([each for each in outcomes if each.result])
+        ending = joining([x for x in outcomes if x.result and (x.error is None or self.in_try)])
         writes = {storage: node for storage, node in ending.writes.items() if storage not in lent}
         return joining, ending._replace(writes=writes), failures(outcomes)
 
@@ -158,8 +160,10 @@ class _Loop:
             old = first.get(name, EMPTY)
             if name not in lent and (value is old or value is EMPTY):
                 continue
-            if self.region.entries and _holds_container(value):
+            if self.region.entries and [*containers(value)]:
                 raise NotCapturableError(_SHARED)
+            if old is EMPTY and name in self.site.probed:
+                raise UnlikeError(f"an `except` may wait for `{name}` to be unset")
             is_optional = name in self.site.optional and need_maybe(old, value)
             if is_optional and name not in self._optional:
                 self._optional.add(name)
@@ -185,6 +189,10 @@ class _Loop:
     def close(self, scope: Scope, running: Node | None) -> list[Node]:
         """The last values: of the carries, the storages, the ways out and the failures' counts."""
         ways = self.ending.exit.ways if self.ending.exit else {}
+        is_entered = scope.first < scope.last if isinstance(scope, Counting) else running
+        assert is_entered is not None
+        for carry in self.carries:
+            carry.check_growth(is_entered, self.site in self.attempts.peeled)
         own = [x.input for x in self.carries]
         starts = [x.start for x in self.carries] + [*self.storages.values()]
         following = [x.following for x in self.carries]
@@ -200,7 +208,7 @@ class _Loop:
         following += [
             x + cast(y, INT64) for x, y in zip(inputs[len(following) :], failing, strict=True)
         ]
-        can_end = ways or self.is_caught or running is not None
+        can_end = ways or self.in_try or running is not None
         ends = [*map(_node, ways.values()), *failing] if can_end else []
         goes_on = _node(True)
         for end in ends:
@@ -212,8 +220,7 @@ class _Loop:
             if not ends:
                 _try_integers(scope, self.carries, following)
             return run_range(scope, inputs, following, starts, goes_on if ends else None)
-        assert running is not None
-        return repeat_while(Graph(inputs, [goes_on, *following]), running, starts, scope.serial)
+        return repeat_while(Graph(inputs, [goes_on, *following]), is_entered, starts, scope.serial)
 
     def deliver(self, last: Nodes, since: int) -> tuple[Exit | None, list[Failure]]:
         """Give the variables and the storages their last values."""

@@ -29,8 +29,8 @@ from autodiff.tracing.state import Ledger
 Block = Callable[..., Any]
 
 
-class NotCapturableError(Exception):
-    """Says why, as a clause."""
+class NotCapturableError(BaseException):
+    """Its message says why, as a clause. It is no `Exception`, as it is not how a path ends."""
 
 
 class _MoreEntries(BaseException):
@@ -58,6 +58,17 @@ def _cells(function: Any) -> dict[str, types.CellType]:
 
 def _entry(holder: Any, key: Any) -> Any:
     return (holders.read(holder) if isinstance(holder, types.CellType) else holder)[key]
+
+
+def containers(thing: Any) -> Iterator[Any]:
+    """The lists and dicts in a value, each as often as it occurs."""
+    if isinstance(thing, list | dict):
+        yield thing
+    elif dataclass_nodes.is_record(thing) and not dataclass_nodes.is_mutable(thing):
+        thing = dataclass_nodes.attributes(thing)
+    parts = thing.values() if isinstance(thing, dict) else thing
+    for part in parts if isinstance(thing, tuple | list | dict) else ():
+        yield from containers(part)
 
 
 class Region:
@@ -103,16 +114,12 @@ class Region:
             self._watch(part)
 
     def existed(self, thing: Any) -> bool:
-        return id(thing) in self._seen or self.explorer.ledger.watches(thing)
+        is_seen = id(thing) in self._seen or id(thing) in self.attempts.shared
+        return is_seen or self.explorer.ledger.watches(thing)
 
     def is_old_container(self, thing: Any) -> bool:
         """Whether others may hold it, or a part of it, and so see a later change."""
-        if isinstance(thing, list | dict) and self.existed(thing):
-            return True
-        if dataclass_nodes.is_record(thing) and not dataclass_nodes.is_mutable(thing):
-            thing = tuple(dataclass_nodes.attributes(thing).values())
-        parts = thing.values() if isinstance(thing, dict) else thing
-        return isinstance(thing, tuple | list | dict) and any(map(self.is_old_container, parts))
+        return any(map(self.existed, containers(thing)))
 
     @property
     def changed(self) -> list[str]:
@@ -146,10 +153,17 @@ class Region:
         if is_unseen or is_changed:
             raise NotCapturableError("it changes a list, a dict, an object or an integer array")
 
+    def _require_own_containers(self, kept: tuple[Any, ...]) -> None:
+        """Each new list or dict is rebuilt from its leaves, which would part two names for one."""
+        new = [id(x) for x in containers(kept) if not self.existed(x)]
+        if len(set(new)) < len(new):
+            raise NotCapturableError("it makes a list or a dict that has two names")
+        self.attempts.shared |= {id(x): x for x in containers(kept[-1]) if self.existed(x)}
+
     def explore(self, run: Callable[[], Exit | None]) -> tuple[list[Outcome], dict[Storage, Node]]:
         """Each path's `Ending`, and what the storages that any of them wrote to still hold.
 
-        A path that raises has an ending too, if an `except` may go on from there.
+        A path that raises has an ending too, since a `try` or a `with` may go on from there.
         """
         start = self.variables()
         while True:
@@ -161,22 +175,24 @@ class Region:
     def _explore(
         self, run: Callable[[], Exit | None], start: dict[str, Any]
     ) -> tuple[list[Outcome], dict[Storage, Node]]:
-        explorer, branched, caught = self.explorer, self.explorer.branched, dict[int, Ending]()
+        explorer, branched, raised = self.explorer, self.explorer.branched, dict[int, Ending]()
 
         def attempt() -> Ending:
             effects = explorer.effects
             try:
                 exit = run()
             except Exception as error:
+                if id(error) in raised and is_handled(()):
+                    raise NotCapturableError("two of its paths raise one object") from None
                 if not isinstance(error, Noted):
-                    last = ending(None, False)
-                    caught.update({id(error): last} if is_handled((type(error),)) else {})
+                    raised[id(error)] = ending(None, False)
                 raise
             return ending(exit, explorer.effects != effects)
 
         def ending(exit: Exit | None, has_unseen_effects: bool) -> Ending:
             variables = self.variables()
-            kept = [variables.get(name) for name in self.changed], exit and exit.value
+            kept = (*map(variables.get, self.changed), exit and exit.value)
+            self._require_own_containers(kept)
             with setting(recording=True):
                 tensors = [x for x in trees.flatten(kept)[0] if isinstance(x, Tensor)]
                 nodes = explorer.share.each([x.node for x in tensors] + [x.read() for x in written])
@@ -194,7 +210,7 @@ class Region:
             outcomes = explorer.explore(attempt, undo)
             undo()
         explorer.branched = branched
-        return [x._replace(result=caught.get(id(x.error), x.result)) for x in outcomes], written
+        return [x._replace(result=raised.get(id(x.error), x.result)) for x in outcomes], written
 
 
 @contextmanager

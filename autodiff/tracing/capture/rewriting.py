@@ -24,7 +24,17 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from autodiff.tracing.capture import drivers
-from autodiff.tracing.capture.liveness import SCOPES, Exits, Liveness, assigned, own_nodes
+from autodiff.tracing.capture.liveness import (
+    SCOPES,
+    Exits,
+    Liveness,
+    assigned,
+    last_name,
+    own_nodes,
+    probed_names,
+    shared_names,
+)
+from autodiff.tracing.capture.messages import Formatting
 from autodiff.tracing.capture.optionals import Unwrapping, optional_names
 from autodiff.tracing.capture.quotients import Rounding
 from autodiff.tracing.capture.sites import BLOCK, Site, Way
@@ -50,8 +60,7 @@ def _can_split(function: ast.FunctionDef) -> bool:
 
 def _called(node: ast.AST) -> str:
     """The last name of the function that the node calls, if it is a call."""
-    function = node.func if isinstance(node, ast.Call) else None
-    return getattr(function, "id", None) or getattr(function, "attr", "")
+    return last_name(node.func) if isinstance(node, ast.Call) else ""
 
 
 def _escapes(node: ast.AST, in_loop: bool = False) -> bool:
@@ -96,7 +105,7 @@ class _Objects:
         self._objects[key := f"{_PLACEHOLDER}{len(self._objects)}"] = thing
         return ast.Constant(key)
 
-    def call(self, model: Any, function: Any, *arguments: Any) -> ast.expr:
+    def call(self, model: Any, function: Any, *arguments: Any) -> ast.Call:
         given = [x if isinstance(x, ast.expr) else self.constant(x) for x in arguments]
         # The compiler would warn of a call of a string.
         method = _at(model, ast.Attribute(self.constant(function), "__call__", ast.Load()))
@@ -147,16 +156,6 @@ class _Expressions(ast.NodeTransformer):
         is_not = isinstance(node.op, ast.Not)
         return self.objects.call(node, drivers.negated, node.operand) if is_not else node
 
-    def visit_BinOp(self, node: ast.BinOp) -> Any:
-        left = node.left
-        is_text = type(left) is ast.JoinedStr or (
-            type(left) is ast.Constant and type(left.value) is str
-        )
-        self.generic_visit(node)
-        if is_text and isinstance(node.op, ast.Mod):
-            node.left = self.objects.call(node, drivers.Template, node.left)
-        return node
-
     def visit_Compare(self, node: ast.Compare) -> Any:
         """`a < b < c` is `a < b and b < c`, if computing `b` twice can have no effect."""
         middles = [x for each in node.comparators[:-1] for x in ast.walk(each)]
@@ -180,9 +179,11 @@ class _Expressions(ast.NodeTransformer):
             case ast.Subscript(value, ast.Slice(lower, upper, None)):
                 parts = (x and self.visit(x) for x in (value, lower, upper))
                 return self.objects.call(node, drivers.sliced, *parts)
-        if not isinstance(node, ast.Call) or _called(node) not in _ITERABLES or node.keywords:
+        if not isinstance(node, ast.Call) or _called(node) not in _ITERABLES:
             return self.visit(node)
-        return self.objects.call(node, drivers.steps, node.func, *map(self.iterable, node.args))
+        call = self.objects.call(node, drivers.steps, node.func, *map(self.iterable, node.args))
+        call.keywords = [*map(self.visit, node.keywords)]
+        return call
 
 
 class _Place(NamedTuple):
@@ -195,9 +196,18 @@ class _Place(NamedTuple):
 
 
 class _Function:
-    def __init__(self, function: ast.FunctionDef, objects: _Objects) -> None:
+    def __init__(self, function: ast.FunctionDef, objects: _Objects, for_numba: bool) -> None:
         self.objects, self.expressions = objects, _Expressions(objects)
-        self.liveness, self.count = Liveness(function), itertools.count()
+        self.count = itertools.count()
+        names = " ".join(map(last_name, ast.walk(ast.Module(function.body, []))))
+        self.may_define_numba = for_numba or "jit" in names or "vectorize" in names
+        shared, call = shared_names(function), objects.call
+        self.optional, self.probed = optional_names(function) - shared, probed_names(function)
+        rewrites = [Formatting(function, shared, call), Unwrapping(self.optional, call)]
+        # Numba's integers wrap, and so must stay integers.
+        for rewrite in rewrites if for_numba else [Rounding(function, shared, call), *rewrites]:
+            function.body = [*map(rewrite.visit, function.body)]
+        self.liveness = Liveness(function)
         parts = list(own_nodes(function.body))
         self.indexed = {
             x.value.id
@@ -205,10 +215,6 @@ class _Function:
             if isinstance(x, ast.Subscript) and isinstance(x.ctx, ast.Store)
             if isinstance(x.value, ast.Name)
         }
-        shared, call = self.liveness.always, objects.call
-        self.optional = optional_names(function) - shared
-        for rewrite in (Rounding(function, shared, call), Unwrapping(self.optional, call)):
-            function.body = [*map(rewrite.visit, function.body)]
         outer = [name for x in parts if isinstance(x, ast.Nonlocal) for name in x.names]
         # A block's variables must be the function's, even if it never assigns them itself.
         own = [_name(name, ast.Store) for name in sorted(assigned(function.body).difference(outer))]
@@ -236,7 +242,7 @@ class _Function:
         changed = assigned(parts) & (live if _escapes_any(parts) else self.liveness.after[last])
         entering = changed & self.liveness.entering.get(model, changed)
         facts = changed, entering, _obstacle(parts), self.liveness.always, broken, self.optional
-        return Site(self.objects.filename, model.lineno, *facts)
+        return Site(self.objects.filename, model.lineno, *facts, self.probed)
 
     def statements(self, statements: list[ast.stmt], place: _Place) -> list[ast.stmt]:
         found: list[ast.stmt] = []
@@ -319,7 +325,7 @@ class _Function:
         call = functools.partial(self.objects.call, statement)
         if isinstance(statement, SCOPES):
             if isinstance(statement, ast.FunctionDef) and _can_split(statement):
-                _Function(statement, self.objects)
+                _Function(statement, self.objects, self.may_define_numba)
             return statement
         if isinstance(statement, ast.Nonlocal):
             return _at(statement, ast.Pass())
@@ -346,19 +352,19 @@ def _escapes_any(nodes: Sequence[ast.AST]) -> bool:
     return any(map(_escapes, nodes))
 
 
-def captured(code: CodeType) -> CodeType:
+def captured(code: CodeType, for_numba: bool = False) -> CodeType:
     """The rewritten code, or the same code if it has no source, or cannot be split."""
-    return _captured(code, code.co_filename)
+    return _captured(code, code.co_filename, for_numba)
 
 
 @functools.lru_cache(maxsize=1024)
-def _captured(code: CodeType, filename: str) -> CodeType:
+def _captured(code: CodeType, filename: str, for_numba: bool) -> CodeType:
     """Equal code may come from two files."""
     tree = tree_of(code)
     if tree is None or not _can_split(tree):
         return code
     if not any(isinstance(node, _REWRITTEN) for node in ast.walk(tree)):
         return code
-    _Function(tree, objects := _Objects(filename))
+    _Function(tree, objects := _Objects(filename), for_numba)
     found = objects.filled(compiled(tree, code))
     return found if found.co_freevars == code.co_freevars else code

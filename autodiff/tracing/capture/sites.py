@@ -32,6 +32,8 @@ class Site:
     """Those that may be read after a `break`, if that is known."""
     optional: frozenset[str] = frozenset()
     """The variables that may hold a `Maybe`."""
+    probed: frozenset[str] = frozenset()
+    """The variables that are read where an `except` would catch their being unset."""
 
     def __str__(self) -> str:
         return f"{self.filename}:{self.line}"

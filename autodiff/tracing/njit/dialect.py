@@ -160,7 +160,7 @@ class Dialect:
         code, variables = source.__code__, declared.variables
         attributes = frozenset([*library.METHODS, *internals.attribute_overloads()])
         attempts = self._plain.attempts
-        split = captured(code) if attempts.rewrites else code
+        split = captured(code, for_numba=True) if attempts.rewrites else code
         hooked = rewritten(split, code, code.co_filename, variables, attributes, _owner)
         oracle = dispatcher and Oracle(dispatcher)
         copy: list[Function] = []
