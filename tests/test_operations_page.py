@@ -25,7 +25,7 @@ KINDS = {
     "Taking and putting": "taking",
     "Creation, from a tensor or with `like=`": "creation",
     "Products": "einsum products tensor_products",
-    "Linear algebra": "conditioning eigenvalues linalg norms",
+    "Linear algebra": "eigenvalues linalg norms",
     "Fourier transforms": "fourier",
     "Others": "",
 }

@@ -21,12 +21,12 @@ from autodiff.array_api.creation import (  # noqa: F401
     linspace,
     ones,
     ones_like,
+    reshape,
     zeros,
     zeros_like,
 )
 from autodiff.array_api.inspection import Info as __array_namespace_info__  # noqa: F401
 from autodiff.array_api.inspection import finfo, iinfo  # noqa: F401
-from autodiff.array_api.manipulation import reshape  # noqa: F401
 from autodiff.array_api.ordering import (  # noqa: F401
     argsort,
     isin,

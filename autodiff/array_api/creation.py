@@ -64,3 +64,11 @@ def _is_in_a_search() -> bool:
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:
     return asarray(x if holds_tensors(x) else np.from_dlpack(x), device=device, copy=copy)
+
+
+def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
+    x = asarray(x)
+    result = (x.copy(order) if copy else x).reshape(shape, order=order)
+    if copy is False and x.size and not np.may_share_memory(result, x):
+        raise ValueError(f"Shape {shape} needs a copy of this tensor. Leave out copy=False.")
+    return result

@@ -7,14 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api.tensors import (
-    as_complex,
-    as_pairs,
-    implements_complex,
-    is_complex,
-    joined,
-)
+from autodiff.complex_api.tensors import as_complex, as_pairs, implements_complex, joined, paired
 from autodiff.control.own_rules import with_rule
+from autodiff.core.complex_parts import holds_complex
 from autodiff.core.node import Node, Nodes, full
 from autodiff.numpy_api.convert import as_floating
 from autodiff.numpy_api.linalg import square
@@ -24,13 +19,9 @@ from autodiff.primitives.linalg.general_spectra import eigensystem
 from autodiff.tensor import wrap
 
 
-def _tensors(nodes: Nodes) -> list[Any]:
-    return [joined(wrap(nodes[at]), wrap(nodes[at + 1])) for at in range(0, len(nodes) - 1, 2)]
-
-
 def _changes(primals: Nodes, results: Nodes, tangents: Nodes) -> list[Node]:
     """With M = V^-1 dA V, dw = diag(M) and dV = V C, where C is M / gaps off its diagonal."""
-    values, vectors, left = _tensors(results)
+    values, vectors, left = paired(results)
     tied: Any = wrap(results[-1].differs(0))
     parts = [wrap(fill_absent(tangent)) for tangent in tangents]
     turned = left @ (joined(*parts) if parts[1:] else parts[0]) @ vectors
@@ -56,12 +47,12 @@ def _normalising(vectors: Any, moved: Any) -> Any:
 
 def _eigenpairs(a: Any, name: str) -> list[Any]:
     """Real, if NumPy's would be. That is unknown where the values are, and so they are complex."""
-    parts = [as_complex(a).real, as_complex(a).imag] if is_complex(a) else [a]
+    parts = [as_complex(a).real, as_complex(a).imag] if holds_complex(a) else [a]
     operands = [square(as_floating(part), name) for part in parts]
     if not all(x.value is None or np.isfinite(x.value).all() for x in operands):
         raise np.linalg.LinAlgError(f"{name} got a matrix with an infinity or a NaN in it.")
     results = eigensystem(*operands)
-    found = _tensors(with_rule(*operands, *results, rule=_changes, count=len(results)))[:2]
+    found = paired(with_rule(*operands, *results, rule=_changes, count=len(results)))[:2]
     is_real = len(parts) == 1 and results[1].value is not None and not results[1].value.any()
     return [z.real for z in found] if is_real and _numpys_result()[0].dtype.kind == "f" else found
 

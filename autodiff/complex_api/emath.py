@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api.tensors import as_complex, implements_complex, is_complex
+from autodiff.complex_api.tensors import as_complex, implements_complex
+from autodiff.core.complex_parts import holds_complex
 from autodiff.numpy_api.convert import as_node
 from autodiff.numpy_api.registry import implements
 from autodiff.tensor import wrap
@@ -15,7 +16,7 @@ from autodiff.tensor import wrap
 
 def _widened(x: Any, is_outside: Callable[[Any], Any] = lambda x: x < 0) -> Any:
     """Complex if an entry is outside the real domain, or may be, since its value is unknown."""
-    if is_complex(x):
+    if holds_complex(x):
         return as_complex(x)
     node = as_node(x)
     may_be_outside = node.value is None or is_outside(node.value).any()
@@ -23,7 +24,7 @@ def _widened(x: Any, is_outside: Callable[[Any], Any] = lambda x: x < 0) -> Any:
 
 
 def _power(x: Any, p: Any) -> Any:
-    exponent = as_complex(p) if is_complex(p) else wrap(as_node(p))
+    exponent = as_complex(p) if holds_complex(p) else wrap(as_node(p))
     if exponent.dtype.kind == "i" and ((known := exponent.node.value) is None or (known < 0).any()):
         exponent = exponent * 1.0
     return np.power(_widened(x), exponent)

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autodiff.complex_api.tensors import as_complex, implements_complex, is_complex, joined
+from autodiff.complex_api.tensors import as_complex, implements_complex, joined
+from autodiff.core.complex_parts import holds_complex
 from autodiff.core.errors import ComplexError
 from autodiff.numpy_api.convert import as_floating
 from autodiff.numpy_api.registry import implements
@@ -58,7 +59,7 @@ def _sizes(x: Any, kind: str, lengths: Any, axes: Any) -> tuple[list[int], list[
 def _transform(kind: str, a: Any, s: Any = None, axes: Any = None, norm: Any = None) -> Any:
     if norm not in (None, "backward", "ortho", "forward"):
         raise ValueError(f"norm is {norm!r}. Pass 'backward', 'ortho' or 'forward'.")
-    if kind == FROM_REAL and is_complex(a):
+    if kind == FROM_REAL and holds_complex(a):
         raise TypeError("A real Fourier transform takes a real array. Take z.real, or use fft.")
     x = wrap(as_floating(a)) if kind == FROM_REAL else as_complex(a)
     axes, lengths = _sizes(x, kind, s, axes)

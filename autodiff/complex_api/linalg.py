@@ -16,12 +16,13 @@ from autodiff.complex_api.tensors import (
     from_pair,
     implements_complex,
     joined,
-    refuse,
+    paired,
 )
 from autodiff.control.own_rules import with_rule
 from autodiff.core.complex_parts import plain_complex
 from autodiff.core.node import Node, Nodes, Spec
-from autodiff.numpy_api.linalg import square
+from autodiff.numpy_api.linalg import EighResult, SlogdetResult, square
+from autodiff.numpy_api.registry import complex_refusal
 from autodiff.primitives.callbacks import callback
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.kinks import unknown_beyond
@@ -30,8 +31,6 @@ from autodiff.tensor import wrap
 
 _LARGEST_EXPANDED = 4
 _TIE_ROUNDINGS = 16
-_EighResult: Any = type(np.linalg.eigh(np.empty((0, 0))))
-_SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
 
 
 def _square(a: Any, name: str) -> ComplexTensor:
@@ -99,7 +98,7 @@ def svdvals(x: Any) -> Any:
 @implements_complex(np.linalg.svd)
 def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if compute_uv:
-        raise refuse(np.linalg.svd, "singular vectors")
+        raise complex_refusal(np.linalg.svd, "singular vectors")
     return svdvals(a)
 
 
@@ -129,17 +128,14 @@ def by_numpy(
         found = function(plain_complex(real, imag))
         return [np.array(part, real.dtype)[()] for z in found for part in (z.real, z.imag)]
 
-    def tensors(nodes: Nodes) -> list[ComplexTensor]:
-        return [joined(wrap(nodes[at]), wrap(nodes[at + 1])) for at in range(0, len(nodes), 2)]
-
     def changes(primals: Nodes, results: Nodes, tangents: Nodes) -> list[Node]:
-        found = rule(*tensors([*primals, *map(fill_absent, tangents), *results]))
+        found = rule(*paired([*primals, *map(fill_absent, tangents), *results]))
         return [fill_absent(part) for pair in as_pairs(*found) for part in (pair.real, pair.imag)]
 
     operands = a.real.node, a.imag.node
     specs = tuple(Spec(shape, a.real.dtype) for shape in shapes for _ in range(2))
     results = callback(*operands, function=on_parts, specs=specs)
-    return tensors(with_rule(*operands, *results, rule=changes, count=len(results)))
+    return paired(with_rule(*operands, *results, rule=changes, count=len(results)))
 
 
 def _expanded(a: Any, rows: Sequence[int]) -> Any:
@@ -176,7 +172,7 @@ def slogdet(a: Any) -> Any:
 
     a = _square(a, "slogdet")
     sign, size = by_numpy(a, np.linalg.slogdet, [a.shape[:-2]] * 2, rule)
-    return _SlogdetResult(sign, size.real)
+    return SlogdetResult(sign, size.real)
 
 
 @implements_complex(np.linalg.eigh)
@@ -210,7 +206,7 @@ def eigh(a: Any, UPLO: str = "L") -> Any:
         return [shared, moved - joined(-vectors.imag * phase, vectors.real * phase)]
 
     values, vectors = by_numpy(_hermitian(a, is_lower), decompose, [a.shape[:-1], a.shape], rule)
-    return _EighResult(values.real, vectors)
+    return EighResult(values.real, vectors)
 
 
 @implements_complex(np.linalg.eigvalsh)

@@ -14,15 +14,14 @@ from autodiff.complex_api.tensors import (
     ComplexTensor,
     as_complex,
     implements_complex,
-    is_complex,
     joined,
     parts_of,
     real_dtype,
-    refuse,
 )
 from autodiff.core import trees
+from autodiff.core.complex_parts import holds_complex
 from autodiff.numpy_api.convert import as_node
-from autodiff.numpy_api.registry import find
+from autodiff.numpy_api.registry import complex_refusal, find
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.dispatch import call_real
 
@@ -69,15 +68,15 @@ def _by_parts(original: Any, names: Sequence[str] | None, *arguments: Any, **key
     given = signature.bind(*arguments, **keywords).arguments
     data = given.keys() & {*(names or [implementation.first]), *_ALSO_DATA}
     dtype = given.get("dtype")
-    if any(is_complex(given[name]) for name in given.keys() - data - {"dtype"}):
-        raise refuse(original, "such an argument")
+    if any(holds_complex(given[name]) for name in given.keys() - data - {"dtype"}):
+        raise complex_refusal(original, "such an argument")
     if (dtype is not None and np.dtype(dtype).kind != "c") or (
         original in _WRITING and not isinstance(given[implementation.first], ComplexTensor)
     ):
         raise TypeError(f"np.{original.__name__} would lose an imaginary part. Take z.real first.")
     if original is np.pad and given.get("mode") in ("maximum", "median", "minimum"):
-        raise refuse(original, f"mode={given['mode']!r}")
-    if original is np.full_like and dtype is None and not is_complex(given["a"]):
+        raise complex_refusal(original, f"mode={given['mode']!r}")
+    if original is np.full_like and dtype is None and not holds_complex(given["a"]):
         raise TypeError("np.full_like would lose an imaginary part. Pass dtype=complex.")
     found = []
     for side in (0, 1):
@@ -115,9 +114,9 @@ def broadcast_arrays(*args: Any) -> Any:
 
 def _product(original: Any, *arguments: Any, **keywords: Any) -> Any:
     """Linear in each of its arrays, so the sum over every choice of their parts."""
-    places = [at for at, x in enumerate(arguments) if is_complex(x)]
-    if any(map(is_complex, keywords.values())) or not places:
-        raise refuse(original, "arrays by keyword, or dtype=")
+    places = [at for at, x in enumerate(arguments) if holds_complex(x)]
+    if any(map(holds_complex, keywords.values())) or not places:
+        raise complex_refusal(original, "arrays by keyword, or dtype=")
     sums: list[Any] = [None, None]
     for sides in itertools.product((0, 1), repeat=len(places)):
         chosen = {at: parts_of(arguments[at])[side] for at, side in zip(places, sides, strict=True)}
@@ -132,7 +131,7 @@ def _product(original: Any, *arguments: Any, **keywords: Any) -> Any:
 
 def _conjugating(original: Any, position: int, *arguments: Any, **keywords: Any) -> Any:
     own = [
-        as_complex(x).conj() if at == position and is_complex(x) else x
+        as_complex(x).conj() if at == position and holds_complex(x) else x
         for at, x in enumerate(arguments)
     ]
     return _product(original, *own, **keywords)

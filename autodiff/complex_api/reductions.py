@@ -8,14 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from autodiff.complex_api.tensors import (
-    as_complex,
-    implements_complex,
-    is_complex,
-    joined,
-    parts_of,
-    refuse,
-)
+from autodiff.complex_api.tensors import as_complex, implements_complex, joined, parts_of
+from autodiff.core.complex_parts import holds_complex
+from autodiff.numpy_api.registry import complex_refusal
 
 
 def along_one(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
@@ -61,14 +56,14 @@ def cumulative_prod(
 @implements_complex(np.var)
 def var(a: Any, *arguments: Any, **keywords: Any) -> Any:
     if "mean" in keywords:
-        raise refuse(np.var, "mean=")
+        raise complex_refusal(np.var, "mean=")
     return np.var(a.real, *arguments, **keywords) + np.var(a.imag, *arguments, **keywords)
 
 
 @implements_complex(np.average)
 def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
-    if is_complex(weights):
-        raise refuse(np.average, "complex weights")
+    if holds_complex(weights):
+        raise complex_refusal(np.average, "complex weights")
     return joined(*(np.average(part, axis, weights, keepdims=keepdims) for part in parts_of(a)))
 
 

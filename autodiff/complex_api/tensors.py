@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core import complex_parts
-from autodiff.core.errors import ComplexError, UnsupportedError
-from autodiff.core.node import Node, Shape
+from autodiff.core.complex_parts import holds_complex
+from autodiff.core.errors import ComplexError
+from autodiff.core.node import Node, Nodes, Shape
 from autodiff.numpy_api.convert import is_weak, promote
-from autodiff.numpy_api.registry import COMPLEX_IMPLEMENTATIONS, Function, name_of
+from autodiff.numpy_api.registry import COMPLEX_IMPLEMENTATIONS, Function
 from autodiff.primitives.complex_pairs import Pair
 from autodiff.primitives.structure import broadcast
 from autodiff.tensor import Tensor, wrap
@@ -30,14 +31,7 @@ def implements_complex(*originals: Any) -> Callable[[Function], Function]:
 
 
 def real_dtype(dtype: Any) -> Any:
-    is_complex = dtype is not None and np.dtype(dtype).kind == "c"
-    return np.finfo(dtype).dtype if is_complex else dtype
-
-
-def is_complex(x: Any) -> bool:
-    if isinstance(x, list | tuple):
-        return any(map(is_complex, x))
-    return complex_parts.is_complex(x)
+    return np.finfo(dtype).dtype if dtype is not None and np.dtype(dtype).kind == "c" else dtype
 
 
 def parts_of(x: Any) -> tuple[Any, Any]:
@@ -45,7 +39,7 @@ def parts_of(x: Any) -> tuple[Any, Any]:
     if isinstance(x, list | tuple):
         pairs = [*map(parts_of, x)]
         return type(x)(pair[0] for pair in pairs), type(x)(pair[1] for pair in pairs)
-    if x is None or is_complex(x):
+    if x is None or holds_complex(x):
         return (x, x) if x is None else (x.real, x.imag)
     return x, 0 if is_weak(x) else np.zeros_like(x)
 
@@ -76,15 +70,13 @@ def joined(real: Any, imag: Any) -> ComplexTensor:
     return tensor
 
 
+def paired(nodes: Nodes) -> list[ComplexTensor]:
+    """A complex tensor for each two nodes in turn. An odd one at the end is left out."""
+    return [joined(wrap(nodes[at]), wrap(nodes[at + 1])) for at in range(0, len(nodes) - 1, 2)]
+
+
 def as_complex(x: Any) -> Any:
     return x if isinstance(x, ComplexTensor) else from_pair(*as_pairs(x))
-
-
-def refuse(original: Any, what: str = "") -> UnsupportedError:
-    return UnsupportedError(
-        f"{name_of(original)} does not support {what}{' for ' * bool(what)}complex tensors. Apply "
-        "it to z.real and z.imag, or to abs(z)."
-    )
 
 
 def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Any]:
@@ -307,7 +299,7 @@ def seeded_parts(outputs: Sequence[Tensor], seeds: Sequence[Any]) -> tuple[list[
     for output, seed in zip(outputs, seeds, strict=True):
         if not isinstance(output, ComplexTensor):
             pairs.append((output, seed))
-        elif seed is None or not is_complex(seed):
+        elif seed is None or not holds_complex(seed):
             pairs.append((output.real, seed))
         else:
             pairs += zip(output._parts, parts_of(seed), strict=True)

@@ -13,7 +13,7 @@ _OFTEN = 8
 
 
 @dataclass
-class _Place:
+class _Comparison:
     count: int = 0
     outcomes: set[bool] = field(default_factory=set)
     operands: list[Node] = field(default_factory=list)
@@ -24,11 +24,11 @@ class Comparisons:
     def __init__(self) -> None:
         self.has_loop = False
         """Whether a loop was traced, whose graph holds its own comparisons."""
-        self._places: dict[Any, _Place] = {}
+        self._places: dict[Any, _Comparison] = {}
 
     def note(self, operands: Iterable[Node], result: Node) -> None:
         if (live := [x for x in operands if x.live]) and (frame := user_frame()):
-            place = self._places.setdefault((frame.f_code, frame.f_lasti), _Place())
+            place = self._places.setdefault((frame.f_code, frame.f_lasti), _Comparison())
             place.count, place.operands = place.count + 1, live
             if len(place.outcomes) < 2:
                 value = result.value

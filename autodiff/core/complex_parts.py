@@ -34,6 +34,13 @@ def is_complex(x: Any) -> bool:
     return type(x) is complex or getattr(getattr(x, "dtype", None), "kind", None) == "c"
 
 
+def holds_complex(x: Any) -> bool:
+    """Whether it is complex, or is nested lists or tuples with something complex in them."""
+    if isinstance(x, list | tuple):
+        return any(holds_complex(each) for each in x if type(each) is not float)
+    return is_complex(x)
+
+
 def split(x: Any) -> Parts:
     """The parts of an array are copies, since they would seem to overlap."""
     if isinstance(x, Handle | complex | np.generic) or hasattr(x, "dask"):

@@ -28,26 +28,21 @@ def is_same(a: Node, b: Node) -> bool:
 
 
 def before_copies(node: Node) -> Node:
-    while _name(node) == "identity" and node.scope and node.live == node.operands[0].live:
+    while node.operation == "identity" and node.scope and node.live == node.operands[0].live:
         node = node.operands[0]
     return node
 
 
-def _name(node: Node) -> str:
-    return node.primitive.name if node.primitive else ""
-
-
 def _terms(node: Node, factor: int) -> list[tuple[Node | None, int]]:
     """An integer as a sum of multiples of nodes. None stands for 1."""
-    name, operands = _name(node), node.operands
+    name, operands = node.operation, node.operands
     if node.scope is None:
         return [(None, factor * int(node.value))]
     if name in ("check", "identity"):
         return _terms(operands[-1], factor)
     if name in ("add", "sub"):
-        return _terms(operands[0], factor) + _terms(
-            operands[1], factor * (1 if name == "add" else -1)
-        )
+        sign = 1 if name == "add" else -1
+        return _terms(operands[0], factor) + _terms(operands[1], sign * factor)
     for fixed, other in (operands, operands[::-1]) if name == "mul" else ():
         if fixed.scope is None:
             return _terms(other, factor * int(fixed.value))

@@ -163,6 +163,11 @@ class Node:
     def spec(self) -> Spec:
         return Spec(self.shape, self.dtype)
 
+    @property
+    def operation(self) -> str:
+        """Its primitive's name, or "" for a constant or an input."""
+        return self.primitive.name if self.primitive else ""
+
     def require_value(self, purpose: str, remedy: str) -> Any:
         return self.value if self.scope is None else self.scope.supply(self, purpose, remedy)
 
@@ -201,7 +206,7 @@ class Node:
                 break
 
     def __repr__(self) -> str:
-        name = self.primitive.name if self.primitive else "input" if self.scope else "constant"
+        name = self.operation or ("input" if self.scope else "constant")
         return f"<{name} {self.dtype}{list(self.shape)}>"
 
     def __bool__(self) -> bool:

@@ -14,8 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core import complex_parts as complex_parts
-from autodiff.core import dataclass_nodes
+from autodiff.core import complex_parts, dataclass_nodes
 from autodiff.core.complex_parts import Parts
 
 Structure = Any
@@ -137,11 +136,8 @@ def _collect_record(
 ) -> Structure:
     if id(record) in inside:
         raise _CycleError
-    kind, held, count = (
-        dataclass_nodes.class_of(record),
-        dataclass_nodes.attributes(record),
-        len(leaves),
-    )
+    kind, held = dataclass_nodes.class_of(record), dataclass_nodes.attributes(record)
+    count = len(leaves)
     parts = [
         (Fixed, (Fixed(value),), ())
         if dataclass_nodes.is_static(kind, name, value)

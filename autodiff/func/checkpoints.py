@@ -32,7 +32,7 @@ def checkpoint(fun: Function) -> Function:
             return function(*args, **kwargs)
         operands = [x.node for x in split.taken]
         with undoing_captured_writes() as written, Scope("checkpoint") as scope:
-            inputs = [scope.input(*x.spec, x.live) for x in operands]
+            inputs = [scope.input(x.shape, x.dtype, x.live) for x in operands]
             lent = [*map(wrap, inputs, map(is_weak, split.taken))]
             arrange(split.spread(lent), arrangement_of(split.leaves), split.leaves)
             args, kwargs = split.joined(lent)

@@ -143,7 +143,7 @@ def _plain_nodes(result: Any, what: str) -> tuple[list[Node], trees.Structure]:
     return nodes, nesting
 
 
-class Way(enum.Enum):
+class RanOn(enum.Enum):
     """What a function ran on."""
 
     ARRAYS = enum.auto()
@@ -153,7 +153,7 @@ class Way(enum.Enum):
 
 
 class PlainRun(NamedTuple):
-    way: Way
+    way: RanOn
     args: Any
     result: Any
 
@@ -165,7 +165,7 @@ def run_somehow(function: Function, arguments: Arguments, what: str) -> PlainRun
     """
     nodes, start = arguments.nodes, next_serial()
 
-    def finished(way: Way, args: Any, result: Any) -> PlainRun:
+    def finished(way: RanOn, args: Any, result: Any) -> PlainRun:
         require_closed(result, start, what)
         return PlainRun(way, args, result)
 
@@ -173,7 +173,7 @@ def run_somehow(function: Function, arguments: Arguments, what: str) -> PlainRun
     if known:
         with contextlib.suppress(*NEEDS_ARRAYS):  # it may have captured a tensor
             args = arguments.as_arrays([node.value for node in nodes])
-            return finished(Way.ARRAYS, args, _outside_transforms(function, args))
+            return finished(RanOn.ARRAYS, args, _outside_transforms(function, args))
     args = arguments.as_tensors(list(map(stop, nodes)))
     try:
         result = call(for_transform(function), *args)
@@ -181,7 +181,7 @@ def run_somehow(function: Function, arguments: Arguments, what: str) -> PlainRun
         if known:
             raise
     else:
-        return finished(Way.TENSORS, args, result)
+        return finished(RanOn.TENSORS, args, result)
     args = arguments.as_arrays(list(map(_example, nodes)))
     try:
         with np.errstate(all="ignore"):
@@ -193,7 +193,7 @@ def run_somehow(function: Function, arguments: Arguments, what: str) -> PlainRun
             "a mesh's indices, instead of passing it."
         )
         raise
-    return finished(Way.EXAMPLES, args, result)
+    return finished(RanOn.EXAMPLES, args, result)
 
 
 def _example(node: Node) -> Any:
@@ -211,7 +211,7 @@ def results_of(
 ) -> tuple[list[Node], trees.Structure]:
     """The function's results, with no derivative. If it needs plain arrays, it is called later."""
     run = run_somehow(function, arguments, what)
-    if run.way is Way.EXAMPLES:
+    if run.way is RanOn.EXAMPLES:
         models, nesting = _plain_nodes(run.result, what)
         return call_later(function, arguments, [x.spec for x in models], what), nesting
     nodes, nesting = result_nodes(run.result, what)

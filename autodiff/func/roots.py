@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api.tensors import is_complex, parts_of
+from autodiff.complex_api.tensors import parts_of
 from autodiff.control.newton import Equations, newton
 from autodiff.control.own_rules import with_rule
 from autodiff.control.slopes import DenseSlope, Slope, SparseSlope
-from autodiff.core.complex_parts import join
+from autodiff.core.complex_parts import holds_complex, join
 from autodiff.core.errors import TraceError, check_flag
 from autodiff.core.graph import Graph, reaches_live, trace
 from autodiff.core.node import Node, Nodes, next_serial
@@ -54,7 +54,7 @@ def implicit_root(
         accept(solver, "implicit_root")
 
     def root(x0: Any, *params: Any) -> Any:
-        if is_complex(x0):
+        if holds_complex(x0):
             solve = solver and Adapter(_on_parts, solver, None)
             in_parts = implicit_root(Adapter(_on_parts, function, None), solve, sparse=sparse)
             return join(*in_parts(_stacked(x0), *params))

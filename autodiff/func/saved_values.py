@@ -14,7 +14,7 @@ from autodiff.core.node import Node, Nodes, full
 from autodiff.core.primitive import stop
 from autodiff.eager.captures import Captures
 from autodiff.func.boundary import Function, as_pair, call, result_nodes
-from autodiff.func.plain_calls import Adapter, Arguments, Way, call_later, run_somehow
+from autodiff.func.plain_calls import Adapter, Arguments, RanOn, call_later, run_somehow
 from autodiff.func.splitting import replaced
 from autodiff.numpy_api.convert import as_node, is_weak
 from autodiff.primitives.checks import check
@@ -82,13 +82,13 @@ class Forward:
         out, saved = trees.in_parts(tuple(out_and_saved(answer)))
         given, (leaves, structure) = arguments.flatten(args)[0], trees.flatten(saved)
         owners = [*(given[at] for at in arguments.places), *trees.flatten(out)[0]]
-        if way is Way.EXAMPLES:
+        if way is RanOn.EXAMPLES:
             out, saved = _run_later(self._fwd, arguments, out, saved)
         results, nesting = result_nodes(out, _FWD)
         self.holds_objects = not all(
             map(_has_no_derivative, leaves + trees.fixed_values(structure))
         )
-        if saved is _LOST or (self.holds_objects and way is Way.TENSORS):
+        if saved is _LOST or (self.holds_objects and way is RanOn.TENSORS):
             return list(map(stop, results)), [], nesting
         kept = Arguments([saved], opens_all=True)
         candidates = list(zip(owners, [*arguments.nodes, *results], strict=True))
@@ -130,12 +130,14 @@ class Forward:
             return out_and_saved(call(self._fwd, *self._arguments.as_tensors(primals)))[1]
 
 
-def _source(leaf: Any, node: Node, candidates: Sequence[tuple[Any, Node]], way: Way) -> int | None:
+def _source(
+    leaf: Any, node: Node, candidates: Sequence[tuple[Any, Node]], way: RanOn
+) -> int | None:
     """Which of the arguments and results a saved array is, if `fwd` handed it on unchanged."""
     for position, (owner, original) in enumerate(candidates):
         if owner is not leaf or isinstance(leaf, Tensor) or node.spec != original.spec:
             continue
-        if way is Way.EXAMPLES or np.array_equal(node.value, original.value, equal_nan=True):
+        if way is RanOn.EXAMPLES or np.array_equal(node.value, original.value, equal_nan=True):
             return position
     return None
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from autodiff.complex_api.linalg import through_real
-from autodiff.complex_api.tensors import as_complex, is_complex
+from autodiff.complex_api.tensors import as_complex
 from autodiff.core.arrays import FLOAT64
-from autodiff.core.complex_parts import join
+from autodiff.core.complex_parts import holds_complex, join
 from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, Spec
 from autodiff.core.primitive import stop
@@ -56,7 +56,7 @@ def _of_complex(function: Callable[[Any], Any], a: Any) -> Any:
 @_quietly
 def expm(a: Any) -> Any:
     """The matrix exponential."""
-    if is_complex(a):
+    if holds_complex(a):
         return _of_complex(expm, a)
     node = square(as_floating(a), "expm")
     return result(exponential(node), [a])
@@ -65,7 +65,7 @@ def expm(a: Any) -> Any:
 @_quietly
 def logm(a: Any) -> Any:
     """The principal matrix logarithm. It is NaN if `a` has a real eigenvalue of 0 or less."""
-    if is_complex(a):
+    if holds_complex(a):
         return _of_complex(logm, a)
     node = square(as_floating(a), "logm")
     if is_symmetric(node):
@@ -76,7 +76,7 @@ def logm(a: Any) -> Any:
 @_quietly
 def sqrtm(a: Any) -> Any:
     """The principal square root of a matrix. It is NaN if `a` has a negative real eigenvalue."""
-    if is_complex(a):
+    if holds_complex(a):
         return _of_complex(sqrtm, a)
     node = square(as_floating(a), "sqrtm")
     if not is_symmetric(node):

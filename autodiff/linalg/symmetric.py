@@ -24,6 +24,7 @@ from autodiff.primitives.linalg.stacks import product, sandwich, transposed
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import (
     broadcast_p,
+    flat,
     reshape,
     sum_over,
     transpose_p,
@@ -60,7 +61,7 @@ def _closed(function: Graph) -> tuple[Graph, list[Node]]:
 def _on_each(function: Graph, parameters: Nodes) -> Callable[[Node], Node]:
     def mapped(x: Node) -> Node:
         flags = [True] + [False] * len(parameters)
-        (found,) = run_batched(function, [reshape(x, (x.size,)), *parameters], flags)
+        (found,) = run_batched(function, [flat(x), *parameters], flags)
         return reshape(with_batch_axis(*found, x.size), x.shape)
 
     return mapped

@@ -15,12 +15,8 @@ from autodiff.primitives.arithmetic import sub
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.indexing import clear, put, scatter_add
 from autodiff.primitives.logic import cast, where
-from autodiff.primitives.structure import broadcast, reshape, sum_over
+from autodiff.primitives.structure import broadcast, flat, reshape, sum_over
 from kernels_numba.absence import ABSENT
-
-
-def flat(x: Node) -> Node:
-    return reshape(x, (x.size,))
 
 
 def fitted(value: Node, shape: Shape) -> Node:

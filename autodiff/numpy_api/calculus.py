@@ -13,9 +13,8 @@ from autodiff.core.node import Node
 from autodiff.numpy_api.arguments import as_axes
 from autodiff.numpy_api.convert import as_floating, as_node, astype, promote
 from autodiff.numpy_api.registry import implements
-from autodiff.primitives.cumulative import but_first, but_last
-from autodiff.primitives.slicing import concat, take_range
-from autodiff.primitives.structure import broadcast, reshape, sum_over, with_ones
+from autodiff.primitives.slicing import but_first, but_last, concat, take_range
+from autodiff.primitives.structure import broadcast, flat, reshape, sum_over, with_ones
 
 
 def steps(x: Node, axis: int) -> Node:
@@ -47,9 +46,9 @@ def ediff1d(ary: Any, to_end: Any = None, to_begin: Any = None) -> Node:
     x = as_node(ary)
     if x.dtype == BOOL:
         raise TypeError("np.ediff1d is not defined for booleans. Use np.diff.")
-    parts = [to_begin, steps(reshape(x, (x.size,)), 0), to_end]
+    parts = [to_begin, steps(flat(x), 0), to_end]
     nodes = [astype(part, x.dtype, "same_kind") for part in parts if part is not None]
-    return concat([reshape(node, (node.size,)) for node in nodes])
+    return concat([flat(node) for node in nodes])
 
 
 @implements(np.trapezoid)

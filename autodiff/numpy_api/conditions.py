@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.arrays import BOOL
 from autodiff.core.complex_parts import is_complex
 from autodiff.core.handle import Handle
 from autodiff.core.node import Node, full
@@ -16,7 +16,8 @@ from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.registry import find, implements
 from autodiff.numpy_api.ufuncs import ufunc
 from autodiff.primitives.logic import cast, isfinite, isinf, isnan, where
-from autodiff.primitives.structure import sum_over
+from autodiff.primitives.reductions import all_over
+from autodiff.primitives.structure import flat
 
 
 def _heaviside(x: Node, at_zero: Node) -> Node:
@@ -98,13 +99,9 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     return close | (isnan(x) & isnan(y)) if equal_nan else close
 
 
-def _everywhere(condition: Node) -> Node:
-    return sum_over(cast(~condition, INT64), range(condition.ndim)).equals(0)
-
-
 @implements(np.allclose)
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Node:
-    return _everywhere(isclose(a, b, rtol, atol, equal_nan))
+    return all_over(flat(isclose(a, b, rtol, atol, equal_nan)), [0])
 
 
 @implements(np.array_equal)
@@ -112,7 +109,7 @@ def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> Node:
     x, y = promote(a1, a2)
     if x.shape != y.shape:
         return full((), False, BOOL)
-    return _everywhere(x.equals(y) | (isnan(x) & isnan(y)) if equal_nan else x.equals(y))
+    return all_over(flat(x.equals(y) | (isnan(x) & isnan(y)) if equal_nan else x.equals(y)), [0])
 
 
 @implements(np.real, view=True)

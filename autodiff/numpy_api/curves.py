@@ -12,13 +12,19 @@ from autodiff.numpy_api.calculus import steps
 from autodiff.numpy_api.convert import as_node, astype, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives import correlation
-from autodiff.primitives.cumulative import but_first, but_last, entries_along, flipped
 from autodiff.primitives.elementwise import common_shape, fill_absent
 from autodiff.primitives.indexing import take
 from autodiff.primitives.logic import where
-from autodiff.primitives.slicing import concat, take_range
+from autodiff.primitives.slicing import (
+    but_first,
+    but_last,
+    concat,
+    entries_along,
+    flipped,
+    take_range,
+)
 from autodiff.primitives.sorting import search_sorted
-from autodiff.primitives.structure import broadcast, reshape
+from autodiff.primitives.structure import broadcast, flat, reshape
 
 
 def _entry(table: Node, at: int) -> Node:
@@ -78,7 +84,7 @@ def _sequences(a: Any, v: Any) -> list[Node]:
             "A convolution or correlation needs operands with one axis and at least one entry, "
             f"but the shapes are {nodes[0].shape} and {nodes[1].shape}. Use vmap for a batch."
         )
-    return [reshape(x, (x.size,)) for x in nodes]
+    return [flat(x) for x in nodes]
 
 
 def _correlate(signal: Node, taps: Node, mode: Any) -> Node:

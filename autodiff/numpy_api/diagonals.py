@@ -9,12 +9,11 @@ import numpy as np
 
 from autodiff.core.node import Node, constant
 from autodiff.numpy_api.arguments import as_axes
-from autodiff.numpy_api.assignment import flat
 from autodiff.numpy_api.convert import as_node
 from autodiff.numpy_api.registry import find, implements
 from autodiff.primitives.logic import where
 from autodiff.primitives.slicing import assign_region, take_range
-from autodiff.primitives.structure import broadcast, reshape, transpose
+from autodiff.primitives.structure import broadcast, flat, reshape, transpose
 
 
 def _diagonal_range(rows: int, columns: int, offset: int) -> range:

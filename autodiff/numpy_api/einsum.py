@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.arrays import BOOL, INT64
-from autodiff.core.node import Node, constant
+from autodiff.core.node import Node
 from autodiff.numpy_api.convert import as_node, astype, promote
+from autodiff.numpy_api.diagonals import diagonal
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.contraction import contract
-from autodiff.primitives.indexing import take
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import reshape, sum_over, transpose
 
@@ -71,10 +71,8 @@ def _diagonals(x: Node, labels: list[int]) -> Term:
                     f"{x.shape[second]}. Only axes of one length have a diagonal."
                 )
             rest = [axis for axis in range(x.ndim) if axis not in (first, second)]
-            shape = [*(x.shape[axis] for axis in rest), length * length]
-            flat = reshape(transpose(x, [*rest, first, second]), shape)
-            diagonal = take(flat, constant(np.arange(length) * (length + 1)), len(rest))
-            return _diagonals(diagonal, [labels[axis] for axis in (*rest, first)])
+            kept = [labels[axis] for axis in (*rest, first)]
+            return _diagonals(diagonal(x, 0, first, second), kept)
     return x, labels
 
 

@@ -16,20 +16,16 @@ _MOST_STEPS = 8
 """Between the root and the function."""
 
 
-def _name(x: Node) -> str:
-    return x.primitive.name if x.primitive else ""
-
-
 def _is_kept(*nodes: Node) -> bool:
     return all(x.value is not None or x.scope is not None for x in nodes)
 
 
 def _square_of_norm(root: Node, factor: Node) -> Node | None:
     """A norm scales its entries up and its root down, and the square of either would overflow."""
-    total = root.operands[0] if _name(root) == "root" else root
-    if _name(total) == "reshape":
+    total = root.operands[0] if root.operation == "root" else root
+    if total.operation == "reshape":
         total = total.operands[0]
-    if total is root or _name(total) != "sum" or _name(total.operands[0]) != "mul":
+    if total is root or total.operation != "sum" or total.operands[0].operation != "mul":
         return None
     entries, same = total.operands[0].operands
     if entries is not same or not _is_kept(entries) or factor.shape != root.shape:
@@ -40,7 +36,7 @@ def _square_of_norm(root: Node, factor: Node) -> Node | None:
 
 def _square(x: Node, steps: int) -> Node | None:
     """x**2 without taking a root, if x is a multiple of one."""
-    name, operands = _name(x), x.operands
+    name, operands = x.operation, x.operands
     if not steps or (x.notes is not None and (x.notes.released or x.notes.hooks)):
         return None
     if name in ("sqrt", "root"):

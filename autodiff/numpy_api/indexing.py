@@ -17,7 +17,7 @@ from autodiff.numpy_api.convert import as_node, holds_tensors
 from autodiff.primitives.checks import required
 from autodiff.primitives.indexing import checked_index, take
 from autodiff.primitives.slicing import take_region
-from autodiff.primitives.structure import reshape, transpose
+from autodiff.primitives.structure import flat, reshape, transpose
 
 Key = tuple[Any, ...]
 """Each entry is an int, a slice, a `MovingSlice`, None, Ellipsis, or an integer or bool node."""
@@ -139,7 +139,7 @@ def _through_windows(x: Node, key: Key) -> Node:
         axis += left if entry is Ellipsis else _axes_taken(entry)
     at_zero = tuple(slice(entry.length) if type(entry) is MovingSlice else entry for entry in key)
     positions = select(constant(np.arange(x.size).reshape(x.shape)), at_zero)
-    return take(reshape(x, (x.size,)), positions + offset, 0)
+    return take(flat(x), positions + offset, 0)
 
 
 def select(x: Node, key: Key) -> Node:
@@ -192,11 +192,13 @@ def _gather(x: Node, indices: dict[int, Node], destination: int) -> Node:
             f"Index arrays of shapes {' and '.join(map(str, shapes))} do not broadcast together. "
             "For every combination of them, use np.ix_."
         ) from None
-    (_, flat), *later = indices.items()
+    (_, merged_index), *later = indices.items()
     for axis, index in later:
-        flat = flat * x.shape[axis] + index
+        merged_index = merged_index * x.shape[axis] + index
     others = [axis for axis in range(x.ndim) if axis not in indices]
     before, after = others[:destination], others[destination:]
     groups = [[axis] for axis in before] + [list(indices)] + [[axis] for axis in after]
     merged = [math.prod(x.shape[axis] for axis in group) for group in groups]
-    return take(reshape(transpose(x, [*before, *indices, *after]), merged), flat, destination)
+    return take(
+        reshape(transpose(x, [*before, *indices, *after]), merged), merged_index, destination
+    )

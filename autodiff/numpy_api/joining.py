@@ -155,12 +155,9 @@ def dsplit(ary: Any, indices_or_sections: Any) -> list[Node]:
     return split(ary, indices_or_sections, 2)
 
 
+@implements(np.unstack, view=True)
 def unstack(x: Any, *, axis: int = 0) -> tuple[Node, ...]:
     x = as_node(x)
     axis = normalize_axis_index(axis, x.ndim)
     before, after = (None,) * axis, (None,) * (x.ndim - axis - 1)
     return tuple(take_region(x, (*before, at, *after)) for at in range(x.shape[axis]))
-
-
-if hasattr(np, "unstack"):  # from NumPy 2.1
-    implements(np.unstack, view=True)(unstack)

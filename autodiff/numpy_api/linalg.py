@@ -23,8 +23,8 @@ from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import broadcast, reshape, sum_over
 
 # NumPy does not export its named tuples.
-_SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
-_EighResult: Any = type(np.linalg.eigh(np.empty((0, 0))))
+SlogdetResult: Any = type(np.linalg.slogdet(np.empty((0, 0))))
+EighResult: Any = type(np.linalg.eigh(np.empty((0, 0))))
 _QRResult: Any = type(np.linalg.qr(np.empty((0, 0))))
 _SVDResult: Any = type(np.linalg.svd(np.empty((0, 0))))
 
@@ -45,7 +45,7 @@ def det(a: Any) -> Node:
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Any) -> Any:
-    return _SlogdetResult(*determinants.slogdet(square(as_floating(a), "slogdet")))
+    return SlogdetResult(*determinants.slogdet(square(as_floating(a), "slogdet")))
 
 
 @implements(np.linalg.inv)
@@ -82,7 +82,7 @@ def _triangle(a: Any, triangle: Any, name: str) -> tuple[Node, bool]:
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    return _EighResult(*eigenpairs.eigh(*_triangle(a, UPLO, "eigh")))
+    return EighResult(*eigenpairs.eigh(*_triangle(a, UPLO, "eigh")))
 
 
 @implements(np.linalg.eigvalsh)

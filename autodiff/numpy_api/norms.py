@@ -1,4 +1,4 @@
-"""Norms of vectors and matrices."""
+"""Norms of vectors and matrices, and the condition number."""
 
 from __future__ import annotations
 
@@ -6,16 +6,20 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import stop
 from autodiff.numpy_api.arguments import as_axes
 from autodiff.numpy_api.convert import as_floating
+from autodiff.numpy_api.linalg import square, svdvals
 from autodiff.numpy_api.registry import find, implements
-from autodiff.primitives.logic import cast, where
+from autodiff.primitives.linalg.solving import inverse_p
+from autodiff.primitives.logic import cast, isnan, where
 from autodiff.primitives.norm_roots import root
 from autodiff.primitives.powers import raise_to
 from autodiff.primitives.quotients import nowhere
+from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import reshape, sum_over, transpose, with_ones, without
 
 # Outside 1 / limit to limit, a sum of squares is taken again, from entries scaled by a power of 2.
@@ -66,7 +70,7 @@ def _of_matrices(x: Node, order: Any, axes: Sequence[int]) -> Node:
         return _euclidean(x, axes)
     if order in (2, -2, "nuc"):
         stack = [axis for axis in range(x.ndim) if axis not in axes]
-        values = find(np.linalg.svdvals).function(transpose(x, [*stack, *axes]))
+        values = svdvals(transpose(x, [*stack, *axes]))
         if order == "nuc":
             return sum_over(values, [len(stack)])
         return _extreme(np.max if order == 2 else np.min, values, [len(stack)])
@@ -107,3 +111,21 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
 @implements(np.linalg.matrix_norm)
 def matrix_norm(x: Any, *, keepdims: bool = False, ord: Any = "fro") -> Node:
     return norm(x, ord, (-2, -1), keepdims)
+
+
+@implements(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Node:
+    a = as_floating(x)
+    if a.ndim < 2 or 0 in a.shape[-2:]:
+        raise LinAlgError(f"cond needs a matrix with entries, but the shape is {a.shape}.")
+    with np.errstate(all="ignore"):
+        if p in (None, 2, -2):
+            values, count = svdvals(a), min(a.shape[-2:])
+            largest, smallest = (take_range(values, -1, at, at + 1) for at in (0, count - 1))
+            result = reshape(smallest / largest if p == -2 else largest / smallest, a.shape[:-2])
+        else:
+            inverse = inverse_p(square(a, f"cond with p={p!r}"), checked=False)
+            result = norm(a, p, (-2, -1)) * norm(inverse, p, (-2, -1))
+        # A singular matrix gives infinity, and must not get the derivative of a constant.
+        infinity = (sum_over(a * a, [a.ndim - 2, a.ndim - 1]) + 1) * np.inf
+        return where(isnan(result), infinity, result)

@@ -11,10 +11,9 @@ from autodiff.core.node import Node
 from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.sparse import is_sparse, sparse_product
-from autodiff.primitives.contraction import contract
+from autodiff.primitives.contraction import contract, label_stack
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import cast
-from autodiff.primitives.structure import reshape
 
 _UNSTACKED = {
     (1, 1): ("k", "k", ""),
@@ -40,13 +39,6 @@ def _check_inner(a: Node, b: Node) -> None:
         )
 
 
-def _label_stack(x: Node, stack: tuple[int, ...]) -> tuple[Node, list[Any]]:
-    """x without the stacked axes along which it broadcasts, and labels for those that stay."""
-    own = enumerate(x.shape[:-2], len(stack) - len(x.shape[:-2]))
-    kept = [axis for axis, length in own if length == stack[axis]]
-    return reshape(x, (*(stack[axis] for axis in kept), *x.shape[-2:])), kept
-
-
 @implements(np.matmul, np.linalg.matmul)
 def matmul(x1: Any, x2: Any) -> Node:
     if is_sparse(x1) or is_sparse(x2):
@@ -62,7 +54,7 @@ def matmul(x1: Any, x2: Any) -> Node:
         return sum_of_products(a, b, labels)
     rows, columns = ["row"] * (a.ndim > 1), ["column"] * (b.ndim > 1)
     stack = common_shape(a.shape[:-2], b.shape[:-2])
-    (a, left), (b, right) = _label_stack(a, stack), _label_stack(b, stack)
+    (a, left), (b, right) = label_stack(a, stack), label_stack(b, stack)
     result = [*range(len(stack)), *rows, *columns]
     return sum_of_products(a, b, ([*left, *rows, "inner"], [*right, "inner", *columns], result))
 

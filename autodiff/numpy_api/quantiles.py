@@ -10,12 +10,13 @@ from autodiff.core.arrays import FLOAT64, INT64
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.arguments import as_axes
 from autodiff.numpy_api.convert import as_floating, as_node, astype, is_weak, promote
-from autodiff.numpy_api.registry import find, implements
+from autodiff.numpy_api.registry import implements
 from autodiff.primitives.checks import check
 from autodiff.primitives.indexing import gather
 from autodiff.primitives.logic import cast, isnan, where
 from autodiff.primitives.reductions import all_over, merge_last
-from autodiff.primitives.slicing import take_range
+from autodiff.primitives.rounding import ceil, floor, rint
+from autodiff.primitives.slicing import but_first, but_last, flipped, take_range
 from autodiff.primitives.sorting import search_sorted, sort_last
 from autodiff.primitives.structure import move_axis, reshape, sum_over, with_ones, without
 
@@ -31,26 +32,22 @@ _PICKING = ("lower", "higher", "nearest", "inverted_cdf", "closest_observation")
 _METHODS = ("linear", "midpoint", "averaged_inverted_cdf", *_PLOTTING_POSITIONS, *_PICKING)
 
 
-def _apply(function: Any, *operands: Any) -> Node:
-    return find(function).function(*operands)
-
-
 def _position(method: str, q: Node, count: Node) -> Node:
     """Where among `count` sorted entries the quantile lies, counted from 0."""
     if method in _PLOTTING_POSITIONS:
         alpha, beta = _PLOTTING_POSITIONS[method]
         return count * q + (alpha + q * (1 - alpha - beta)) - 1
     if method == "inverted_cdf":
-        return _apply(np.ceil, count * q - 1)
+        return ceil(count * q - 1)
     if method == "averaged_inverted_cdf":
-        return (_apply(np.ceil, count * q - 1) + _apply(np.floor, count * q)) / 2
+        return (ceil(count * q - 1) + floor(count * q)) / 2
     if method == "closest_observation":
-        return _apply(np.rint, count * q) - 1
+        return rint(count * q) - 1
     linear = (count - 1) * q
     if method == "midpoint":
-        return (_apply(np.floor, linear) + _apply(np.ceil, linear)) / 2
-    rounding = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}.get(method)
-    return linear if rounding is None else _apply(rounding, linear)
+        return (floor(linear) + ceil(linear)) / 2
+    rounding = {"lower": floor, "higher": ceil, "nearest": rint}.get(method)
+    return linear if rounding is None else rounding(linear)
 
 
 def _limited(position: Node, last: Node) -> Node:
@@ -65,7 +62,7 @@ def _entries(rows: Node, position: Node) -> Node:
 
 def _between(rows: Node, position: Node, last: Node, dtype: np.dtype) -> Node:
     """Interpolated from the nearer entry, so that an entry's own position gives it exactly."""
-    below = _limited(_apply(np.floor, position), last - 1)
+    below = _limited(floor(position), last - 1)
     low, high = (as_floating(_entries(rows, _limited(at, last))) for at in (below, below + 1))
     share = position - below
     is_low = share < 0.5
@@ -130,9 +127,9 @@ def digitize(x: Any, bins: Any, right: bool = False) -> Node:
     )
     if edges.size < 2:
         return search_sorted(edges, values, not right)
-    earlier, later = take_range(edges, 0, 0, edges.size - 1), take_range(edges, 0, 1, edges.size)
+    earlier, later = but_last(edges, 0), but_first(edges, 0)
     rises, falls = (all_over(~wrong, [0], False) for wrong in (later < earlier, later > earlier))
     message = "The bins of np.digitize must rise or fall monotonically. Sort them."
     rises = check(rises | falls, rises, error=ValueError, message=message)
-    found = search_sorted(where(rises, edges, _apply(np.flip, edges)), values, not right)
+    found = search_sorted(where(rises, edges, flipped(edges, 0)), values, not right)
     return where(rises, found, edges.size - found)

@@ -35,7 +35,7 @@ from autodiff.primitives.reductions import (
     position_of,
 )
 from autodiff.primitives.slicing import concat
-from autodiff.primitives.structure import broadcast, reshape, sum_over, with_ones
+from autodiff.primitives.structure import broadcast, flat, reshape, sum_over, with_ones
 
 
 def axes_of(x: Node, axis: Any) -> tuple[int, ...]:
@@ -45,7 +45,7 @@ def axes_of(x: Node, axis: Any) -> tuple[int, ...]:
 
 def one_axis(x: Node, axis: Any) -> tuple[Node, int]:
     """An array and one of its axes. With None, or for a scalar, the array is flattened."""
-    x = reshape(x, (x.size,)) if axis is None or not x.shape else x
+    x = flat(x) if axis is None or not x.shape else x
     return x, normalize_axis_index(0 if axis is None else axis, x.ndim)
 
 
@@ -196,14 +196,15 @@ def _register_running(primitive: Primitive, neutral: int, *originals: Any) -> No
     ) -> Node:
         x = as_node(x)
         if axis is None and x.ndim > 1:
-            raise ValueError(f"np.{cumulative} needs axis= for an array of shape {x.shape}.")
+            raise ValueError(
+                f"np.{cumulative.__name__} needs axis= for an array of shape {x.shape}."
+            )
         return run(x, axis, dtype, padded=include_initial)
 
     implements(plain)(lambda a, axis=None, dtype=None: run(a, axis, dtype))
     implements(skipping)(lambda a, axis=None, dtype=None: run(a, axis, dtype, skips_nan=True))
     implements(method)(lambda array, axis=0, dtype=None: run(*_accumulated(array, axis), dtype))
-    if hasattr(np, cumulative):  # since NumPy 2.1
-        implements(getattr(np, cumulative))(strictly)
+    implements(cumulative)(strictly)
 
 
 def _accumulated(array: Any, axis: Any) -> tuple[Node, int]:
@@ -224,9 +225,9 @@ def _running_extreme(primitive: Primitive, convert: Callable[[Any], Node]) -> An
     return run
 
 
-_register_running(cumsum_p, 0, np.cumsum, np.nancumsum, "cumulative_sum", np.add.accumulate)
+_register_running(cumsum_p, 0, np.cumsum, np.nancumsum, np.cumulative_sum, np.add.accumulate)
 _register_running(
-    cumprod_p, 1, np.cumprod, np.nancumprod, "cumulative_prod", np.multiply.accumulate
+    cumprod_p, 1, np.cumprod, np.nancumprod, np.cumulative_prod, np.multiply.accumulate
 )
 implements(np.maximum.accumulate)(_running_extreme(cummax_p, as_node))
 implements(np.minimum.accumulate)(_running_extreme(cummin_p, as_node))

@@ -178,3 +178,10 @@ def name_of(original: Any) -> str:
     return (
         f"{module.replace('numpy', 'np', 1)}.{original.__name__}" if module else original.__name__
     )
+
+
+def complex_refusal(original: Any, what: str = "") -> UnsupportedError:
+    return UnsupportedError(
+        f"{name_of(original)} does not support {what}{' for ' * bool(what)}complex tensors. Apply "
+        "it to z.real and z.imag, or to abs(z)."
+    )

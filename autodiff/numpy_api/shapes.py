@@ -1,4 +1,4 @@
-"""Asking for an array's shape, and changing it."""
+"""Asking for an array's shape and dtype, and changing its shape."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 from autodiff.core.errors import UnsupportedError
+from autodiff.core.handle import Handle
 from autodiff.core.node import Node, Shape
 from autodiff.numpy_api.arguments import as_axes, as_shape
 from autodiff.numpy_api.convert import as_node
@@ -92,3 +93,25 @@ def matrix_transpose(x: Any) -> Node:
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Node:
     """A tensor stays a tensor whatever `subok` is."""
     return structure.broadcast(as_node(array), as_shape(shape))
+
+
+def _of_its_type(x: Any) -> Any:
+    return np.zeros((), x.dtype) if isinstance(x, Handle) else x
+
+
+@implements(np.common_type)
+def common_type(*arrays: Any) -> type:
+    return np.common_type(*map(_of_its_type, arrays))
+
+
+@implements(np.result_type)
+def result_type(*arrays_and_dtypes: Any) -> np.dtype:
+    def model(x: Any) -> Any:
+        return _of_its_type(x).item() if isinstance(x, Handle) and x.weak else _of_its_type(x)
+
+    return np.result_type(*map(model, arrays_and_dtypes))
+
+
+@implements(np.can_cast)
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+    return np.can_cast(_of_its_type(from_), to, casting)

@@ -12,21 +12,16 @@ from autodiff.core.handle import Handle, wrap
 from autodiff.core.node import Node, Shape, constant
 from autodiff.core.shapes import with_entry
 from autodiff.numpy_api.arguments import dummy, known
-from autodiff.numpy_api.assignment import fitted, flat
+from autodiff.numpy_api.assignment import fitted
 from autodiff.numpy_api.convert import as_boolean, as_node, astype, is_weak
 from autodiff.numpy_api.indexing import read_key
+from autodiff.numpy_api.reductions import one_axis
 from autodiff.numpy_api.registry import find, implements
 from autodiff.numpy_api.tiling import take_runs
 from autodiff.primitives import indexing
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
-from autodiff.primitives.structure import broadcast, move_axis, reshape
-
-
-def _along(a: Any, axis: int | None) -> tuple[Node, int]:
-    x = as_node(a)
-    x = flat(x) if axis is None or not x.shape else x
-    return x, normalize_axis_index(axis or 0, x.ndim)
+from autodiff.primitives.structure import broadcast, flat, move_axis, with_rank
 
 
 def _integers(indices: Any) -> Node:
@@ -49,7 +44,7 @@ def _in_range(indices: Any, length: int, mode: str) -> Node:
 
 @implements(np.take)
 def take(a: Any, indices: Any, axis: int | None = None, *, mode: str = "raise") -> Node:
-    x, axis = _along(a, axis)
+    x, axis = one_axis(as_node(a), axis)
     return indexing.take(x, _in_range(indices, x.shape[axis], mode), axis)
 
 
@@ -74,7 +69,7 @@ def _index_along(indices: Any, shape: Shape, axis: int) -> Node:
 
 @implements(np.take_along_axis)
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Node:
-    x, axis = _along(arr, axis)
+    x, axis = one_axis(as_node(arr), axis)
     return indexing.gather(x, _index_along(indices, x.shape, axis), axis=axis)
 
 
@@ -109,17 +104,17 @@ def _known_positions(obj: Any) -> Any:
 
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Node:
-    x, axis = _along(arr, axis)
+    x, axis = one_axis(as_node(arr), axis)
     return take_runs(x, np.delete(np.arange(x.shape[axis]), _known_positions(obj)), axis)
 
 
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Node:
-    x, axis = _along(arr, axis)
+    x, axis = one_axis(as_node(arr), axis)
     length, obj, new = x.shape[axis], _known_positions(obj), astype(values, x.dtype)
     count = len(np.insert(dummy((length,)), obj, False)) - length
     if count == 1:  # one position takes any number of slabs
-        new = reshape(new, (1,) * (x.ndim - new.ndim) + new.shape)
+        new = with_rank(new, x.ndim)
         new = move_axis(new, 0, axis) if np.ndim(obj) == 0 and not isinstance(obj, slice) else new
         count = new.shape[axis]
     order = np.insert(np.arange(length), obj, np.arange(length, length + count))

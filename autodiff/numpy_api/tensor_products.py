@@ -16,8 +16,8 @@ from autodiff.numpy_api.convert import as_node, promote, stack_nodes
 from autodiff.numpy_api.einsum import einsum
 from autodiff.numpy_api.products import dot, sum_of_products
 from autodiff.numpy_api.registry import implements
-from autodiff.primitives.slicing import take_range
-from autodiff.primitives.structure import move_axis, reshape
+from autodiff.primitives.slicing import entries_along
+from autodiff.primitives.structure import flat, move_axis, reshape
 
 
 def _pair(a: Any, b: Any) -> list[Node]:
@@ -32,7 +32,7 @@ def _times(a: Node, b: Node) -> Node:
 @implements(np.outer)
 def outer(a: Any, b: Any) -> Node:
     a, b = _pair(a, b)
-    return _times(reshape(a, (a.size, 1)), reshape(b, (b.size,)))
+    return _times(reshape(a, (a.size, 1)), flat(b))
 
 
 @implements(np.linalg.outer)
@@ -68,7 +68,7 @@ def inner(a: Any, b: Any) -> Node:
 
 @implements(np.vdot)
 def vdot(a: Any, b: Any) -> Node:
-    return dot(*(reshape(x, (x.size,)) for x in _pair(a, b)))
+    return dot(*(flat(x) for x in _pair(a, b)))
 
 
 def _stacked_product(subscripts: str, a: Node, b: Node, axis_of_b: int) -> Node:
@@ -86,17 +86,16 @@ def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Node:
     return _stacked_product("...k,...k->...", a, b, -1)
 
 
-if hasattr(np, "matvec"):
+@implements(np.matvec)
+def matvec(x1: Any, x2: Any) -> Node:
+    a, b = _pair(x1, x2)
+    return _stacked_product("...ik,...k->...i", a, b, -1)
 
-    @implements(np.matvec)
-    def matvec(x1: Any, x2: Any) -> Node:
-        a, b = _pair(x1, x2)
-        return _stacked_product("...ik,...k->...i", a, b, -1)
 
-    @implements(np.vecmat)
-    def vecmat(x1: Any, x2: Any) -> Node:
-        a, b = _pair(x1, x2)
-        return _stacked_product("...k,...kj->...j", a, b, -2)
+@implements(np.vecmat)
+def vecmat(x1: Any, x2: Any) -> Node:
+    a, b = _pair(x1, x2)
+    return _stacked_product("...k,...kj->...j", a, b, -2)
 
 
 @implements(np.linalg.multi_dot)
@@ -122,7 +121,7 @@ def _components(x: Node, axis: int) -> list[Node]:
     x = move_axis(x, normalize_axis_index(axis, x.ndim), -1)
     if x.shape[-1] not in (2, 3):
         raise ValueError(f"A cross product needs vectors of length 2 or 3, not {x.shape[-1]}.")
-    return [reshape(take_range(x, -1, at, at + 1), x.shape[:-1]) for at in range(x.shape[-1])]
+    return [reshape(entry, x.shape[:-1]) for entry in entries_along(x, -1)]
 
 
 @implements(np.cross)

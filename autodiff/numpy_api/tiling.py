@@ -13,12 +13,12 @@ from autodiff.core.errors import UnsupportedError
 from autodiff.core.node import Node, Shape, constant
 from autodiff.core.shapes import with_entry
 from autodiff.numpy_api.arguments import as_shape, dummy, known
-from autodiff.numpy_api.assignment import flat
 from autodiff.numpy_api.convert import as_node, astype, stack_nodes
+from autodiff.numpy_api.reductions import one_axis
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.indexing import take
 from autodiff.primitives.slicing import concat, take_range, take_region
-from autodiff.primitives.structure import broadcast, move_axis, reshape
+from autodiff.primitives.structure import broadcast, flat, move_axis, reshape
 
 _MOST_SLICES = 16
 """More runs of entries than this are read by one gather."""
@@ -121,9 +121,7 @@ def tile(A: Any, reps: Any) -> Node:
 
 @implements(np.repeat)
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Node:
-    x, counts = as_node(a), known(repeats, "repeats")
-    x = flat(x) if axis is None or not x.shape else x
-    axis = normalize_axis_index(axis or 0, x.ndim)
+    (x, axis), counts = one_axis(as_node(a), axis), known(repeats, "repeats")
     if counts.shape not in ((), (1,)) or counts.dtype.kind != "i" or counts.item() < 0:
         return take_runs(x, np.repeat(np.arange(x.shape[axis]), counts), axis)
     before, after, count = x.shape[: axis + 1], x.shape[axis + 1 :], counts.item()

@@ -19,6 +19,7 @@ from autodiff.core.node import Node, Shape
 from autodiff.core.primitive import Axes, Primitive
 from autodiff.primitives.arithmetic import mul
 from autodiff.primitives.elementwise import add, one_at_a_time, scale, scale_both
+from autodiff.primitives.structure import reshape
 from kernels_numba.absence import ABSENT
 from kernels_numba.matrices import matmul
 
@@ -29,6 +30,13 @@ def contract(
     a: Node, b: Node, labels: Sequence[Sequence[Hashable]], absent: Sequence[bool] = (False, False)
 ) -> Node:
     return contract_p(a, b, labels=_numbered(*map(tuple, labels)), absent=tuple(absent))
+
+
+def label_stack(x: Node, stack: Shape) -> tuple[Node, list[Any]]:
+    """A stack of matrices without the axes that broadcast to `stack`, and labels for the others."""
+    own = enumerate(x.shape[:-2], len(stack) - len(x.shape[:-2]))
+    kept = [axis for axis, length in own if length == stack[axis]]
+    return reshape(x, (*(stack[axis] for axis in kept), *x.shape[-2:])), kept
 
 
 @functools.lru_cache(maxsize=1024)

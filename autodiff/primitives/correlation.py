@@ -11,10 +11,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from autodiff.core.node import Node, constant, full
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import mul
-from autodiff.primitives.cumulative import flipped
 from autodiff.primitives.elementwise import add, one_at_a_time, scale_both
 from autodiff.primitives.indexing import take
-from autodiff.primitives.slicing import concat
+from autodiff.primitives.slicing import concat, flipped
 from autodiff.primitives.structure import batch_all, reshape, same_axes, sum_over
 from kernels_numba import absence
 from kernels_numba.absence import ABSENT

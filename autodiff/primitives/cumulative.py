@@ -19,7 +19,13 @@ from autodiff.primitives.elementwise import add, fill_absent, scale, scale_both
 from autodiff.primitives.extrema import maximum, minimum
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.reductions import attains, merge_last
-from autodiff.primitives.slicing import concat, take_range
+from autodiff.primitives.slicing import (
+    but_first,
+    but_last,
+    concat,
+    entries_along,
+    flipped,
+)
 from autodiff.primitives.structure import (
     batch_all,
     linear,
@@ -35,22 +41,6 @@ from kernels_numba import absence
 from kernels_numba.absence import ABSENT
 
 _LONGEST_UNROLLED = 128
-
-
-def flipped(x: Node, axis: int) -> Node:
-    return take_range(x, axis, x.shape[axis] - 1, -1, -1)
-
-
-def but_first(x: Node, axis: int) -> Node:
-    return take_range(x, axis, 1, x.shape[axis])
-
-
-def but_last(x: Node, axis: int) -> Node:
-    return take_range(x, axis, x.shape[axis] - 1)
-
-
-def entries_along(x: Node, axis: int) -> list[Node]:
-    return [take_range(x, axis, at, at + 1) for at in range(x.shape[axis])]
 
 
 def _preceded(x: Node, number: float, axis: int) -> Node:

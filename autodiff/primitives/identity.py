@@ -23,9 +23,9 @@ displacement = elementwise("displacement", formula=lambda x: absent_like(x), par
 """x - stop(x), as a tangent: it is absent, so that products with it cost nothing in a kernel."""
 
 
-def stand_in(node: Node, connected: bool = True) -> Node:
+def stand_in(node: Node) -> Node:
     """A fresh live node with `node`'s value, through which derivatives still reach `node`."""
-    if node.live and not (connected and state.recording):
+    if node.live and not state.recording:
         node = stop_p(node)
     if node.scope is None and not node.live:
         return constant(node.value, live=True)

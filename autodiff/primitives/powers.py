@@ -115,5 +115,4 @@ def raise_to(x: Node, exponent: float, precise: bool = True) -> Node:
         return 1 / x
     if abs(exponent) <= _LARGEST_UNROLLED and (2 * exponent) % 1 == 0:
         return small_power_p(x, exponent=float(exponent), precise=precise)
-    y = constant(x.dtype.type(exponent))
-    return power(x, y)
+    return power(x, constant(x.dtype.type(exponent)))

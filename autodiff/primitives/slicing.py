@@ -249,3 +249,19 @@ concat_p: Primitive = linear(
 
 def concat(operands: Sequence[Node], axis: int = 0) -> Node:
     return operands[0] if len(operands) == 1 else concat_p(*operands, axis=axis % operands[0].ndim)
+
+
+def flipped(x: Node, axis: int) -> Node:
+    return take_range(x, axis, x.shape[axis] - 1, -1, -1)
+
+
+def but_first(x: Node, axis: int) -> Node:
+    return take_range(x, axis, 1, x.shape[axis])
+
+
+def but_last(x: Node, axis: int) -> Node:
+    return take_range(x, axis, x.shape[axis] - 1)
+
+
+def entries_along(x: Node, axis: int) -> list[Node]:
+    return [take_range(x, axis, at, at + 1) for at in range(x.shape[axis])]

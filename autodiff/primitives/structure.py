@@ -124,6 +124,10 @@ def reshape(x: Node, shape: Sequence[int]) -> Node:
     return x if x.shape == tuple(shape) else reshape_p(x, shape=tuple(shape))
 
 
+def flat(x: Node) -> Node:
+    return reshape(x, (x.size,))
+
+
 def before_reshapes(node: Node) -> Node:
     while node.primitive is reshape_p:
         node = node.operands[0]

@@ -14,7 +14,7 @@ from autodiff.primitives.elementwise import add
 from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
-from autodiff.primitives.structure import reshape
+from autodiff.primitives.structure import flat, reshape
 from autodiff.sparse.blocks import BlockEntry
 from autodiff.sparse.budget import one_kernel
 from autodiff.sparse.matrices import index_type, places_in, rows_of, scipy_sparse
@@ -104,7 +104,7 @@ class Assembler:
         rows, columns, kept, values = entry
         if _SPARSEST * np.count_nonzero(kept) > kept.size:
             return entry
-        values = gather(_flat(values), self._index(np.flatnonzero(kept)), axis=0)
+        values = gather(flat(values), self._index(np.flatnonzero(kept)), axis=0)
         return BlockEntry(rows[kept], columns[kept], kept[kept], values)
 
     def _start(self, fixed: Sequence[_Placed], size: int, dtype: np.dtype) -> Node:
@@ -128,7 +128,7 @@ class Assembler:
         others = np.flatnonzero((sources[places] != np.arange(places.size)) & (places != unwanted))
         if _RARE * others.size > count:
             return None
-        values = concat([*(_flat(each.values) for each in placed), full((1,), 0, start.dtype)])
+        values = concat([*(flat(each.values) for each in placed), full((1,), 0, start.dtype)])
         data = add(start, gather(values, self._index(sources), axis=0))
         if not others.size:
             return data
@@ -138,7 +138,7 @@ class Assembler:
     def _scattered(self, placed: Sequence[_Placed], start: Node) -> Node:
         for values, places in placed:
             shape = (start.size, *[1] * (values.ndim - 1))
-            start = add(start, _flat(scatter_add(values, self._index(places), axis=0, shape=shape)))
+            start = add(start, flat(scatter_add(values, self._index(places), axis=0, shape=shape)))
         return start
 
 
@@ -154,7 +154,3 @@ def _side_by_side(placed: Iterable[_Placed]) -> list[_Placed]:
         )
         for shape, group in groups.items()
     ]
-
-
-def _flat(x: Node) -> Node:
-    return reshape(x, (x.size,))

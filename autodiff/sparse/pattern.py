@@ -10,10 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.control.steps import Steps
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Shape
-from autodiff.core.primitive import Primitive
 from autodiff.primitives.elementwise import batch_elementwise
 from autodiff.primitives.slicing import as_key
 from autodiff.sparse.matrices import scipy_sparse
@@ -33,50 +31,46 @@ _MOST_STEPS = 20_000
 _LARGEST_TRIANGLE = 1 << 22
 
 
-class _Dependence:
-    def constant(self, value: Any) -> Sets:
-        return empty(np.shape(value), np.asarray(value))
+def _run(graph: Graph, arguments: Sequence[Sets]) -> list[Sets]:
+    def lift(node: Node) -> Sets:
+        return empty(node.shape, None if node.value is None else np.asarray(node.value))
 
-    def elementwise(
-        self, primitive: Primitive, arrays: Sequence[Sets], dtype: np.dtype, params: dict[str, Any]
-    ) -> Sets:
-        shape = np.broadcast_shapes(*(each.shape for each in arrays))
-        if primitive.name == "where" and arrays[0].value is not None:
-            arrays = [only(arrays[1], arrays[0].value), only(arrays[2], ~arrays[0].value)]
-        for position in {"scale": [0], "scale_both": [0, 1]}.get(primitive.name, []):
-            if arrays[position].value is not None:
-                arrays = [only(each, ~is_absent(arrays[position].value)) for each in arrays]
-        return empty(shape) if primitive.tangent is None else union(arrays, shape)
+    return graph.interpret(arguments, _step, lift)
 
-    def loop(self, arrays: Sequence[Sets], body: Graph, steps: Steps) -> list[Sets]:
-        carries, sequences, shared = steps.split(arrays)
-        entries = {}
-        for index in range(steps.length or 0)[:: -1 if steps.reverse else 1]:
-            current = [Sets(np.asarray(x.rows[index]), x.matrix) for x in sequences]
-            results = self.run(body, [*carries, *current, *shared])
-            carries, entries[index] = results[: steps.carries], results[steps.carries :]
-        columns = zip(*(entries[index] for index in range(steps.length or 0)), strict=True)
-        return carries + [moved(lambda *rows: np.stack(rows), *each) for each in columns]
 
-    def run(self, graph: Graph, arguments: Sequence[Sets]) -> list[Sets]:
-        def lift(node: Node) -> Sets:
-            return empty(node.shape) if node.value is None else self.constant(node.value)
+def _step(node: Node, arrays: list[Any]) -> Any:
+    rules = node.primitive
+    if rules.name == "pick":
+        return arrays[0][node.params["index"]]
+    if rules.tangent is None or all(each.matrix is None for each in arrays):
+        return _each_result(node, empty)
+    if rules.batch is batch_elementwise and node.dtype is not None:
+        return _elementwise(node, arrays)
+    if rules.name == "scan" and 0 < (node.params["steps"].length or 0) <= _MOST_STEPS:
+        return _loop(arrays, **node.params)
+    return _RULES.get(rules.name, _by_axes)(node, arrays)
 
-        return graph.interpret(arguments, self._step, lift)
 
-    def _step(self, node: Node, arrays: list[Any]) -> Any:
-        rules = node.primitive
-        if rules.name == "pick":
-            return arrays[0][node.params["index"]]
-        if rules.tangent is None or all(each.matrix is None for each in arrays):
-            return _each_result(node, empty)
-        if rules.batch is batch_elementwise and node.dtype is not None:
-            return self.elementwise(rules, arrays, node.dtype, node.params)
-        if rules.name in _RULES:
-            return _RULES[rules.name](node, arrays)
-        if rules.name == "scan" and 0 < (node.params["steps"].length or 0) <= _MOST_STEPS:
-            return self.loop(arrays, **node.params)
-        return _by_axes(node, arrays)
+def _elementwise(node: Node, arrays: list[Sets]) -> Sets:
+    """A constant condition or an absent constant factor cuts entries off."""
+    if node.operation == "where" and arrays[0].value is not None:
+        arrays = [only(arrays[1], arrays[0].value), only(arrays[2], ~arrays[0].value)]
+    for position in {"scale": [0], "scale_both": [0, 1]}.get(node.operation, []):
+        if arrays[position].value is not None:
+            arrays = [only(each, ~is_absent(arrays[position].value)) for each in arrays]
+    return union(arrays, node.shape)
+
+
+def _loop(arrays: Sequence[Sets], body: Graph, steps: Any) -> list[Sets]:
+    carries, sequences, shared = steps.split(arrays)
+    order, rows = slice(None, None, -1 if steps.reverse else 1), []
+    for index in range(steps.length)[order]:
+        current = [Sets(np.asarray(x.rows[index]), x.matrix) for x in sequences]
+        results = _run(body, [*carries, *current, *shared])
+        carries = results[: steps.carries]
+        rows.append(results[steps.carries :])
+    columns = zip(*rows[order], strict=True)
+    return carries + [moved(lambda *rows: np.stack(rows), *each) for each in columns]
 
 
 def _contract(node: Node, arrays: list[Sets]) -> Sets:
@@ -187,9 +181,9 @@ def _each_result(node: Node, make: Callable[[Shape], Sets]) -> Any:
 def find_pattern(graph: Graph) -> Any:
     """For a graph from one vector to another, a boolean matrix with sorted indices."""
     (source,), (target,) = graph.inputs, graph.outputs
-    machine, sparse = _Dependence(), scipy_sparse()
+    sparse = scipy_sparse()
     identity = sparse.csr_array(sparse.identity(source.size, bool, format="csr"))
-    (sets,) = machine.run(graph, [Sets(np.arange(source.size), identity)])
+    (sets,) = _run(graph, [Sets(np.arange(source.size), identity)])
     pattern = union_over(sets, []).matrix
     if pattern is None:
         return sparse.csr_array((target.size, source.size), dtype=bool)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api.tensors import as_complex, is_complex
-from autodiff.core.complex_parts import join
+from autodiff.complex_api.tensors import as_complex
+from autodiff.core.complex_parts import holds_complex, join
 from autodiff.func.boundary import deliver, holds_tensor
 from autodiff.numpy_api.sparse import checked_places, solve_triplets
 from autodiff.sparse.matrices import scipy_sparse
@@ -21,7 +21,7 @@ def solve(values: Any, rows: Any, columns: Any, b: Any) -> Any:
     share the solve's factorisation. A singular matrix raises `np.linalg.LinAlgError`.
     """
     scipy_sparse()
-    if is_complex([values, b]):
+    if holds_complex([values, b]):
         return _solve_complex(values, rows, columns, b)
     x = solve_triplets(values, rows, columns, b)
     return deliver([x], holds_tensor((values, rows, columns, b)))[0]

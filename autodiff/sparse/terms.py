@@ -90,7 +90,7 @@ def _readers(linear: Graph) -> dict[Node, list[Edge]]:
 
 def _only_places(node: Node) -> bool:
     """Whether going backwards through it costs nothing, where forwards would copy the values."""
-    name = node.primitive and node.primitive.name
+    name = node.operation
     if name == "slice":
         return 2 * node.size > node.operands[0].size
     return name in _PLACING and all(

@@ -11,7 +11,7 @@ from autodiff.core.state import setting
 from autodiff.primitives.indexing import gather
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
-from autodiff.primitives.structure import reshape
+from autodiff.primitives.structure import flat
 from autodiff.sparse.compression import Sweep, compress
 from autodiff.sparse.linear_maps import linear_map
 from autodiff.sparse.pattern import find_pattern
@@ -30,7 +30,7 @@ def _entries(linear: Graph, sweep: Sweep) -> Node:
     count = sweep.product_count
     (products,) = scan(product, [], [constant(np.arange(count))], [], count)[1]
     places = sweep.products.astype(np.int64) * target.size + sweep.positions
-    return gather(reshape(products, (products.size,)), constant(places), axis=0)
+    return gather(flat(products), constant(places), axis=0)
 
 
 def jacobian_triplets(function: Graph, known: dict[int, Node]) -> Graph:

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from autodiff.complex_api.tensors import as_pairs, from_pair
 from autodiff.core.arrays import clean_array
-from autodiff.core.node import Node, full
-from autodiff.numpy_api.convert import as_node, holds_tensors
+from autodiff.core.node import Node
+from autodiff.numpy_api.convert import holds_tensors
 from autodiff.numpy_api.registry import COMPLEX_SCIPY_UFUNCS
 from autodiff.primitives.complex_pairs import Pair
-from autodiff.primitives.logic import where
+from autodiff.special.results import for_each_integer
 
 
 def _apply(part: Callable[..., Node], z: Any) -> Any:
@@ -40,12 +38,7 @@ def lambertw(z: Any, k: Any = 0, tol: float = 1e-8) -> Any:
             options = branch, float(tol)
             return lambert.lambertw(x, y, order=0, imaginary=imaginary, options=options)
 
-        if not branches.ndim:
-            return on(int(branches))
-        found = full(np.broadcast_shapes(branches.shape, x.shape), 0, x.dtype)
-        for branch in np.unique(branches).tolist():
-            found = where(as_node(branches == branch), on(branch), found)
-        return found
+        return for_each_integer(branches, on, x)
 
     return _apply(part, z)
 

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.arrays import clean_array
-from autodiff.core.node import Node, full
+from autodiff.core.node import Node
 from autodiff.numpy_api import special as composed
-from autodiff.numpy_api.convert import as_node, promote
+from autodiff.numpy_api.convert import promote
 from autodiff.primitives import special, transcendental, weighted
-from autodiff.primitives.logic import where
-from autodiff.special.results import result
+from autodiff.special.results import for_each_integer, result
 
 _HIGHEST_ORDER = 100
 """Not far beyond this, the factorials in polygamma overflow."""
@@ -71,23 +69,13 @@ def digamma(z: Any) -> Any:
 def polygamma(n: Any, x: Any) -> Any:
     """The n-th derivative of digamma. `n` is plain whole numbers, which broadcast against `x`."""
     orders = clean_array(n)
-    distinct = np.unique(orders).tolist()
-    for order in distinct:
+    for order in np.unique(orders).tolist():
         if not (0 <= order <= _HIGHEST_ORDER and order % 1 == 0):
             raise ValueError(
                 f"polygamma got the order {order}. Write polygamma(n, x), where n is a whole "
                 f"number from 0 to {_HIGHEST_ORDER}."
             )
-    if not orders.ndim:
-        return _apply(functools.partial(special.polygamma, order=int(orders)), x)
-
-    def select(x: Node) -> Node:
-        found = full(np.broadcast_shapes(orders.shape, x.shape), 0, x.dtype)
-        for order in distinct:
-            found = where(as_node(orders == order), special.polygamma(x, order=int(order)), found)
-        return found
-
-    return _apply(select, x)
+    return _apply(lambda x: for_each_integer(orders, lambda n: special.polygamma(x, order=n), x), x)
 
 
 def xlogy(x: Any, y: Any) -> Any:

@@ -1,7 +1,13 @@
-"""The functions that take their values from SciPy, and so need it installed."""
+"""The functions that take their values from SciPy, and so need it installed.
+
+Each has derivatives in all its arguments, but for the order `v` of a Bessel function.
+"""
 
 from __future__ import annotations
 
+import inspect
+import re
+from collections.abc import Callable
 from typing import Any
 
 from autodiff.core.arrays import INT64
@@ -11,128 +17,46 @@ from autodiff.primitives.logic import cast
 from autodiff.special.results import result
 
 
-def _apply(name: str, *operands: Any) -> Any:
-    return result(SCIPY_UFUNCS[name](*operands), operands)
+def _function(spelling: str, summary: str) -> Callable[..., Any]:
+    """The public function that is called as in `spelling`, such as "beta(a, b)"."""
+    name, *names = re.findall(r"\w+", spelling)
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    signature = inspect.Signature([inspect.Parameter(each, kind) for each in names])
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if kwargs or len(args) != len(names):
+            args = signature.bind(*args, **kwargs).args
+        return result(SCIPY_UFUNCS[name](*args), args)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__, vars(function)["__signature__"] = summary, signature
+    return function
 
 
-def beta(a: Any, b: Any) -> Any:
-    """Gamma(a) Gamma(b) / Gamma(a + b)"""
-    return _apply("beta", a, b)
-
-
-def betainc(a: Any, b: Any, x: Any) -> Any:
-    """The regularised incomplete beta function, differentiable in all three arguments."""
-    return _apply("betainc", a, b, x)
-
-
-def betaln(a: Any, b: Any) -> Any:
-    """log|beta(a, b)|"""
-    return _apply("betaln", a, b)
-
-
-def ellipe(m: Any) -> Any:
-    """The complete elliptic integral of the second kind, for the parameter m = k**2."""
-    return _apply("ellipe", m)
-
-
-def ellipk(m: Any) -> Any:
-    """The complete elliptic integral of the first kind, for the parameter m = k**2."""
-    return _apply("ellipk", m)
-
-
-def erfcx(x: Any) -> Any:
-    """exp(x**2) erfc(x)"""
-    return _apply("erfcx", x)
-
-
-def erfinv(y: Any) -> Any:
-    """The inverse of erf."""
-    return _apply("erfinv", y)
-
-
-def exp1(z: Any) -> Any:
-    """The exponential integral E1, which is NaN below 0."""
-    return _apply("exp1", z)
-
-
-def expi(x: Any) -> Any:
-    """The exponential integral Ei."""
-    return _apply("expi", x)
-
-
-def gammainc(a: Any, x: Any) -> Any:
-    """The regularised lower incomplete gamma function, differentiable in both arguments."""
-    return _apply("gammainc", a, x)
-
-
-def gammaincc(a: Any, x: Any) -> Any:
-    """1 - gammainc(a, x), accurate in the upper tail."""
-    return _apply("gammaincc", a, x)
-
-
-def i0e(x: Any) -> Any:
-    """exp(-|x|) I0(x)"""
-    return _apply("i0e", x)
-
-
-def i1e(x: Any) -> Any:
-    """exp(-|x|) I1(x)"""
-    return _apply("i1e", x)
-
-
-def iv(v: Any, z: Any) -> Any:
-    """The modified Bessel function of the first kind. A derivative in v is refused."""
-    return _apply("iv", v, z)
-
-
-def j0(x: Any) -> Any:
-    """The Bessel function of the first kind and order 0."""
-    return _apply("j0", x)
-
-
-def j1(x: Any) -> Any:
-    """The Bessel function of the first kind and order 1."""
-    return _apply("j1", x)
-
-
-def jv(v: Any, z: Any) -> Any:
-    """The Bessel function of the first kind. A derivative in v is refused."""
-    return _apply("jv", v, z)
-
-
-def k0(x: Any) -> Any:
-    """The modified Bessel function of the second kind and order 0."""
-    return _apply("k0", x)
-
-
-def k1(x: Any) -> Any:
-    """The modified Bessel function of the second kind and order 1."""
-    return _apply("k1", x)
-
-
-def kv(v: Any, z: Any) -> Any:
-    """The modified Bessel function of the second kind. A derivative in v is refused."""
-    return _apply("kv", v, z)
-
-
-def log_ndtr(x: Any) -> Any:
-    """log(ndtr(x)), accurate in both tails."""
-    return _apply("log_ndtr", x)
-
-
-def ndtri(p: Any) -> Any:
-    """The inverse of ndtr."""
-    return _apply("ndtri", p)
-
-
-def y0(x: Any) -> Any:
-    """The Bessel function of the second kind and order 0."""
-    return _apply("y0", x)
-
-
-def y1(x: Any) -> Any:
-    """The Bessel function of the second kind and order 1."""
-    return _apply("y1", x)
+beta = _function("beta(a, b)", "Gamma(a) Gamma(b) / Gamma(a + b)")
+betainc = _function("betainc(a, b, x)", "The regularised incomplete beta function.")
+betaln = _function("betaln(a, b)", "log|beta(a, b)|")
+ellipe = _function("ellipe(m)", "The complete elliptic integral of the second kind; m = k**2.")
+ellipk = _function("ellipk(m)", "The complete elliptic integral of the first kind; m = k**2.")
+erfcx = _function("erfcx(x)", "exp(x**2) erfc(x)")
+erfinv = _function("erfinv(y)", "The inverse of erf.")
+exp1 = _function("exp1(z)", "The exponential integral E1, which is NaN below 0.")
+expi = _function("expi(x)", "The exponential integral Ei.")
+gammainc = _function("gammainc(a, x)", "The regularised lower incomplete gamma function.")
+gammaincc = _function("gammaincc(a, x)", "1 - gammainc(a, x), accurate in the upper tail.")
+i0e = _function("i0e(x)", "exp(-|x|) I0(x)")
+i1e = _function("i1e(x)", "exp(-|x|) I1(x)")
+iv = _function("iv(v, z)", "The modified Bessel function of the first kind.")
+j0 = _function("j0(x)", "The Bessel function of the first kind and order 0.")
+j1 = _function("j1(x)", "The Bessel function of the first kind and order 1.")
+jv = _function("jv(v, z)", "The Bessel function of the first kind.")
+k0 = _function("k0(x)", "The modified Bessel function of the second kind and order 0.")
+k1 = _function("k1(x)", "The modified Bessel function of the second kind and order 1.")
+kv = _function("kv(v, z)", "The modified Bessel function of the second kind.")
+log_ndtr = _function("log_ndtr(x)", "log(ndtr(x)), accurate in both tails.")
+ndtri = _function("ndtri(p)", "The inverse of ndtr.")
+y0 = _function("y0(x)", "The Bessel function of the second kind and order 0.")
+y1 = _function("y1(x)", "The Bessel function of the second kind and order 1.")
 
 
 def _spherical(name: str, n: Any, z: Any, derivative: bool) -> Any:

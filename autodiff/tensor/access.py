@@ -17,7 +17,7 @@ from autodiff.numpy_api.indexing import Key, is_basic, plain_key, read_key, sele
 from autodiff.primitives.identity import identity
 from autodiff.primitives.logic import where
 from autodiff.tensor.memory_order import spacings
-from autodiff.tensor.moving_views import Moving, is_moving
+from autodiff.tensor.moving_views import MovingView, is_moving
 from autodiff.tensor.storage import Storage, StorageView, as_recorded
 
 Link = Storage | StorageView
@@ -39,7 +39,7 @@ def subscript(link: Link, key: Any) -> Node | Link:
     if type(found) is not Node or not found.shape:
         return found
     if found.size and is_moving(key):
-        return Moving(link, entries, found, write_item)
+        return MovingView(link, entries, found, write_item)
     if len(found.shape) < 2:
         return found
     if not link.permuted and all(type(entry) is Node and entry.ndim < 2 for entry in entries):
@@ -76,7 +76,7 @@ def read_item(link: Link, key: Key) -> Node | StorageView:
 
 def is_same_view(link: Link, key: Key, other: Link | None) -> bool:
     """Whether assigning `other` to `link[key]` would change nothing."""
-    if isinstance(other, Moving):
+    if isinstance(other, MovingView):
         return other.is_at(link, key)
     if not (isinstance(other, StorageView) and other.storage is link.storage and is_basic(key)):
         return False

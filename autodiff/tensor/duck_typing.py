@@ -78,7 +78,7 @@ def model(tensor: Any) -> Any:
     return tensor.dtype.type(0).item() if tensor.weak else tensor.dtype.type(0)
 
 
-class Likeness(Differentiable):
+class DuckTyped(Differentiable):
     """Type checks, keys and text. Outside a transform a tensor is mostly just itself."""
 
     __slots__ = ("_is_key",)

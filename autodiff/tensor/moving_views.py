@@ -28,7 +28,7 @@ def _is_number(entry: Any) -> bool:
     return not entry._is_mutable() if is_tensor else isinstance(entry, np.generic)
 
 
-class Moving(Storage):
+class MovingView(Storage):
     """It holds a copy, which it reads again after its parent changes, and writes back at once."""
 
     __slots__ = ("_seen", "_write", "key", "parent")
@@ -82,6 +82,6 @@ def _at_zero(entry: Any) -> Any:
 
 
 def root_of(storage: Storage) -> Storage:
-    while isinstance(storage, Moving):
+    while isinstance(storage, MovingView):
         storage = storage.parent.storage
     return storage

@@ -10,10 +10,10 @@ import numpy as np
 from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting, state
-from autodiff.numpy_api.assignment import flat
 from autodiff.primitives.identity import identity, stand_in
 from autodiff.primitives.indexing import take
 from autodiff.primitives.slicing import Slicer
+from autodiff.primitives.structure import flat
 from autodiff.tensor.journal import journal
 from autodiff.tensor.layout import Spacing, find_block, is_permuted, make_layout, offset_in
 from autodiff.tensor.write_queue import WriteQueue

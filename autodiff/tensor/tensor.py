@@ -25,10 +25,10 @@ from autodiff.numpy_api.registry import (
 )
 from autodiff.tensor import access, integer_keys, python_numbers
 from autodiff.tensor.dispatch import call, call_ufunc, check_target, follow_order, unshared
-from autodiff.tensor.duck_typing import Likeness, refuse_missing_attributes
+from autodiff.tensor.duck_typing import DuckTyped, refuse_missing_attributes
 from autodiff.tensor.flat import Flat
 from autodiff.tensor.layout import is_permuted
-from autodiff.tensor.moving_views import Moving
+from autodiff.tensor.moving_views import MovingView
 from autodiff.tensor.stand_ins import spacing_of_copy
 from autodiff.tensor.storage import Storage
 
@@ -52,12 +52,6 @@ def _wrap_link(link: access.Link) -> Tensor:
 def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tensor:
     """A tensor with a copy of `data` and no history. Its derivatives start at itself."""
     return Tensor(data, dtype, stop_gradient)
-
-
-def _holds_complex(data: Any) -> bool:
-    if isinstance(data, list | tuple):
-        return any(_holds_complex(each) for each in data if type(each) is not float)
-    return complex_parts.is_complex(data)
 
 
 def _write_entry(link: access.Link, key: Any, value: Any) -> bool:
@@ -162,16 +156,18 @@ def _method(original: Any) -> Callable[..., Any]:
     return method
 
 
-class Tensor(Likeness):
+class Tensor(DuckTyped):
     """An array that NumPy's functions and operators work on, and that derivatives flow through."""
 
     __slots__ = ()
     __array_priority__ = 100.0
     __pandas_priority__ = 5000
-    __hash__ = Likeness.__hash__
+    __hash__ = DuckTyped.__hash__
 
     def __new__(cls, data: Any, dtype: Any = None, stop_gradient: bool = True) -> Any:
-        given = np.dtype(dtype).kind == "c" if dtype is not None else _holds_complex(data)
+        given = (
+            np.dtype(dtype).kind == "c" if dtype is not None else complex_parts.holds_complex(data)
+        )
         return _new(complex_parts.tensors.kind if given else cls)
 
     def __init__(self, data: Any, dtype: Any = None, stop_gradient: bool = True) -> None:
@@ -207,7 +203,7 @@ class Tensor(Likeness):
         if not shape and self._link is None:
             node = self.node
             return wrap(unshared(select(node, read_key(key)), node.serial + 1))
-        if type(self._link) is Moving and (joined := self._link.joined(key)):
+        if type(self._link) is MovingView and (joined := self._link.joined(key)):
             return _wrap_link(self._link.parent)[joined]
         link, index = self._link or self._linked(), integer_keys.as_index(key, shape)
         found: Any = None if index is None else integer_keys.read(link, index, shape[len(index) :])
@@ -219,7 +215,7 @@ class Tensor(Likeness):
         if hasattr(type(value), "_assign_to"):
             value._assign_to(self, key)
             return
-        if type(self._link) is Moving and (joined := self._link.joined(key)):
+        if type(self._link) is MovingView and (joined := self._link.joined(key)):
             _wrap_link(self._link.parent)[joined] = value
             return
         if self._link is not None and _write_entry(self._link, key, value):

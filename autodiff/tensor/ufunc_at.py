@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, constant
-from autodiff.numpy_api.assignment import flat
 from autodiff.numpy_api.convert import as_node, astype, promote
 from autodiff.numpy_api.groups import ASSOCIATIVE, reduce_groups
 from autodiff.numpy_api.indexing import Key, select
 from autodiff.numpy_api.registry import find, name_of
 from autodiff.primitives.indexing import put, take
 from autodiff.primitives.slicing import concat
-from autodiff.primitives.structure import broadcast, reshape
+from autodiff.primitives.structure import broadcast, flat, reshape
 from autodiff.tensor import access
 from autodiff.tensor.storage import as_recorded
 

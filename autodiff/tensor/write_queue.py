@@ -9,11 +9,10 @@ import numpy as np
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import fast_path
 from autodiff.core.state import setting
-from autodiff.numpy_api.assignment import flat
 from autodiff.primitives.identity import identity
 from autodiff.primitives.indexing import take
 from autodiff.primitives.slicing import Slicer, concat, stack_scalars, take_range
-from autodiff.primitives.structure import reshape
+from autodiff.primitives.structure import flat, reshape
 
 renew = fast_path(identity, 1)
 

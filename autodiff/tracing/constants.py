@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api.tensors import ComplexTensor, as_complex, is_complex, joined
+from autodiff.complex_api.tensors import ComplexTensor, as_complex, joined
 from autodiff.core import complex_parts, trees
+from autodiff.core.complex_parts import holds_complex
 from autodiff.numpy_api.convert import as_node, holds_tensors
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.dispatch import lay_out
@@ -25,7 +26,7 @@ def as_tensor(x: Any) -> Any:
 def stacked(x: Any) -> Any:
     if not (isinstance(x, list | tuple) and holds_tensors(x)):
         return x
-    return as_complex(x) if is_complex(x) else wrap(as_node(x))
+    return as_complex(x) if holds_complex(x) else wrap(as_node(x))
 
 
 def is_constant(x: Any) -> bool:

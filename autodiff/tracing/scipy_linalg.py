@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from autodiff import linalg
-from autodiff.complex_api.tensors import as_complex, is_complex
+from autodiff.complex_api.tensors import as_complex
+from autodiff.core.complex_parts import holds_complex
 from autodiff.core.errors import UnsupportedError
 from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.linalg import square
@@ -32,7 +33,7 @@ NAMES += ("expm", "funm", "logm", "polar", "sqrtm")
 
 
 def _tensor(x: Any) -> Any:
-    return as_complex(x) if is_complex(x) else wrap(as_node(x))
+    return as_complex(x) if holds_complex(x) else wrap(as_node(x))
 
 
 def solve_triangular(

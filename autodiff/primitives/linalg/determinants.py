@@ -16,7 +16,7 @@ from autodiff.primitives.linalg import elimination
 from autodiff.primitives.linalg.cofactors import cofactor_derivative
 from autodiff.primitives.linalg.solving import inverse_p
 from autodiff.primitives.linalg.stacks import on_matrices, transposed
-from autodiff.primitives.slicing import concat, take_range
+from autodiff.primitives.slicing import concat, entries_along, take_range
 from autodiff.primitives.structure import absent_like, reshape, sum_over, sum_to
 
 _LARGEST_BY_MINORS = 4
@@ -118,6 +118,5 @@ slogdet_p = on_matrices(
 
 
 def slogdet(a: Node) -> tuple[Node, Node]:
-    both = slogdet_p(a)
-    sign, logarithm = (reshape(take_range(both, -1, at, at + 1), a.shape[:-2]) for at in (0, 1))
+    sign, logarithm = (reshape(x, a.shape[:-2]) for x in entries_along(slogdet_p(a), -1))
     return stop(sign), logarithm

@@ -16,16 +16,12 @@ from autodiff.primitives.arithmetic import sign, sqrt
 from autodiff.primitives.checks import check
 from autodiff.primitives.elementwise import scale
 from autodiff.primitives.logic import where
-from autodiff.primitives.slicing import concat, take_range
+from autodiff.primitives.slicing import concat, entries_along, take_range
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.primitives.transcendental import log
 
 SINGULAR = "Singular matrix"
 INDEFINITE = "Matrix is not positive definite"
-
-
-def _rows(a: Node) -> list[Node]:
-    return [take_range(a, -2, at, at + 1) for at in range(a.shape[-2])]
 
 
 def _entry(row: Node, at: int) -> Node:
@@ -56,7 +52,7 @@ def _eliminate(
 
     A NaN anywhere reaches the last pivot.
     """
-    rows, parity = _rows(a), full((), 1, a.dtype)
+    rows, parity = entries_along(a, -2), full((), 1, a.dtype)
     for step in range(len(rows) - 1):
         below = range(step + 1, len(rows))
         for at in below:
@@ -81,7 +77,7 @@ def _pivots(rows: Sequence[Node]) -> list[Node]:
 
 def determinant(a: Node) -> Node:
     if a.shape[-1] == 2:
-        top, bottom = _rows(a)
+        top, bottom = entries_along(a, -2)
         result = _entry(top, 0) * _entry(bottom, 1) - _entry(top, 1) * _entry(bottom, 0)
     else:
         rows, parity = _eliminate(a)
@@ -118,7 +114,7 @@ def _substitute(rows: list[Node], right: list[Node], absent: bool, checked: bool
 
 
 def solution(a: Node, b: Node, absent: bool, checked: bool) -> Node:
-    right = _rows(b)
+    right = entries_along(b, -2)
     rows, _ = _eliminate(a, right, absent)
     return concat(_substitute(rows, right, absent, checked), -2)
 
@@ -130,14 +126,16 @@ def inverse(a: Node, checked: bool) -> Node:
 def triangular_solution(a: Node, b: Node, lower: bool, absent: bool, checked: bool) -> Node:
     """A lower triangle is an upper one, read backwards."""
     step, end = (-1, -1) if lower else (1, a.shape[-1])
-    rows = [take_range(row, -1, at, end, step) for at, row in enumerate(_rows(a))]
-    return concat(_substitute(rows[::step], _rows(b)[::step], absent, checked)[::step], -2)
+    rows = [take_range(row, -1, at, end, step) for at, row in enumerate(entries_along(a, -2))]
+    return concat(
+        _substitute(rows[::step], entries_along(b, -2)[::step], absent, checked)[::step], -2
+    )
 
 
 def cholesky_factor(a: Node) -> Node:
     size, zero = a.shape[-1], broadcast(full((), 0, a.dtype), (*a.shape[:-2], 1, 1))
     factor: list[list[Node]] = []
-    for at, row in enumerate(_rows(a)):
+    for at, row in enumerate(entries_along(a, -2)):
         entries: list[Node] = []
         factor.append(entries)
         for column in range(at + 1):

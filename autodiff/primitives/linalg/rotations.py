@@ -18,15 +18,11 @@ from autodiff.primitives.linalg.stacks import (
     transposed,
 )
 from autodiff.primitives.logic import where
-from autodiff.primitives.slicing import concat, take_range
+from autodiff.primitives.slicing import concat, entries_along, take_range
 from autodiff.primitives.structure import broadcast, sum_over
 
 _SWEEPS = {4: 4, 8: 5}
 """By the size of a float. Convergence is quadratic, and the last sweep changes next to nothing."""
-
-
-def _columns(a: Node) -> list[Node]:
-    return [take_range(a, -1, at, at + 1) for at in range(a.shape[-1])]
 
 
 def _entry(column: Node, at: int) -> Node:
@@ -70,7 +66,7 @@ def _packed(a: Node, *rows: list[Node]) -> Node:
 
 def eigh(a: Node, lower: bool) -> Node:
     """The vectors above the values, for a symmetric matrix."""
-    size, columns, vectors = a.shape[-1], _columns(a), _columns(identity_like(a))
+    size, columns, vectors = a.shape[-1], entries_along(a, -1), entries_along(identity_like(a), -1)
     values = [_entry(column, at) for at, column in enumerate(columns)]
     pairs = itertools.combinations(range(size), 2)
     couplings = {frozenset((i, j)): _entry(columns[i], j) for i, j in pairs}
@@ -90,7 +86,10 @@ def eigh(a: Node, lower: bool) -> Node:
 def _orthonormal(columns: list[Node]) -> list[Node]:
     """Orthogonal columns as unit vectors, by Givens's rotations, which serve where one is 0."""
     matrix = concat(columns, -1)
-    rows, basis = _columns(transposed(matrix)), _columns(identity_like(transposed(matrix)))
+    rows, basis = (
+        entries_along(transposed(matrix), -1),
+        entries_along(identity_like(transposed(matrix)), -1),
+    )
     for i in range(len(columns)):
         for j in range(i + 1, len(rows)):
             x, y = _entry(rows[i], i), _entry(rows[j], i)
@@ -106,7 +105,7 @@ def _decomposition(a: Node) -> tuple[list[Node], list[Node], list[Node]]:
     """The left vectors, right vectors and values of a matrix that is not wide."""
     largest = largest_entry(a)
     unit = where((largest > 0) & ((largest < 2.0**-16) | (largest > 2.0**16)), largest, 1)
-    columns, right = _columns(a / unit), _columns(identity_like(a))
+    columns, right = entries_along(a / unit, -1), entries_along(identity_like(a), -1)
     for i, j in _planes(a):
         x, y = columns[i], columns[j]
         _, cosine, sine = _rotation(column_sums(x * x), column_sums(y * y), column_sums(x * y))

@@ -16,7 +16,7 @@ import numpy as np
 from autodiff.core.node import Node, constant, full
 from autodiff.core.primitive import Primitive, stop
 from autodiff.core.state import state
-from autodiff.primitives.cumulative import accumulate, cumsum_p, flipped
+from autodiff.primitives.cumulative import accumulate, cumsum_p
 from autodiff.primitives.elementwise import negated, scale
 from autodiff.primitives.extrema import maximum, minimum
 from autodiff.primitives.kinks import bend, unknown_beyond
@@ -32,7 +32,7 @@ from autodiff.primitives.linalg.stacks import (
 )
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.quotients import nowhere
-from autodiff.primitives.slicing import concat, take_range
+from autodiff.primitives.slicing import concat, flipped, take_range
 from kernels_numba.absence import ABSENT
 
 _TIE_ROUNDINGS = 16

@@ -12,11 +12,11 @@ import numpy as np
 
 from autodiff.core.node import Node, Shape, constant, full
 from autodiff.core.primitive import Primitive, stop
-from autodiff.primitives.contraction import contract
+from autodiff.primitives.contraction import contract, label_stack
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import where
 from autodiff.primitives.reductions import max_over
-from autodiff.primitives.structure import move_axis, reshape, sum_over, with_rank
+from autodiff.primitives.structure import align_with_batch, move_axis, sum_over, with_rank
 from kernels_numba.absence import ABSENT
 
 LARGEST_FUSED = 6
@@ -48,9 +48,7 @@ def on_matrices(
         return stack_of(*operands) + shape(*operands[-1].shape[-2:]), operands[0].dtype
 
     def batch(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
-        pairs = zip(operands, batched, strict=True)
-        aligned = [x if flag else reshape(x, (1, *x.shape)) for x, flag in pairs]
-        return node.primitive(*aligned, **node.params)
+        return node.primitive(*align_with_batch(operands, batched), **node.params)
 
     def decompose(*operands: Node, **params: Any) -> Node | None:
         if unrolled is None or (kernel and not fuses(operands[0], **params)):
@@ -84,13 +82,9 @@ def transposed(a: Node) -> Node:
 def product(a: Node, b: Node, absent: Sequence[bool] = (False, False)) -> Node:
     """a @ b, for operands with as many axes."""
     stack = stack_of(a, b)
-    factors, labels = [], []
-    for x, own in ((a, ("row", "inner")), (b, ("inner", "column"))):
-        kept = [axis for axis, length in enumerate(stack) if x.shape[axis] == length]
-        factors.append(reshape(x, (*(stack[axis] for axis in kept), *x.shape[-2:])))
-        labels.append([*kept, *own])
+    (a, left), (b, right) = label_stack(a, stack), label_stack(b, stack)
     result = [*range(len(stack)), "row", "column"]
-    return contract(factors[0], factors[1], [*labels, result], absent)
+    return contract(a, b, ([*left, "row", "inner"], [*right, "inner", "column"], result), absent)
 
 
 def is_small(a: Node, **params: Any) -> bool:

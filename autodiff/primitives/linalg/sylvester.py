@@ -30,7 +30,7 @@ from autodiff.primitives.linalg.stacks import (
     transposed,
 )
 from autodiff.primitives.logic import where
-from autodiff.primitives.slicing import take_range
+from autodiff.primitives.slicing import entries_along
 from autodiff.primitives.structure import reshape, sum_to
 from kernels_numba.absence import ABSENT, is_absent
 
@@ -65,10 +65,7 @@ def _on_arrays(x: Any, e: Any) -> Any:
 def invariants(a: Node) -> list[Node]:
     """The sums of the principal minors of each size, for up to 3 rows. They keep both axes."""
     size = a.shape[-1]
-    entries = [
-        [take_range(take_range(a, -2, i, i + 1), -1, j, j + 1) for j in range(size)]
-        for i in range(size)
-    ]
+    entries = [entries_along(row, -1) for row in entries_along(a, -2)]
     diagonal = [entries[i][i] for i in range(size)]
     minors = [
         diagonal[i] * diagonal[j] - entries[i][j] * entries[j][i]
