@@ -20,7 +20,7 @@ from autodiff.primitives.structure import broadcast, reshape, sum_to, transpose,
 _MOST_RUNS = 3
 
 
-class Blocks(NamedTuple):
+class IndexRuns(NamedTuple):
     shape: Shape
     """Of the index."""
     axes: list[int]
@@ -88,7 +88,7 @@ def _runs(line: Any) -> list[range] | None:
     return None if len(line) else runs
 
 
-def find_blocks(index: np.ndarray, length: int) -> Blocks | None:
+def find_blocks(index: np.ndarray, length: int) -> IndexRuns | None:
     """For an index that is within an axis of `length`."""
     if not index.size:
         return None
@@ -117,7 +117,7 @@ def find_blocks(index: np.ndarray, length: int) -> Blocks | None:
             return None  # it would carry into the part before
         parts.append([_within(run, outer, inner) for run in found[axis]])
     view = tuple(outer // inner for outer, inner in itertools.pairwise(sizes))
-    return Blocks(index.shape, axes, view, parts or [[range(first, first + 1)]])
+    return IndexRuns(index.shape, axes, view, parts or [[range(first, first + 1)]])
 
 
 def _within(run: range, outer: int, inner: int) -> range:

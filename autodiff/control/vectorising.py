@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.control.blocks import Blocks, find_blocks
+from autodiff.control.blocks import IndexRuns, find_blocks
 from autodiff.control.choices import scatter_in
 from autodiff.control.counters import DEPTHS, Counting
 from autodiff.control.dependence import Roles
@@ -31,12 +31,12 @@ _LARGEST_CONSTANT = 1 << 18
 """Beyond it, what nested loops compute from their counters alone is left to the kernel."""
 
 
-class _Index(NamedTuple):
+class _StepsIndex(NamedTuple):
     """A flat index for all steps."""
 
     node: Node
     """Its axes are the steps, and then those that the index had before it was flattened."""
-    blocks: Blocks | None
+    blocks: IndexRuns | None
 
 
 def _unflattened(index: Node) -> Shape:
@@ -65,7 +65,7 @@ def _terms(node: Node, carry: Node) -> Iterator[Node]:
         yield inner
 
 
-class _Steps:
+class _Vectoriser:
     def __init__(self, scope: Counting, body: Graph, starts: Nodes, roles: Roles) -> None:
         self.scope, self.length, self.writes = scope, scope.length or 0, roles.writes
         self.inside = {*body.inputs, *body.nodes}
@@ -105,13 +105,13 @@ class _Steps:
     def each(self, node: Node) -> Node:
         return with_batch_axis(*self.get(node), self.length)
 
-    def _index(self, index: Node, length: int) -> _Index:
+    def _index(self, index: Node, length: int) -> _StepsIndex:
         shape, table = (self.length, *_unflattened(index)), self.scope.table(index)
         if table is None or np.prod(table.shape[: self.scope.depth]) > 1:
-            return _Index(reshape(self.each(index), shape), None)
+            return _StepsIndex(reshape(self.each(index), shape), None)
         rows = table.reshape(np.prod(table.shape[:DEPTHS]), *shape[1:])
         value = np.broadcast_to(rows, shape)
-        return _Index(constant(value), find_blocks(value, length))
+        return _StepsIndex(constant(value), find_blocks(value, length))
 
     def _step(self, node: Node) -> tuple[Any, bool]:
         if node in self.writes:
@@ -162,7 +162,7 @@ def _is_unknown(node: Node) -> bool:
 
 def all_at_once(scope: Counting, body: Graph, starts: Nodes, roles: Roles) -> dict[int, Node]:
     """The last value of each carry that is not serial, by its position."""
-    steps, found = _Steps(scope, body, starts, roles), {}
+    steps, found = _Vectoriser(scope, body, starts, roles), {}
     with np.errstate(all="ignore"):
         for at in roles.maps:
             found[at] = steps.get(body.outputs[at])[0]

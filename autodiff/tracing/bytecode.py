@@ -36,7 +36,7 @@ Chooser = Callable[[types.CodeType, Sequence[dis.Instruction], int], Hook | None
 """Given a code object, its instructions and a position among them, the hook for that one."""
 
 
-class _Step(NamedTuple):
+class _Emitted(NamedTuple):
     name: str
     argument: int
     origin: dis.Instruction
@@ -58,7 +58,7 @@ def hooked(code: types.CodeType, choose: Chooser) -> types.CodeType:
             call = [("BUILD_TUPLE", hook.count), ("LOAD_CONST", len(constants))]
             parts[:0] = [*call, ("BINARY_OP", _MATMUL), *[("POP_TOP", 0)] * (not hook.result)]
             constants.append(hook)
-        steps += [_Step(*part, each) for part in parts]
+        steps += [_Emitted(*part, each) for part in parts]
     chunks, starts = _assemble(steps, len(code.co_code))
     return code.replace(
         co_code=b"".join(chunks),
@@ -96,7 +96,7 @@ def _encode(name: str, argument: int, width: int) -> bytes:
     return bytes([*prefixes, dis.opmap[name], low]) + bytes(2 * caches)
 
 
-def _assemble(steps: Sequence[_Step], length: int) -> tuple[list[bytes], dict[int, int]]:
+def _assemble(steps: Sequence[_Emitted], length: int) -> tuple[list[bytes], dict[int, int]]:
     """The bytes of each step, and the new offset for each old one."""
     jumps = [at for at, step in enumerate(steps) if dis.opmap[step.name] in dis.hasjrel]
     chunks = [_encode(step.name, step.argument, 1) for step in steps]
@@ -123,7 +123,7 @@ def _continued(digits: list[int]) -> list[int]:
     return [digit | 64 for digit in digits[:-1]] + digits[-1:]
 
 
-def _line_table(steps: Sequence[_Step], chunks: Sequence[bytes], line: int) -> Iterator[int]:
+def _line_table(steps: Sequence[_Emitted], chunks: Sequence[bytes], line: int) -> Iterator[int]:
     """CPython's location table, in entries of the long form (14) or with no location (15)."""
     for step, chunk in zip(steps, chunks, strict=True):
         first, last, *columns = step.origin.positions or [None] * 4

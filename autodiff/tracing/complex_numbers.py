@@ -1,4 +1,4 @@
-"""`complex`, `cmath` and `scipy.fft`, for tensors."""
+"""`complex` and `cmath`, for tensors."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api.fourier import TRANSFORMS
 from autodiff.complex_api.tensors import as_complex
 from autodiff.core import trees
 from autodiff.tensor import Tensor
@@ -66,15 +65,3 @@ def _on_tensors(original: Function, ours: Function) -> Function:
 SUBSTITUTES = {
     getattr(cmath, name): _on_tensors(getattr(cmath, name), ours) for name, ours in _CMATH.items()
 }
-
-
-def _as_scipys(transform: Function) -> Function:
-    def function(
-        x: Any, *args: Any, overwrite_x: Any = False, workers: Any = None, **options: Any
-    ) -> Any:
-        return transform(x, *args[:3], **options)
-
-    return function
-
-
-FOURIER = {name: _as_scipys(transform) for name, transform in TRANSFORMS.items()}

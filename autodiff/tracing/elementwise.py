@@ -20,7 +20,7 @@ from autodiff.tensor import wrap
 from autodiff.tensor.dispatch import follow_order
 from autodiff.tracing.njit.numbers import cast
 from autodiff.tracing.njit.running import running
-from autodiff.tracing.paths import Explorer
+from autodiff.tracing.paths.explorer import Explorer
 from autodiff.transforms.batching import map_graph
 
 

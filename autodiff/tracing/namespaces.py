@@ -5,7 +5,7 @@ from __future__ import annotations
 import types
 from typing import Any, Protocol
 
-from autodiff.tracing.state import Ledger
+from autodiff.tracing.paths.ledger import Ledger
 
 _READ_DIRECTLY = ("__import__", "getattr", "iter", "reversed")  # by the interpreter, from C
 

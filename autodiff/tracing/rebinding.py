@@ -30,15 +30,15 @@ from autodiff.tracing.elementwise import like_numpy
 from autodiff.tracing.namespaces import Globals, Module, own_globals
 from autodiff.tracing.njit.dialect import Dialect
 from autodiff.tracing.origins import can_extend, is_dispatcher, is_transform
+from autodiff.tracing.paths.ledger import Ledger, version
 from autodiff.tracing.reach import named_by
-from autodiff.tracing.state import Ledger, version
 from autodiff.tracing.substitutes import BUILTINS, as_tensor, is_constant, substitute
 
 _DECORATORS = ("jit", "njit", "vectorize")
 _ATOMS = {bool, int, float, complex, str, bytes, range, slice, type(None)}
 
 
-class _Namespace:
+class _AdoptingNamespace:
     """A `SimpleNamespace` that can be given its dictionary."""
 
 
@@ -269,7 +269,7 @@ class Converter:
         return twin
 
     def _namespace(self, thing: types.SimpleNamespace) -> Any:
-        twin = self._remember(thing, _Namespace())
+        twin = self._remember(thing, _AdoptingNamespace())
         twin.__dict__ = self(vars(thing))
         return twin
 
@@ -345,6 +345,10 @@ class Converter:
 def called_by_transform() -> bool:
     """Whether the traceable function's caller is ours, and so reads only what it returns."""
     frame: Any = sys._getframe(1)
-    while frame.f_globals.get("__package__") in (__package__, "autodiff.core"):
+    while frame.f_globals.get("__package__") in (
+        __package__,
+        f"{__package__}.paths",
+        "autodiff.core",
+    ):
         frame = frame.f_back
     return str(frame.f_globals.get("__name__")).startswith("autodiff.")

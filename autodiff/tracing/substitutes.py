@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import itertools
 import types
 from collections.abc import Callable
@@ -11,75 +10,18 @@ from typing import Any
 
 import numpy as np
 
-from autodiff import special
-from autodiff.core import trees
 from autodiff.core.errors import UnsupportedError, user_line
-from autodiff.numpy_api.convert import holds_tensors, promote
-from autodiff.numpy_api.registry import IMPLEMENTATIONS
+from autodiff.numpy_api.convert import promote
 from autodiff.numpy_api.sparse import is_sparse
 from autodiff.tensor import Tensor, python_numbers, wrap
-from autodiff.tensor.dispatch import call, follow_order
+from autodiff.tensor.dispatch import follow_order
 from autodiff.tensor.duck_typing import model
-from autodiff.tensor.stand_ins import as_view_of
-from autodiff.tracing import complex_numbers, maths, scipy_linalg, scipy_routines
+from autodiff.tracing import complex_numbers, maths
+from autodiff.tracing.array_functions import ArrayFunction
 from autodiff.tracing.constants import all_constant, as_tensor, is_constant, plain, stacked
-from autodiff.tracing.sparse_substitutes import substitute_sparse
+from autodiff.tracing.scipy_api import lookup
 
 Function = Callable[..., Any]
-
-
-class ArrayFunction:
-    """One of NumPy's or SciPy's functions, which also takes lists of tensors."""
-
-    def __init__(self, original: Any, ours: Function | None = None) -> None:
-        self._original, self._ours = original, ours
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self._original, name)
-        return ArrayFunction(found) if callable(found) and not name.startswith("_") else found
-
-    def __eq__(self, other: object) -> bool:
-        return self._original == getattr(other, "_original", other)
-
-    def __hash__(self) -> int:
-        return hash(self._original)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        try:
-            result = self._apply(args, kwargs)
-        except UnsupportedError:
-            if not all_constant((args, kwargs)):
-                raise
-            result = self._on_constants(args, kwargs)
-        if type(result) in (tuple, list) or hasattr(result, "_fields"):
-            with contextlib.suppress(TypeError):  # SciPy's results have fields that are not entries
-                return trees.map_leaves(as_tensor, result)
-        return as_tensor(result)
-
-    def _apply(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        original = self._original
-        if not holds_tensors([*args, *kwargs.values()]):
-            return original(*args, **kwargs)
-        if original in IMPLEMENTATIONS and not isinstance(original, np.ufunc):
-            return call(original, *args, **{k: v for k, v in kwargs.items() if k != "like"})
-        if not isinstance(original, np.ufunc) and all_constant((args, kwargs)):
-            return self._on_constants(args, kwargs)
-        if self._ours:
-            return follow_order(self._ours(*args, **kwargs), original, args, kwargs)
-        return original(*map(stacked, args), **kwargs)
-
-    def _on_constants(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """The library's own code, on tensors that would be plain arrays outside."""
-        leaves, nesting = trees.flatten((args, kwargs))
-        copies = list(map(plain, leaves))
-        given, keywords = trees.unflatten(nesting, copies)
-        result = self._original(*given, **keywords)
-        for leaf, array in zip(leaves, copies, strict=True):
-            if isinstance(leaf, Tensor) and leaf.shape:
-                if not np.array_equal(leaf.numpy(), array, equal_nan=True):
-                    leaf[...] = array
-                result = leaf if result is array else as_view_of(leaf, array, result)
-        return result
 
 
 class _Joiner:
@@ -167,12 +109,9 @@ class _NumberType(type):
 
 
 def _number_type(original: type) -> type:
-    bases = (
-        (original,) if original in (float, int, complex) else ()
-    )  # so that `case float(x)` binds x
-    return _NumberType(
-        original.__name__, bases, {"original": original, "dtype": np.dtype(original)}
-    )
+    bases = (original,) * (original in (float, int, complex))  # so that `case float(x)` binds x
+    members = {"original": original, "dtype": np.dtype(original)}
+    return _NumberType(original.__name__, bases, members)
 
 
 def original_class(kind: Any) -> Any:
@@ -246,22 +185,10 @@ def _along_axis(func1d: Function, axis: int, arr: Any, *args: Any, **kwargs: Any
     return np.moveaxis(results, tuple(new), tuple(range(first, first + len(new))))
 
 
-NUMBER_TYPES = {
-    kind: _number_type(kind)
-    for kind in (
-        float,
-        int,
-        complex,
-        np.float64,
-        np.float32,
-        np.int64,
-        np.int32,
-        np.complex128,
-        np.complex64,
-    )
-}
+_NUMBER_TYPES: tuple[type, ...] = (float, int, complex, np.float64, np.float32, np.int64, np.int32)
+_NUMBER_TYPES += (np.complex128, np.complex64)
 _BY_IDENTITY: dict[Any, Any] = {
-    **NUMBER_TYPES,
+    **{kind: _number_type(kind) for kind in _NUMBER_TYPES},
     **maths.SUBSTITUTES,
     **complex_numbers.SUBSTITUTES,
     type: _Type,
@@ -280,12 +207,6 @@ _BY_ID[id(np.empty)] = ArrayFunction(np.zeros)  # every path must see the same e
 _BY_ID[id(np.empty_like)] = ArrayFunction(np.zeros_like)
 BUILTINS = {name: _BY_ID.get(id(value), value) for name, value in vars(builtins).items()}
 
-_SCIPY: dict[tuple[str, str], Function] = {
-    **{("special", name): getattr(special, name) for name in special.__all__},
-    **{("fft", name): function for name, function in complex_numbers.FOURIER.items()},
-    **{("linalg", name): getattr(scipy_linalg, name) for name in scipy_linalg.NAMES},
-}
-
 
 class _TypedList(list[Any]):
     @classmethod
@@ -299,11 +220,7 @@ class _TypedDict(dict[Any, Any]):
         return cls()
 
 
-_NUMBA: dict[str, Any] = {
-    "prange": range,
-    "List": _TypedList,
-    "Dict": _TypedDict,
-}
+_NUMBA: dict[str, Any] = {"prange": range, "List": _TypedList, "Dict": _TypedDict}
 
 
 def substitute(original: Any) -> Any:
@@ -313,21 +230,14 @@ def substitute(original: Any) -> Any:
     module = str(getattr(original, "__module__", None) or "").split(".")
     name = getattr(original, "__name__", "")
     if module[0] == "numba":
-        if module[1:3] == ["core", "types"] and type(original).__name__ in (
-            "Float",
-            "Integer",
-            "Boolean",
-            "Complex",
-        ):
+        is_number = type(original).__name__ in ("Float", "Integer", "Boolean", "Complex")
+        if is_number and module[1:3] == ["core", "types"]:
             return substitute(np.dtype(original.name).type)
         return _NUMBA.get(name, original)
-    if module[:2] == ["scipy", "sparse"]:
-        return substitute_sparse(original, ArrayFunction)
-    if (ours := scipy_routines.substitute(original, module)) is not None:
+    package = module[1] if module[0] == "scipy" and module[1:] else ""
+    if (ours := lookup.substitute(original, package)) is not None:
         return ours
     is_routine = callable(original) and not isinstance(original, type) and bool(name)
     if isinstance(original, np.ufunc) or (is_routine and module[0] in ("numpy", "scipy")):
-        return ArrayFunction(
-            original, _SCIPY.get((module[1], name)) if module[1:] and module[0] == "scipy" else None
-        )
+        return ArrayFunction(original, lookup.FUNCTIONS.get((package, name)))
     return original

@@ -19,15 +19,15 @@ from autodiff.core.state import setting, state
 from autodiff.core.user_code import Bindable
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
-from autodiff.tracing import holders
 from autodiff.tracing.capture.aliases import storage_of
-from autodiff.tracing.capture.attempts import Attempts, Mode, TooLongError, attempting
+from autodiff.tracing.capture.attempts import Attempts, Strategy, TooLongError, attempting
 from autodiff.tracing.capture.iterables import is_unknown
 from autodiff.tracing.compiled_calls import call_compiled
 from autodiff.tracing.origins import is_dispatcher
-from autodiff.tracing.paths import Explorer, StartOver
+from autodiff.tracing.paths import holders
+from autodiff.tracing.paths.explorer import Explorer, StartOver
+from autodiff.tracing.paths.ledger import Ledger
 from autodiff.tracing.rebinding import Converter, called_by_transform
-from autodiff.tracing.state import Ledger
 
 Function = Callable[..., Any]
 
@@ -48,23 +48,23 @@ class Traceable(Bindable):
                 pass
         is_traced = bool(state.scopes) or any(map(is_unknown, leaves))
         if is_traced:
-            return self._attempt(args, kwargs, Mode.TRACED)
+            return self._attempt(args, kwargs, Strategy.TRACED)
         try:
-            return self._attempt(args, kwargs, Mode.MAY_COMPILE)
+            return self._attempt(args, kwargs, Strategy.MAY_COMPILE)
         except TooLongError:
             pass
         try:
             return call_compiled(
-                functools.partial(self._attempt, mode=Mode.COMPILING), args, kwargs
+                functools.partial(self._attempt, strategy=Strategy.COMPILING), args, kwargs
             )
         except (TraceError, UnsupportedError) as error:
             message = f"A long @njit loop runs uncompiled, which is slow: {error}"
             warnings.warn(message, RuntimeWarning, user_stacklevel())
-        return self._attempt(args, kwargs, Mode.EAGER)
+        return self._attempt(args, kwargs, Strategy.EAGER)
 
-    def _attempt(self, args: Any, kwargs: dict[str, Any], mode: Mode) -> Any:
+    def _attempt(self, args: Any, kwargs: dict[str, Any], strategy: Strategy) -> Any:
         explorer = Explorer(self.max_paths)
-        attempts = Attempts(explorer, mode)
+        attempts = Attempts(explorer, strategy)
         while True:
             try:
                 with attempting(attempts):

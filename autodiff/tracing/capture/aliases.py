@@ -16,7 +16,7 @@ from autodiff.tensor import Tensor
 from autodiff.tensor.moving_views import root_of
 from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.attempts import Attempts, current
-from autodiff.tracing.capture.sites import Site
+from autodiff.tracing.capture.sites import CodeSite
 
 REASON = "an array is written to that two variables share on some paths only"
 
@@ -24,7 +24,7 @@ REASON = "an array is written to that two variables share on some paths only"
 class _Spoilt(Scope):
     """Where the contents of a spoilt storage come from. They cannot be used."""
 
-    def __init__(self, attempts: Attempts, site: Site) -> None:
+    def __init__(self, attempts: Attempts, site: CodeSite) -> None:
         super().__init__(str(site))
         self._attempts, self._site = attempts, site
 
@@ -43,13 +43,13 @@ def storage_of(leaf: Any) -> Storage | None:
     return root_of(leaf._linked().storage) if is_array else None
 
 
-def spoil(attempts: Attempts, site: Site, storage: Storage) -> None:
+def spoil(attempts: Attempts, site: CodeSite, storage: Storage) -> None:
     if not is_spoilt(storage.node):
         attempts.spoilt.append(storage)
         storage.reset(_Spoilt(attempts, site).input(*storage.node.spec))
 
 
-def entangle(attempts: Attempts, site: Site, storages: Iterable[Storage]) -> None:
+def entangle(attempts: Attempts, site: CodeSite, storages: Iterable[Storage]) -> None:
     group = list(dict.fromkeys(storages))
 
     def on_write(written: Storage, earlier: Any) -> None:

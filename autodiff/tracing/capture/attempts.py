@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 
 from autodiff.core.errors import TraceError
 from autodiff.core.state import state
-from autodiff.tracing.capture.sites import Site
-from autodiff.tracing.paths import Explorer, StartOver
+from autodiff.tracing.capture.sites import CodeSite
+from autodiff.tracing.paths.explorer import Explorer, StartOver
 
 MOST_UNROLLED = 2000
 """Operations."""
@@ -25,7 +25,7 @@ class TooLongError(StartOver):
     """A loop on known values would take longer than compiling it."""
 
 
-class Mode(enum.Enum):
+class Strategy(enum.Enum):
     EAGER = enum.auto()
     MAY_COMPILE = enum.auto()
     """Values are known, but a long `@njit` loop raises `TooLongError`."""
@@ -35,16 +35,16 @@ class Mode(enum.Enum):
 
 
 class Attempts:
-    def __init__(self, explorer: Explorer, mode: Mode) -> None:
-        self.explorer, self.mode = explorer, mode
-        self.is_traced = mode in (Mode.TRACED, Mode.COMPILING)
-        self.rewrites = mode is not Mode.EAGER
+    def __init__(self, explorer: Explorer, strategy: Strategy) -> None:
+        self.explorer, self.strategy = explorer, strategy
+        self.is_traced = strategy in (Strategy.TRACED, Strategy.COMPILING)
+        self.rewrites = strategy is not Strategy.EAGER
         """Whether the rewritten code runs at all."""
-        self.lengths: dict[Site, int] = {}
+        self.lengths: dict[CodeSite, int] = {}
         """The loops to capture, from this many steps on."""
-        self.peeled: set[Site] = set()
+        self.peeled: set[CodeSite] = set()
         """The loops whose first step differs in kind, and so runs by itself."""
-        self.refused: dict[Site, str] = {}
+        self.refused: dict[CodeSite, str] = {}
         self.integer_tensors = False
         """Whether new integer arrays that are assigned to become tensors."""
         self._counts = [(scope, scope.count) for scope in state.scopes]
@@ -56,7 +56,7 @@ class Attempts:
             scope.count = count
         self.depth, self.loops = state.depth, 0
         """That of the transforms around the call, and how many captured loops are open."""
-        self.used: dict[Site, bool] = {}
+        self.used: dict[CodeSite, bool] = {}
         """The captured ones, with whether each has made an integer or a boolean unknown."""
         self.unrolled: dict[tuple[str, int], str] = {}
         """By file and line, why a long loop was not captured."""
@@ -76,15 +76,15 @@ class Attempts:
     def can_start_over(self) -> bool:
         return not any(self.explorer.ledger.draws())
 
-    def obstacle(self, site: Site) -> str:
+    def obstacle(self, site: CodeSite) -> str:
         drawn = "" if self.can_start_over else "the function draws from a generator or an iterator"
         return site.obstacle or self.refused.get(site) or drawn
 
-    def start_over(self, site: Site) -> NoReturn:
+    def start_over(self, site: CodeSite) -> NoReturn:
         self.explorer.require_no_draws(str(site))
         raise StartOver
 
-    def refuse(self, site: Site, reason: str) -> NoReturn:
+    def refuse(self, site: CodeSite, reason: str) -> NoReturn:
         if self.has_integer_arrays and not self.integer_tensors:
             self.integer_tensors = True
         else:
@@ -107,7 +107,7 @@ class Attempts:
 
     def note_unrolled(self, filename: str, line: int, reason: str) -> None:
         self.unrolled[filename, line] = reason
-        if self.mode is Mode.COMPILING and not self.loops:
+        if self.strategy is Strategy.COMPILING and not self.loops:
             raise TraceError(f"{filename}:{line}: this loop cannot be captured, because {reason}")
 
     def notes(self) -> Iterator[str]:

@@ -11,13 +11,13 @@ from autodiff.tensor import wrap
 from autodiff.tracing.capture.aliases import entangle, is_spoilt, storage_of
 from autodiff.tracing.capture.attempts import Attempts, tracing
 from autodiff.tracing.capture.joining import Joining
-from autodiff.tracing.capture.regions import Block, Ending, Region, refusing
-from autodiff.tracing.capture.sites import Exit, Flag, Site
-from autodiff.tracing.merging import failures
+from autodiff.tracing.capture.regions import Block, CodeRegion, Ending, refusing
+from autodiff.tracing.capture.sites import CodeSite, Exit, Flag
+from autodiff.tracing.paths.merging import failures
 
 
 def two_ways(
-    site: Site, condition: Flag, run: Callable[[bool], Exit | None], blocks: Sequence[Block]
+    site: CodeSite, condition: Flag, run: Callable[[bool], Exit | None], blocks: Sequence[Block]
 ) -> Exit | None:
     """`run(condition)`, which calls some of the blocks."""
     if not isinstance(condition, Node):
@@ -28,7 +28,7 @@ def two_ways(
     if (taken := attempts.explorer.decided(condition)) is not None:
         return run(taken)
     with refusing(attempts, site):
-        since, region = next_serial(), Region(attempts, site, blocks)
+        since, region = next_serial(), CodeRegion(attempts, site, blocks)
         outcomes, before = region.explore(lambda: run(bool(wrap(condition))))
     returned = [each for each in outcomes if each.error is None]
     try:
@@ -47,14 +47,14 @@ def two_ways(
     return ending.exit
 
 
-def _apply(region: Region, ending: Ending) -> None:
+def _apply(region: CodeRegion, ending: Ending) -> None:
     for storage, node in ending.writes.items():
         storage.reset(node) if is_spoilt(node) else storage.replace(node)
     region.assign(ending.variables)
 
 
 def _entangle_choices(
-    attempts: Attempts, site: Site, joining: Joining, leaves: list[Any], since: int
+    attempts: Attempts, site: CodeSite, joining: Joining, leaves: list[Any], since: int
 ) -> None:
     """An array that was chosen shares memory with its origin, if anything else still holds that."""
     holders: dict[Any, list[Any]] = {}

@@ -92,7 +92,7 @@ class Carry:
         )
 
 
-class Variable:
+class CarriedVariable:
     """Its leaves are carries, or else objects that no step replaces."""
 
     def __init__(self, value: Any, is_set: bool) -> None:

@@ -17,7 +17,7 @@ from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.capture.attempts import (
     MOST_UNROLLED,
     Attempts,
-    Mode,
+    Strategy,
     TooLongError,
     current,
     tracing,
@@ -35,7 +35,7 @@ from autodiff.tracing.capture.iterables import (
 )
 from autodiff.tracing.capture.loops import capture_loop
 from autodiff.tracing.capture.regions import Block
-from autodiff.tracing.capture.sites import Exit, Flag, Site, Way
+from autodiff.tracing.capture.sites import CodeSite, Exit, Flag, WayOut
 from autodiff.tracing.njit.running import running
 from autodiff.tracing.njit.widths import mark
 
@@ -46,12 +46,12 @@ _MOST_IN_A_LOOP, _MOST_EAGER = 300, 50_000
 _FEWEST_STEPS, _FEWEST_WITH_EXITS = 4, 9
 
 
-def leaving(way: Way) -> Exit:
+def leaving(way: WayOut) -> Exit:
     return Exit({way: True})
 
 
 def returning(value: Any) -> Exit:
-    return Exit({Way.RETURN_NONE if value is None else Way.RETURN: True}, value)
+    return Exit({WayOut.RETURN_NONE if value is None else WayOut.RETURN: True}, value)
 
 
 def _holds(flag: Flag) -> bool:
@@ -61,14 +61,14 @@ def _holds(flag: Flag) -> bool:
 def result(exit: Exit | None) -> Any:
     """What a function returns. Only its caller can take None on some paths and not on others."""
     ways = exit.ways if exit else {}
-    return exit.value if exit and _holds(ways.get(Way.RETURN, False)) else None
+    return exit.value if exit and _holds(ways.get(WayOut.RETURN, False)) else None
 
 
 def _truth(test: Any) -> Flag:
     return reshape(as_boolean(test), ()) if is_unknown(test) and test.size == 1 else bool(test)
 
 
-def branch(site: Site, test: Any, first: Block, second: Block) -> Exit | None:
+def branch(site: CodeSite, test: Any, first: Block, second: Block) -> Exit | None:
     return two_ways(
         site, _truth(test), lambda taken: first() if taken else second(), [first, second]
     )
@@ -78,31 +78,31 @@ def _where_taken(exit: Exit) -> Exit:
     return exit._replace(ways=dict.fromkeys(exit.ways, True)) if len(exit.ways) == 1 else exit
 
 
-def then(site: Site, exit: Exit | None, rest: Block, *arguments: Any) -> Exit | None:
+def then(site: CodeSite, exit: Exit | None, rest: Block, *arguments: Any) -> Exit | None:
     """The rest of a block, wherever it has not been left."""
     return _unless(site, exit, functools.partial(rest, *arguments), [rest])
 
 
-def _unless(site: Site, exit: Exit | None, run: Callable[[], Any], blocks: list[Block]) -> Any:
+def _unless(site: CodeSite, exit: Exit | None, run: Callable[[], Any], blocks: list[Block]) -> Any:
     if exit is None:
         return run()
     return two_ways(site, exit.is_taken, lambda left: _where_taken(exit) if left else run(), blocks)
 
 
-def either(site: Site, test: Any, first: Block, second: Block) -> Any:
+def either(site: CodeSite, test: Any, first: Block, second: Block) -> Any:
     """`first() if test else second()`."""
 
     def run(taken: bool) -> Exit:
-        return Exit({Way.RETURN: True}, first() if taken else second())
+        return Exit({WayOut.RETURN: True}, first() if taken else second())
 
     return result(two_ways(site, _truth(test), run, [first, second]))
 
 
-def joined(site: Site, is_and: bool, first: Any, second: Block) -> Any:
+def joined(site: CodeSite, is_and: bool, first: Any, second: Block) -> Any:
     """`first and second()`, or `first or second()`."""
 
     def run(taken: bool) -> Exit:
-        return Exit({Way.RETURN: True}, second() if taken == is_and else first)
+        return Exit({WayOut.RETURN: True}, second() if taken == is_and else first)
 
     return result(two_ways(site, _truth(first), run, [second]))
 
@@ -129,27 +129,27 @@ def writable(array: Any) -> Any:
     return mark(Tensor(array), array.dtype) if attempts.integer_tensors else array
 
 
-def after_loop(site: Site, exit: Exit | None, otherwise: Block | None = None) -> Exit | None:
+def after_loop(site: CodeSite, exit: Exit | None, otherwise: Block | None = None) -> Exit | None:
     if otherwise is None:
-        return exit and exit.without(Way.BREAK)
+        return exit and exit.without(WayOut.BREAK)
     if exit is None:
         return otherwise()
 
     def run(left: bool) -> Exit | None:
-        return _where_taken(exit).without(Way.BREAK) if left else otherwise()
+        return _where_taken(exit).without(WayOut.BREAK) if left else otherwise()
 
     return two_ways(site, exit.is_taken, run, [otherwise])
 
 
 def _step(body: Block, *item: Any) -> Exit | None:
     exit = body(*item)
-    return exit and exit.without(Way.CONTINUE)
+    return exit and exit.without(WayOut.CONTINUE)
 
 
-class _Unrolling:
+class _LoopWatcher:
     """Watches a loop that runs as Python's, and starts over if it had better not."""
 
-    def __init__(self, site: Site, length: int | None, obstacle: str = "") -> None:
+    def __init__(self, site: CodeSite, length: int | None, obstacle: str = "") -> None:
         self.attempts: Any = current()
         self.site, self.length, self._obstacle = site, length, obstacle
         self._start, self._steps = next_serial(), 0
@@ -171,7 +171,7 @@ class _Unrolling:
         so_far = next_serial() - self._start - self._steps
         operations = so_far * length / self._steps
         if (
-            attempts.mode is Mode.MAY_COMPILE
+            attempts.strategy is Strategy.MAY_COMPILE
             and operations > _MOST_EAGER
             and attempts.can_start_over
         ):
@@ -188,13 +188,13 @@ class _Unrolling:
                 self.attempts = None
 
 
-def _is_captured(site: Site, length: float) -> Attempts | None:
+def _is_captured(site: CodeSite, length: float) -> Attempts | None:
     attempts = tracing()
     is_long = attempts and site in attempts.lengths and length >= attempts.lengths[site]
     return attempts if attempts and is_long and not attempts.obstacle(site) else None
 
 
-def _capture_for(attempts: Attempts, site: Site, span: Span, body: Block) -> Exit | None:
+def _capture_for(attempts: Attempts, site: CodeSite, span: Span, body: Block) -> Exit | None:
     start, stop, step = span.bounds
 
     def capture(first: Any) -> Exit | None:
@@ -208,7 +208,7 @@ def _capture_for(attempts: Attempts, site: Site, span: Span, body: Block) -> Exi
     return _unless(site, _step(body, span.item(start)), lambda: capture(start + step), [body])
 
 
-def for_loop(site: Site, iterable: Any, body: Block) -> Exit | None:
+def for_loop(site: CodeSite, iterable: Any, body: Block) -> Exit | None:
     span = span_of(iterable)
     length = len(iterable) if type(iterable) in (list, tuple) else span and span.length
     if span and length == ENDLESS:
@@ -218,7 +218,7 @@ def for_loop(site: Site, iterable: Any, body: Block) -> Exit | None:
     if span and (attempts := _is_captured(site, np.inf if length is None else length)):
         return _capture_for(attempts, site, span, body)
     obstacle = "" if span else "it runs over something other than a range or an array"
-    unrolling, exit = _Unrolling(site, length, obstacle), None
+    unrolling, exit = _LoopWatcher(site, length, obstacle), None
     items: Iterator[Any] = plain(iterable)
     for item in items:
         exit = _unless(site, exit, functools.partial(_step, body, item), [body])
@@ -237,14 +237,16 @@ def _decided(exit: Exit) -> Exit | None:
     return next((Exit({way: True}, exit.value) for way, x in exit.ways.items() if _holds(x)), None)
 
 
-def while_loop(site: Site, test: Block, body: Block) -> Exit | None:
+def while_loop(site: CodeSite, test: Block, body: Block) -> Exit | None:
     def holds() -> Flag:
         return _truth(result(test()))
 
     def one_step(scope: Any) -> Exit | None:
         def go_on() -> Exit | None:
             flag = holds()
-            return None if flag is True else Exit({Way.END: ~flag if flag is not False else True})
+            return (
+                None if flag is True else Exit({WayOut.END: ~flag if flag is not False else True})
+            )
 
         return _unless(site, _step(body), go_on, [test])
 
@@ -253,7 +255,7 @@ def while_loop(site: Site, test: Block, body: Block) -> Exit | None:
             return None
         running = flag if isinstance(flag, Node) else as_node(True)
         exit = capture_loop(attempts, site, [test, body], one_step, running=running)  # type: ignore[arg-type]
-        return exit and exit.without(Way.END)
+        return exit and exit.without(WayOut.END)
 
     if attempts := _is_captured(site, 0):
         if site not in attempts.peeled:
@@ -263,7 +265,7 @@ def while_loop(site: Site, test: Block, body: Block) -> Exit | None:
             return _unless(site, _step(body), capture, [test, body]) if taken else None
 
         return two_ways(site, holds(), peeled, [test, body])
-    unrolling = _Unrolling(site, None)
+    unrolling = _LoopWatcher(site, None)
     while True:
         if isinstance(flag := holds(), Node):
             unrolling.capture_instead(0)

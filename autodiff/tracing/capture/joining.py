@@ -18,12 +18,18 @@ from autodiff.tensor.stand_ins import claim, spacing_in
 from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.aliases import is_spoilt
 from autodiff.tracing.capture.optionals import as_maybe, need_maybe
-from autodiff.tracing.capture.regions import Ending, Frozen, NotCapturableError, Region, is_number
-from autodiff.tracing.capture.sites import Exit, Flag, Way
+from autodiff.tracing.capture.regions import (
+    CodeRegion,
+    Ending,
+    HeldContents,
+    NotCapturableError,
+    is_number,
+)
+from autodiff.tracing.capture.sites import Exit, Flag, WayOut
 from autodiff.tracing.constants import all_constant
-from autodiff.tracing.holders import EMPTY
-from autodiff.tracing.merging import Outcome
 from autodiff.tracing.njit.running import running
+from autodiff.tracing.paths.holders import EMPTY
+from autodiff.tracing.paths.merging import Outcome
 
 
 def operand(leaf: Any, ending: Ending | None = None) -> Tensor:
@@ -42,18 +48,18 @@ def _flag(condition: Node, first: Flag, second: Flag) -> Flag:
     return other if chosen is False else chosen if other is False else chosen | other
 
 
-def _is_read(region: Region, name: str, ending: Ending) -> bool:
+def _is_read(region: CodeRegion, name: str, ending: Ending) -> bool:
     """Whether a variable can still matter, where that ending leads."""
     site, ways = region.site, ending.exit.ways if ending.exit else {}
     if name in site.lasting or name in region.entries:
         return True
-    if ways.get(Way.BREAK) is True:
+    if ways.get(WayOut.BREAK) is True:
         return site.broken is None or name in site.broken
-    return all(ways.get(way) is not True for way in (Way.RETURN, Way.RETURN_NONE))
+    return all(ways.get(way) is not True for way in (WayOut.RETURN, WayOut.RETURN_NONE))
 
 
 class Joining:
-    def __init__(self, region: Region, before: dict[Storage, Node], since: int) -> None:
+    def __init__(self, region: CodeRegion, before: dict[Storage, Node], since: int) -> None:
         self._region, self._before, self._since = region, before, since
         self.sources: dict[int, tuple[Tensor, list[Any]]] = {}
         """By id, each array that was made here, and the user's own that it may be."""
@@ -124,7 +130,7 @@ class Joining:
             way: _flag(condition, *(exit.ways.get(way, False) for exit in exits))
             for way in exits[0].ways | exits[1].ways
         }
-        values = [exit.value if Way.RETURN in exit.ways else EMPTY for exit in exits]
+        values = [exit.value if WayOut.RETURN in exit.ways else EMPTY for exit in exits]
         value = join(values[0], values[1], "what it returns")
         # These show a storage that the sides wrote to.
         views = [key for key in first.contents if key in second.contents]
@@ -136,7 +142,7 @@ class Joining:
             second.contents | first.contents,
         )
         for tensor, node in zip(made.values(), chosen, strict=False):
-            tensor._node, contents[id(tensor)] = node, Frozen(tensor, node)
+            tensor._node, contents[id(tensor)] = node, HeldContents(tensor, node)
             spacings = set(map(spacing_in, self.origins(tensor)))
             claim([lay_out(tensor, spacings.pop() if len(spacings) == 1 else None)])
         for key, node in zip(views, chosen, strict=True):

@@ -22,9 +22,9 @@ from autodiff.tensor.storage import Storage
 from autodiff.tracing.capture.aliases import entangle, is_spoilt, spoil, storage_of
 from autodiff.tracing.capture.attempts import Attempts
 from autodiff.tracing.capture.carries import (
+    CarriedVariable,
     Carry,
     UnlikeError,
-    Variable,
     overwritten,
     require_no_reduction,
 )
@@ -32,16 +32,16 @@ from autodiff.tracing.capture.joining import Joining
 from autodiff.tracing.capture.optionals import as_maybe, need_maybe
 from autodiff.tracing.capture.regions import (
     Block,
+    CodeRegion,
     Ending,
     NotCapturableError,
-    Region,
     containers,
     is_scalar,
     refusing,
 )
-from autodiff.tracing.capture.sites import Exit, Flag, Site, Way
-from autodiff.tracing.holders import EMPTY
-from autodiff.tracing.merging import Failure, failures
+from autodiff.tracing.capture.sites import CodeSite, Exit, Flag, WayOut
+from autodiff.tracing.paths.holders import EMPTY
+from autodiff.tracing.paths.merging import Failure, failures
 
 _MOST_TRACES = 12
 _RESULT = "the result"
@@ -49,7 +49,7 @@ _SHARED = "it passes on a list or a dict that may be changed in place"
 _TRIAL_STEPS = 1100
 """A number that doubles in each step has by then outgrown a float."""
 
-Step = Callable[[Any], Exit | None]
+RunStep = Callable[[Any], Exit | None]
 """Runs the body in the scope that it is given."""
 
 
@@ -74,7 +74,7 @@ def _try_integers(scope: Counting, carries: Sequence[Carry], following: Nodes) -
                 values = graph.evaluate(counter, *values)
 
 
-class _Body(Scope):
+class _StepScope(Scope):
     hides_an_error = False
     """Whether an `except` waits for an index that is now checked only at run time."""
 
@@ -84,16 +84,16 @@ class _Body(Scope):
             self.hides_an_error |= is_handled((IndexError,))
 
 
-class _CountingBody(_Body, Counting):
+class _CountingStepScope(_StepScope, Counting):
     pass
 
 
-class _Loop:
-    def __init__(self, attempts: Attempts, site: Site, blocks: Sequence[Block]) -> None:
+class _LoopTracer:
+    def __init__(self, attempts: Attempts, site: CodeSite, blocks: Sequence[Block]) -> None:
         self.attempts, self.site = attempts, site
-        self.region = region = Region(attempts, site, blocks)
+        self.region = region = CodeRegion(attempts, site, blocks)
         self._first = {
-            name: Variable(value, True)
+            name: CarriedVariable(value, True)
             for name, value in region.first.items()
             if name in site.changed and value is not EMPTY
         }
@@ -109,7 +109,7 @@ class _Loop:
         self.in_try = is_handled(())
         """Then a step that raises must end the loop, and leave its variables as they are."""
 
-    def trace(self, scope: Scope, step: Step) -> bool:
+    def trace(self, scope: Scope, step: RunStep) -> bool:
         """Run one step on unknown carries. Gives whether those turned out to be all."""
         region, self._traces = self.region, self._traces + 1
         if self._traces > _MOST_TRACES:
@@ -137,7 +137,7 @@ class _Loop:
         # The next step must not read what this one has spoilt.
         return all(storage.birth > scope.serial for storage in self.attempts.spoilt[spoilt:])
 
-    def _explore(self, scope: Scope, step: Step) -> tuple[Joining, Ending, list[Failure]]:
+    def _explore(self, scope: Scope, step: RunStep) -> tuple[Joining, Ending, list[Failure]]:
         since = next_serial()
         lent = {storage_of(x.lent) for each in self.variables.values() for x in each.carries}
         outcomes, before = self.region.explore(lambda: step(scope))
@@ -151,9 +151,9 @@ class _Loop:
     def _receive(self, lent: dict[str, Any]) -> bool:
         """Take in what the step left in the variables. Gives whether a carry had to widen."""
         first, ending, is_widened = self.region.first, self.ending, False
-        self.leaving: dict[str, Variable] = {}
+        self.leaving: dict[str, CarriedVariable] = {}
         values = {name: ending.variables.get(name, EMPTY) for name in self.region.changed}
-        if ending.exit and Way.RETURN in ending.exit.ways:
+        if ending.exit and WayOut.RETURN in ending.exit.ways:
             is_old = type(ending.exit.value) is list and self.region.existed(ending.exit.value)
             values[_RESULT] = EMPTY if is_old else ending.exit.value
         for name, value in values.items():
@@ -167,7 +167,7 @@ class _Loop:
             is_optional = name in self.site.optional and need_maybe(old, value)
             if is_optional and name not in self._optional:
                 self._optional.add(name)
-                self._first[name] = Variable(as_maybe(old), True)
+                self._first[name] = CarriedVariable(as_maybe(old), True)
                 if name in lent:
                     self.variables[name], is_widened = self._first[name], True
             if name in self._optional:
@@ -175,9 +175,9 @@ class _Loop:
             if name not in lent:
                 is_read = name in self.site.entering or name in self.region.entries
                 if name in self.region.entries and old is not EMPTY:
-                    self._first[name] = Variable(old, True)
+                    self._first[name] = CarriedVariable(old, True)
                 group = self.variables if is_read else self.leaving
-                group[name] = self._first.get(name) or Variable(value, False)
+                group[name] = self._first.get(name) or CarriedVariable(value, False)
             is_wider = (self.variables | self.leaving)[name].receive(name, value, ending)
             is_widened |= is_wider and name in lent
         return is_widened
@@ -255,9 +255,9 @@ class _Loop:
 
 def capture_loop(
     attempts: Attempts,
-    site: Site,
+    site: CodeSite,
     blocks: Sequence[Block],
-    step: Step,
+    step: RunStep,
     bounds: Sequence[Node] = (),
     running: Node | None = None,
 ) -> Exit | None:
@@ -266,11 +266,11 @@ def capture_loop(
     `step` never gives `continue`. Either loop ends with the first step that gives another exit.
     """
     with refusing(attempts, site):
-        loop, last = _Loop(attempts, site, blocks), None
+        loop, last = _LoopTracer(attempts, site, blocks), None
         attempts.loops += 1
         try:
             while last is None:
-                scope = _CountingBody("a loop", *bounds) if bounds else _Body("a loop")
+                scope = _CountingStepScope("a loop", *bounds) if bounds else _StepScope("a loop")
                 with scope:
                     is_complete = loop.trace(scope, step)
                     if scope.hides_an_error:

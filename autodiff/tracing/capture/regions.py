@@ -18,13 +18,13 @@ from autodiff.core.user_code import is_users
 from autodiff.tensor import Tensor
 from autodiff.tensor.journal import undoing_captured_writes
 from autodiff.tensor.storage import Storage
-from autodiff.tracing import holders
 from autodiff.tracing.capture.attempts import Attempts
-from autodiff.tracing.capture.sites import Exit, Site
-from autodiff.tracing.merging import Outcome
+from autodiff.tracing.capture.sites import CodeSite, Exit
 from autodiff.tracing.njit.widths import dtype_for_numba
-from autodiff.tracing.paths import stored_cells, traits
-from autodiff.tracing.state import Ledger
+from autodiff.tracing.paths import holders
+from autodiff.tracing.paths.explorer import stored_cells, traits
+from autodiff.tracing.paths.ledger import Ledger
+from autodiff.tracing.paths.merging import Outcome
 
 Block = Callable[..., Any]
 
@@ -37,7 +37,7 @@ class _MoreEntries(BaseException):
     """The region has found more of them, and must run its paths again."""
 
 
-class Frozen(NamedTuple):
+class HeldContents(NamedTuple):
     """A tensor, and what it held at the end of a path."""
 
     tensor: Tensor
@@ -48,7 +48,7 @@ class Ending(NamedTuple):
     exit: Exit | None
     variables: dict[str, Any]
     writes: dict[Storage, Node]
-    contents: dict[int, Frozen]
+    contents: dict[int, HeldContents]
     """By id, for the tensors in the variables and the returned value."""
 
 
@@ -71,14 +71,14 @@ def containers(thing: Any) -> Iterator[Any]:
         yield from containers(part)
 
 
-class Region:
+class CodeRegion:
     """Some blocks, and the state that they start from.
 
     An entry that they replace, in a list, a dict or a closure that the traceable function made, is
     treated as one more variable.
     """
 
-    def __init__(self, attempts: Attempts, site: Site, blocks: Iterable[Block]) -> None:
+    def __init__(self, attempts: Attempts, site: CodeSite, blocks: Iterable[Block]) -> None:
         self.attempts, self.site, self.explorer = attempts, site, attempts.explorer
         blocks = list(blocks)
         cells = {name: cell for block in blocks for name, cell in _cells(block).items()}
@@ -196,7 +196,9 @@ class Region:
             with setting(recording=True):
                 tensors = [x for x in trees.flatten(kept)[0] if isinstance(x, Tensor)]
                 nodes = explorer.share.each([x.node for x in tensors] + [x.read() for x in written])
-            contents = {id(x): Frozen(x, node) for x, node in zip(tensors, nodes, strict=False)}
+            contents = {
+                id(x): HeldContents(x, node) for x, node in zip(tensors, nodes, strict=False)
+            }
             writes = dict(zip(written, nodes[len(tensors) :], strict=True))
             self._require_no_effect(has_unseen_effects)
             return Ending(exit, variables, writes, contents)
@@ -214,7 +216,7 @@ class Region:
 
 
 @contextmanager
-def refusing(attempts: Attempts, site: Site) -> Iterator[None]:
+def refusing(attempts: Attempts, site: CodeSite) -> Iterator[None]:
     """Whatever goes wrong while the site is captured, Python's own way gets its turn."""
     attempts.used.setdefault(site, False)
     try:

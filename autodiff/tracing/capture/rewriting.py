@@ -37,7 +37,7 @@ from autodiff.tracing.capture.liveness import (
 from autodiff.tracing.capture.messages import Formatting
 from autodiff.tracing.capture.optionals import Unwrapping, optional_names
 from autodiff.tracing.capture.quotients import Rounding
-from autodiff.tracing.capture.sites import BLOCK, Site, Way
+from autodiff.tracing.capture.sites import BLOCK, CodeSite, WayOut
 from autodiff.tracing.capture.source import compiled, tree_of
 
 _PLACEHOLDER = "\0capture "
@@ -125,8 +125,8 @@ class _Expressions(ast.NodeTransformer):
     def __init__(self, objects: _Objects) -> None:
         self.objects = objects
 
-    def _site(self, node: ast.expr) -> Site:
-        return Site(self.objects.filename, node.lineno)
+    def _site(self, node: ast.expr) -> CodeSite:
+        return CodeSite(self.objects.filename, node.lineno)
 
     def _later(self, node: ast.expr) -> ast.expr:
         return _at(node, ast.Lambda(_parameters(), node))
@@ -186,7 +186,7 @@ class _Expressions(ast.NodeTransformer):
         return call
 
 
-class _Place(NamedTuple):
+class _Enclosure(NamedTuple):
     """Where statements are."""
 
     in_block: bool = False
@@ -195,7 +195,7 @@ class _Place(NamedTuple):
     """Whether nothing follows their list, so that its rest can be handed to a driver."""
 
 
-class _Function:
+class _FunctionRewriter:
     def __init__(self, function: ast.FunctionDef, objects: _Objects, for_numba: bool) -> None:
         self.objects, self.expressions = objects, _Expressions(objects)
         self.count = itertools.count()
@@ -221,30 +221,32 @@ class _Function:
         binding = ast.Assign([_name(BLOCK, ast.Store), *own], ast.Constant(None))
         first: list[ast.stmt] = [ast.Nonlocal(outer)] if outer else []
         first.append(ast.If(ast.Constant(False), [binding], []))
-        function.body = [_at(function, x) for x in first] + self.statements(function.body, _Place())
+        function.body = [_at(function, x) for x in first] + self.statements(
+            function.body, _Enclosure()
+        )
 
     def block(
         self, model: Any, statements: list[ast.stmt], into: list[ast.stmt], *parameters: str
     ) -> ast.expr:
         """Define a function of the statements. Gives its name."""
         names, name = sorted(assigned(statements)), f"{BLOCK}{next(self.count)}"
-        body = self.statements(statements, _Place(in_block=True))
+        body = self.statements(statements, _Enclosure(in_block=True))
         body.insert(0, _at(model, ast.Nonlocal(names) if names else ast.Pass()))
         definition: Any = ast.parse("def block(): pass").body[0]
         definition.name, definition.args, definition.body = name, _parameters(*parameters), body
         into.append(_at(model, definition))
         return _at(model, _name(name))
 
-    def site(self, model: ast.stmt, parts: Sequence[ast.AST], last: ast.stmt) -> Site:
+    def site(self, model: ast.stmt, parts: Sequence[ast.AST], last: ast.stmt) -> CodeSite:
         exits = self.liveness.exits[last]
         live = self.liveness.after[last] | exits.broken | exits.continued
         broken = None if parts == [model] and not isinstance(model, ast.If) else exits.broken
         changed = assigned(parts) & (live if _escapes_any(parts) else self.liveness.after[last])
         entering = changed & self.liveness.entering.get(model, changed)
         facts = changed, entering, _obstacle(parts), self.liveness.always, broken, self.optional
-        return Site(self.objects.filename, model.lineno, *facts, self.probed)
+        return CodeSite(self.objects.filename, model.lineno, *facts, self.probed)
 
-    def statements(self, statements: list[ast.stmt], place: _Place) -> list[ast.stmt]:
+    def statements(self, statements: list[ast.stmt], place: _Enclosure) -> list[ast.stmt]:
         found: list[ast.stmt] = []
         for position, statement in enumerate(statements):
             rest = statements[position + 1 :]
@@ -293,7 +295,7 @@ class _Function:
         otherwise = [block(statement, statement.orelse, into)] if statement.orelse else []
         return call(drivers.after_loop, ending, exit, *otherwise)
 
-    def plain(self, statement: Any, place: _Place, is_last: bool = False) -> Any:
+    def plain(self, statement: Any, place: _Enclosure, is_last: bool = False) -> Any:
         """A compound statement that stays Python's own, and `is_last` if it ends its block."""
         is_loop = isinstance(statement, ast.For | ast.While)
         for name, field in ast.iter_fields(statement):
@@ -321,11 +323,11 @@ class _Function:
         is_indexed = getattr(target, "id", None) in self.indexed
         return self.objects.call(value, drivers.writable, value) if is_new and is_indexed else value
 
-    def simple(self, statement: ast.stmt, place: _Place) -> ast.stmt:
+    def simple(self, statement: ast.stmt, place: _Enclosure) -> ast.stmt:
         call = functools.partial(self.objects.call, statement)
         if isinstance(statement, SCOPES):
             if isinstance(statement, ast.FunctionDef) and _can_split(statement):
-                _Function(statement, self.objects, self.may_define_numba)
+                _FunctionRewriter(statement, self.objects, self.may_define_numba)
             return statement
         if isinstance(statement, ast.Nonlocal):
             return _at(statement, ast.Pass())
@@ -336,7 +338,7 @@ class _Function:
                 ast.Assign([statement.target], statement.value), statement
             )
         if isinstance(statement, ast.Break | ast.Continue) and not place.in_plain_loop:
-            way = Way.BREAK if isinstance(statement, ast.Break) else Way.CONTINUE
+            way = WayOut.BREAK if isinstance(statement, ast.Break) else WayOut.CONTINUE
             return _at(statement, ast.Return(call(drivers.leaving, way)))
         found = self.expressions.visit(statement)
         if isinstance(found, ast.Assign):
@@ -365,6 +367,6 @@ def _captured(code: CodeType, filename: str, for_numba: bool) -> CodeType:
         return code
     if not any(isinstance(node, _REWRITTEN) for node in ast.walk(tree)):
         return code
-    _Function(tree, objects := _Objects(filename), for_numba)
+    _FunctionRewriter(tree, objects := _Objects(filename), for_numba)
     found = objects.filled(compiled(tree, code))
     return found if found.co_freevars == code.co_freevars else code

@@ -15,7 +15,7 @@ Flag = Node | bool
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
+class CodeSite:
     """A loop or a branch in the user's source."""
 
     filename: str
@@ -39,7 +39,7 @@ class Site:
         return f"{self.filename}:{self.line}"
 
 
-class Way(enum.Enum):
+class WayOut(enum.Enum):
     """To leave a block before its end."""
 
     CONTINUE = enum.auto()
@@ -53,12 +53,12 @@ class Way(enum.Enum):
 class Exit(NamedTuple):
     """How a block was left. A block that ran to its end gives None instead."""
 
-    ways: dict[Way, Flag]
+    ways: dict[WayOut, Flag]
     """For each, where it was taken. No flag is False."""
     value: Any = None
     """What is returned."""
 
-    def without(self, way: Way) -> Exit | None:
+    def without(self, way: WayOut) -> Exit | None:
         others = {each: flag for each, flag in self.ways.items() if each is not way}
         return Exit(others, self.value) if others else None
 

@@ -26,12 +26,12 @@ from autodiff.tracing.elementwise import like_numba
 from autodiff.tracing.namespaces import Globals, Meaning, Module, own_globals
 from autodiff.tracing.njit import internals, library, unsigned, widths
 from autodiff.tracing.njit.draws import Draws
-from autodiff.tracing.njit.internals import Declared, Kind
+from autodiff.tracing.njit.internals import Declared, NumberKind
 from autodiff.tracing.njit.numbers import boxed, converted, kind_of
 from autodiff.tracing.njit.oracle import Oracle
 from autodiff.tracing.njit.rewriting import has_merges, rewritten
-from autodiff.tracing.njit.running import Call, running
-from autodiff.tracing.paths import Explorer
+from autodiff.tracing.njit.running import NumbaCall, running
+from autodiff.tracing.paths.explorer import Explorer
 
 Function = Callable[..., Any]
 
@@ -180,7 +180,7 @@ class Dialect:
                 signature = _convert_arguments(arguments.arguments, declared)
                 args, kwargs = arguments.args, arguments.kwargs
             outer = running.call
-            call = Call(source, lambda: bound(args, kwargs).arguments.values(), declared, self)
+            call = NumbaCall(source, lambda: bound(args, kwargs).arguments.values(), declared, self)
             running.call = call
             try:
                 result = copy[0](*args, **kwargs)
@@ -188,7 +188,7 @@ class Dialect:
                 running.call = outer
             if signature is not None and signature.return_type is not None:
                 return converted(result, signature.return_type)
-            if kind_of(result) == Kind(FLOAT32, False) and has_merges(code):
+            if kind_of(result) == NumberKind(FLOAT32, False) and has_merges(code):
                 return converted(result, call.inferred().result)
             return result
 

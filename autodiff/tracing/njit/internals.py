@@ -20,7 +20,7 @@ from autodiff.tracing.njit.widths import dtype_for_numba
 Function = Callable[..., Any]
 
 
-class Kind(NamedTuple):
+class NumberKind(NamedTuple):
     """The type of a number, or of an array of any rank."""
 
     dtype: np.dtype
@@ -60,7 +60,7 @@ def dtype_of(numba_type: Any) -> np.dtype | None:
     return np.dtype(plain.name) if is_real else None
 
 
-def _type(kind: Kind) -> Any:
+def _type(kind: NumberKind) -> Any:
     import numba
 
     number = numba.from_dtype(kind.dtype)
@@ -86,7 +86,7 @@ def type_of(value: Any) -> Any:
 
 
 @functools.cache
-def resolve(function: Function, *kinds: Kind) -> tuple[list[Any], np.dtype | None] | None:
+def resolve(function: Function, *kinds: NumberKind) -> tuple[list[Any], np.dtype | None] | None:
     """The dtypes to which Numba converts the operands, and that of the result, if it takes them."""
     import numba
     from numba.np.numpy_support import ufunc_find_matching_loop
@@ -108,7 +108,7 @@ def resolve(function: Function, *kinds: Kind) -> tuple[list[Any], np.dtype | Non
 
 @functools.cache
 def unify(*dtypes: np.dtype) -> np.dtype | None:
-    return dtype_of(_context().unify_types(*(_type(Kind(each, False)) for each in dtypes)))
+    return dtype_of(_context().unify_types(*(_type(NumberKind(each, False)) for each in dtypes)))
 
 
 def declared(dispatcher: Any) -> Declared | None:

@@ -13,23 +13,27 @@ from autodiff.core.arrays import BOOL, FLOAT64, INT64
 from autodiff.core.trees import make_sequence
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.njit import unsigned
-from autodiff.tracing.njit.internals import Kind, dtype_of
+from autodiff.tracing.njit.internals import NumberKind, dtype_of
 from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small, mark
 
-_PYTHON = {float: Kind(FLOAT64, False), int: Kind(INT64, False), bool: Kind(BOOL, False)}
+_PYTHON = {
+    float: NumberKind(FLOAT64, False),
+    int: NumberKind(INT64, False),
+    bool: NumberKind(BOOL, False),
+}
 
 
-def kind_of(x: Any) -> Kind | None:
+def kind_of(x: Any) -> NumberKind | None:
     """None for all but real numbers and arrays of them."""
     kind = type(x)
     if kind is int and not -(2**63) <= x < 2**63:
-        return Kind(UINT64, False) if 0 < x < 2**64 else None
+        return NumberKind(UINT64, False) if 0 < x < 2**64 else None
     if kind in _PYTHON:
         return _PYTHON[kind]
     if kind is Tensor:
-        return Kind(dtype_for_numba(x), bool(x.shape))
+        return NumberKind(dtype_for_numba(x), bool(x.shape))
     if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "fiub" and x.dtype != np.float16:
-        return Kind(x.dtype, isinstance(x, np.ndarray))
+        return NumberKind(x.dtype, isinstance(x, np.ndarray))
     return None
 
 

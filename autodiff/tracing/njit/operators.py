@@ -13,7 +13,7 @@ from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.tensor import Tensor
 from autodiff.tracing.constants import is_constant, plain
 from autodiff.tracing.njit import unsigned
-from autodiff.tracing.njit.internals import Kind, dtype_of, resolve
+from autodiff.tracing.njit.internals import NumberKind, dtype_of, resolve
 from autodiff.tracing.njit.numbers import cast, converted, kind_of, unboxed
 from autodiff.tracing.njit.running import running
 from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small, mark
@@ -101,7 +101,9 @@ class Operator:
         if raises and (self._caught or not isinstance(divisor, Tensor)) and divisor == 0:
             raise ZeroDivisionError("division by zero")
 
-    def _depends_on_unification(self, operands: Any, kinds: list[Kind], result: np.dtype) -> bool:
+    def _depends_on_unification(
+        self, operands: Any, kinds: list[NumberKind], result: np.dtype
+    ) -> bool:
         """Whether it would matter if Numba had widened an operand to suit another path."""
         if result == FLOAT64 or not self._place[2]:
             return False
@@ -133,7 +135,7 @@ class Operator:
         operands = list(map(unrounded, operands))
         if dtype.kind == "f":
             return _compute(self._function, operands, [], dtype)
-        entries = [Kind(kind.dtype, False) for kind in map(kind_of, operands) if kind]
+        entries = [NumberKind(kind.dtype, False) for kind in map(kind_of, operands) if kind]
         found = resolve(self._function, *entries)
         if found is None:
             return self._function(*operands)

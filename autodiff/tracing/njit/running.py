@@ -8,7 +8,7 @@ from typing import Any
 from autodiff.tracing.njit import internals
 
 
-class Call:
+class NumbaCall:
     def __init__(self, function: Any, arguments: Any, declared: Any, dialect: Any) -> None:
         self.dialect = dialect
         self.function, self.declared, self._arguments = function, declared, arguments
@@ -25,7 +25,7 @@ class Call:
 
 
 class _Running(threading.local):
-    call: Call | None = None
+    call: NumbaCall | None = None
 
 
 running = _Running()

@@ -15,9 +15,10 @@ from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.core.user_code import package_of
 from autodiff.numpy_api.sparse import is_sparse
 from autodiff.tensor import Tensor
+from autodiff.tracing.array_functions import ArrayFunction
 from autodiff.tracing.constants import as_tensor, is_constant, plain
-from autodiff.tracing.scipy_sparse import FUNCTIONS, Factors, construct
-from autodiff.tracing.sparse_tensor import SparseTensor, lift, unsupported
+from autodiff.tracing.scipy_api.sparse_functions import FUNCTIONS, Factors, construct
+from autodiff.tracing.scipy_api.sparse_tensor import SparseTensor, lift, unsupported
 
 Function = Callable[..., Any]
 
@@ -115,7 +116,7 @@ def _class_for(original: Any) -> Any:
     return twin
 
 
-def _function_for(original: Function, on_constants: Function) -> Function:
+def _function_for(original: Function) -> Function:
     name = original.__name__
 
     @functools.wraps(original)
@@ -125,7 +126,7 @@ def _function_for(original: Function, on_constants: Function) -> Function:
         holds_ours = any(type(x) is SparseTensor for x in trees.flatten((args, kwargs))[0])
         if holds_ours and not name.startswith("is"):
             raise unsupported(f"SciPy's {name}")
-        result = on_constants(*args, **kwargs)
+        result = ArrayFunction(original)(*args, **kwargs)
         if name in ("splu", "factorized"):
             matrix = args[0] if args else kwargs["A"]
             if matrix.dtype.kind != "c" and hasattr(
@@ -137,12 +138,12 @@ def _function_for(original: Function, on_constants: Function) -> Function:
     return function
 
 
-def substitute_sparse(original: Any, for_routine: Callable[[Function], Function]) -> Any:
-    """What stands for an object of `scipy.sparse`. `for_routine` gives its meaning on constants."""
+def substitute(original: Any) -> Any:
+    """What stands for an object of `scipy.sparse`, or else the object itself."""
     if isinstance(original, type):
         return _class_for(original) if _has_substitute(original) else original
     if is_sparse(original):
         return _adopted(original)
     if callable(original) and hasattr(original, "__name__"):
-        return _function_for(original, for_routine(original))
+        return _function_for(original)
     return original

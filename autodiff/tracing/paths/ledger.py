@@ -16,7 +16,7 @@ from autodiff.core.node import Node
 from autodiff.core.user_code import is_users, package_of
 from autodiff.numpy_api.convert import holds_tensors
 from autodiff.tensor import Tensor, wrap
-from autodiff.tracing import holders
+from autodiff.tracing.paths import holders
 
 _CONTAINERS = (dict, set, *holders.SEQUENCES)
 

@@ -14,7 +14,7 @@ from autodiff.core.state import setting
 from autodiff.primitives.logic import both
 
 
-class Sharing:
+class Repeats:
     def __init__(self) -> None:
         self._start = next_serial()
         self._same: dict[Node, Any] = {}

@@ -20,8 +20,9 @@ from autodiff.core.state import state
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor
 from autodiff.tracing.capture.sites import BLOCK
-from autodiff.tracing.identity import with_identity_by_value
-from autodiff.tracing.merging import (
+from autodiff.tracing.paths.identity import with_identity_by_value
+from autodiff.tracing.paths.ledger import Ledger, version
+from autodiff.tracing.paths.merging import (
     CannotMergeError,
     Decision,
     Failure,
@@ -31,8 +32,7 @@ from autodiff.tracing.merging import (
     number_nodes,
     select,
 )
-from autodiff.tracing.sharing import Sharing
-from autodiff.tracing.state import Ledger, version
+from autodiff.tracing.paths.repeats import Repeats
 
 _WAY_OUT = (
     "Select with np.where, repeat with autodiff.func.while_loop or scan, or solve with "
@@ -74,7 +74,7 @@ class Explorer:
         self.max_paths = max_paths
         self.ledger = Ledger()
         self.branched = False
-        self.share = Sharing()
+        self.share = Repeats()
         self._levels: list[_Level] = []
         self._unmergeable: set[types.CodeType] = set()
         self.effects = 0

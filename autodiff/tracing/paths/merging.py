@@ -21,7 +21,7 @@ from autodiff.primitives.transcendental import exp
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.dispatch import lay_out
 from autodiff.tensor.stand_ins import spacing_in
-from autodiff.tracing.sharing import Sharing
+from autodiff.tracing.paths.repeats import Repeats
 from kernels_numba.absence import ABSENT
 
 _NUMBERS = (Tensor, np.ndarray, np.generic, int, float)
@@ -67,7 +67,7 @@ def failures(outcomes: Sequence[Outcome]) -> list[Failure]:
     ]
 
 
-def select(outcomes: Sequence[Outcome], share: Sharing, exact: bool = True) -> Any:
+def select(outcomes: Sequence[Outcome], share: Repeats, exact: bool = True) -> Any:
     """The result of whichever path returns. Unless `exact`, only floats may differ between them."""
 
     whole = None if exact else dataclass_nodes.is_record  # the caller may go on to change it
@@ -117,7 +117,7 @@ def select(outcomes: Sequence[Outcome], share: Sharing, exact: bool = True) -> A
     return among(returned, 0)
 
 
-def checked(result: Any, failed: Sequence[Failure], share: Sharing, arguments: Any = ()) -> Any:
+def checked(result: Any, failed: Sequence[Failure], share: Repeats, arguments: Any = ()) -> Any:
     """The result, which like each of its derivatives now raises where a failing path is taken."""
     leaves, nesting = trees.flatten(result)
     nodes = number_nodes(result)

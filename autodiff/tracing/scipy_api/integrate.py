@@ -25,7 +25,7 @@ from autodiff.primitives.logic import cast, isinf, where
 from autodiff.primitives.structure import reshape, sum_over
 from autodiff.tensor import wrap
 from autodiff.tracing.constants import all_constant
-from autodiff.tracing.scipy_closures import (
+from autodiff.tracing.scipy_api.closures import (
     Function,
     Solver,
     close,
@@ -33,7 +33,7 @@ from autodiff.tracing.scipy_closures import (
     is_moving,
     refuse,
 )
-from autodiff.tracing.scipy_jumps import Jumps
+from autodiff.tracing.scipy_api.jumps import Jumps
 from autodiff.transforms.jacobians import reverse_jacobian
 
 _PRECISION = 1e-11
@@ -89,7 +89,10 @@ class _Integral:
         *totals, error = callback(*map(stop, operands), function=self, specs=specs)
         fixed = [None if x.live or x.scope else x for x in operands]
         varying = [x for x in operands if x.live or x.scope]
-        return [*with_rule(*varying, *totals, rule=_Rule(self, fixed), count=len(totals)), error]
+        return [
+            *with_rule(*varying, *totals, rule=_LeibnizRule(self, fixed), count=len(totals)),
+            error,
+        ]
 
     def derivative(self, moving: Sequence[int]) -> _Integral:
         """Its outputs are the Jacobian of each output by each of those parameters."""
@@ -104,7 +107,7 @@ class _Integral:
         return replace(self, graph=graph, jumps=Jumps(self.graph, moving, self.line))
 
 
-class _Rule:
+class _LeibnizRule:
     """Leibniz's rule. `fixed` has the constant operands, and None for each of the primals."""
 
     def __init__(self, integral: _Integral, fixed: Sequence[Node | None]) -> None:

@@ -22,7 +22,7 @@ from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast, cast_tangent, where
 from autodiff.primitives.quotients import over
 from autodiff.tensor import wrap
-from autodiff.tracing.scipy_closures import Function, Solver, close, fixed_options, is_moving
+from autodiff.tracing.scipy_api.closures import Function, Solver, close, fixed_options, is_moving
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import settle
 from autodiff.transforms.path import Path
@@ -32,7 +32,7 @@ _SLACK = 100
 """A point counts as a root if Newton's next step is within this many of the solver's tolerances."""
 
 
-class _Rule:
+class _EquationRule:
     """f(x(p), p) = 0, so dx = -(df / dp) dp / (df / dx), for each entry of x by itself."""
 
     def __init__(self, name: str, graph: Graph, options: dict[str, Any]) -> None:
@@ -78,7 +78,9 @@ class _Rule:
         return check(~is_coupled, slope, error=UnsupportedError, message=message)
 
 
-def _root(solve: Function, starts: Nodes, parameters: Nodes, spec: Spec, rule: _Rule) -> Node:
+def _root(
+    solve: Function, starts: Nodes, parameters: Nodes, spec: Spec, rule: _EquationRule
+) -> Node:
     operands = map(stop, [*starts, *parameters])
 
     def function(*values: Any) -> list[Any]:
@@ -103,7 +105,7 @@ def _bracketed(original: Function, f: Function, a: Any, b: Any, args: Any, **opt
         return original(_evaluator(graph, 0, values), a.item(), b.item(), **options)
 
     ends = [as_floating(a), as_floating(b)]
-    return wrap(_root(solve, ends, parameters, spec, _Rule(name, graph, options)), True)
+    return wrap(_root(solve, ends, parameters, spec, _EquationRule(name, graph, options)), True)
 
 
 def _newton(original: Function, x0: Any, args: Any, x1: Any = None, **options: Any) -> Any:
@@ -120,7 +122,7 @@ def _newton(original: Function, x0: Any, args: Any, x1: Any = None, **options: A
         evaluators = {name: _evaluator(graph, at, rest) for at, name in enumerate(functions)}
         return original(**evaluators, **guesses, **options)
 
-    return wrap(_root(solve, starts, parameters, spec, _Rule("newton", graph, options)))
+    return wrap(_root(solve, starts, parameters, spec, _EquationRule("newton", graph, options)))
 
 
 def substitute(original: Any) -> Solver | None:

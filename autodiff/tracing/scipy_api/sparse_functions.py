@@ -17,7 +17,7 @@ from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.constants import as_tensor, is_constant, plain, stacked
-from autodiff.tracing.sparse_tensor import (
+from autodiff.tracing.scipy_api.sparse_tensor import (
     SparseTensor,
     lift,
     placed,

@@ -19,10 +19,10 @@ from autodiff.core.primitive import stop
 from autodiff.numpy_api.convert import as_node, astype
 from autodiff.primitives.checks import check
 from autodiff.tensor import wrap
-from autodiff.tracing import scipy_distributions as formulas
+from autodiff.tracing.array_functions import ArrayFunction
 from autodiff.tracing.constants import all_constant
-from autodiff.tracing.scipy_linalg import solve_triangular
-from autodiff.tracing.substitutes import ArrayFunction
+from autodiff.tracing.scipy_api import distributions as formulas
+from autodiff.tracing.scipy_api.linalg import solve_triangular
 
 Function = Callable[..., Any]
 
@@ -155,7 +155,7 @@ class _Distribution(_StandIn):
             return self
         return _attribute(self._original, name, _METHODS[type(self._original)].get(name))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> _Frozen:
+    def __call__(self, *args: Any, **kwargs: Any) -> _FrozenDistribution:
         is_constant = all_constant((args, kwargs))
         original = ArrayFunction(self._original)(*args, **kwargs) if is_constant else None
         if self._original is stats.multivariate_normal:
@@ -164,10 +164,10 @@ class _Distribution(_StandIn):
                 (),
                 {k: named[k] for k in named.keys() & {"mean", "cov", "allow_singular"}},
             )
-        return _Frozen(self._original, args, kwargs, original)
+        return _FrozenDistribution(self._original, args, kwargs, original)
 
 
-class _Frozen(_StandIn):
+class _FrozenDistribution(_StandIn):
     """Such as `stats.norm(loc, scale)`. SciPy's own is the `original`, if nothing in it varies."""
 
     def __init__(self, family: Any, args: Any, kwds: dict[str, Any], original: Any) -> None:
@@ -201,7 +201,7 @@ def _unbound(function: Function) -> Function:
     """For a method that was bound outside, such as `cdf = stats.norm.cdf`."""
 
     def method(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        if type(owner) in (_Distribution, _Frozen):
+        if type(owner) in (_Distribution, _FrozenDistribution):
             return getattr(owner, function.__name__)(*args, **kwargs)
         return ArrayFunction(function)(owner, *args, **kwargs)
 
@@ -214,12 +214,12 @@ def substitute(original: Any) -> Any:
         return _Distribution(original)
     if kind is _FROZEN_NORMAL:
         given = {name: getattr(original, name) for name in ("mean", "cov", "allow_singular")}
-        return _Frozen(stats.multivariate_normal, (), given, original)
+        return _FrozenDistribution(stats.multivariate_normal, (), given, original)
     if kind is types.FunctionType and original.__qualname__.count(".") == 1:
         return _unbound(original)
     if isinstance(original, stats.distributions.rv_frozen) and type(original.dist) in _METHODS:
         is_constant = all_constant((original.args, original.kwds))
-        return _Frozen(
+        return _FrozenDistribution(
             original.dist, original.args, original.kwds, original if is_constant else None
         )
     return None

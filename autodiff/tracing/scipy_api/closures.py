@@ -18,8 +18,8 @@ from autodiff.numpy_api.convert import as_floating
 from autodiff.primitives.scipy_special.family import is_absent
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import wrap
+from autodiff.tracing.array_functions import ArrayFunction
 from autodiff.tracing.constants import all_constant, as_tensor, plain
-from autodiff.tracing.substitutes import ArrayFunction
 from autodiff.tracing.traceable import traceable
 
 Function = Callable[..., Any]
