@@ -2,6 +2,7 @@
 
 import numpy as np
 from primitive_case import Case, fixed, flags, integers, positive, real, tied
+from primitive_rows.complex_parts import CASES as COMPLEX_CASES
 from primitive_rows.elementwise import CASES as ELEMENTWISE_CASES
 from primitive_rows.linalg import CASES as LINALG_CASES
 from primitive_rows.reductions import CASES as REDUCTION_CASES
@@ -229,4 +230,5 @@ CASES += REDUCTION_CASES
 CASES += SPECIAL_CASES
 CASES += LINALG_CASES
 CASES += SPARSE_CASES
+CASES += COMPLEX_CASES
 CASES += ELEMENTWISE_CASES

@@ -75,7 +75,7 @@ BLACK_BOXES = {
         lambda dot, g: (dot(plain(g)),),
     ),
     "saves complex numbers": with_rule(
-        plain_sine, lambda x: (plain_sine(x), np.exp(1j * x)), lambda z, g: (z.real * g,)
+        plain_sine, lambda x: (plain_sine(x), np.exp(1j * x)), lambda z, g: (z.real * plain(g),)
     ),
 }
 EVERY = TRACEABLE | BLACK_BOXES

@@ -44,7 +44,6 @@ def test_a_clean_array_is_not_copied():
     [
         (np.ma.array([1.0], mask=[True]), "masked.*filled"),
         ([np.ma.array([1.0], mask=[True])], "masked.*filled"),
-        ([1j], "complex.*z.real"),
         (np.ones(1, np.float16), "float16.*astype"),
         (np.ones(1, np.longdouble), "longdouble.*astype"),
         (["1"], "Text.*Parse"),

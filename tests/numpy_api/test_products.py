@@ -90,9 +90,9 @@ def test_a_norm_has_slope_zero_at_zero_and_the_same_slope_at_every_scale(order, 
         assert_close(slope(X[0, 0] * scale), jacobian(lambda x: norm(x, order), X[0, 0]), 1e-7)
 
 
-def test_the_curvature_of_a_squared_norm_at_zero_is_no_wrong_number():
+def test_a_squared_norm_has_its_true_curvature_at_zero():
     assert not grad(lambda x: norm(x) ** 2)(np.zeros(2)).any()
-    assert np.isnan(np.diag(hessian(lambda x: norm(x) ** 2)(np.zeros(2)))).all()
+    assert np.array_equal(hessian(lambda x: norm(x) ** 2)(np.zeros(2)), 2 * np.eye(2))
 
 
 @pytest.mark.parametrize(
