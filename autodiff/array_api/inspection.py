@@ -34,7 +34,7 @@ class Info:
         return np.__array_namespace_info__().default_dtypes(device=device)  # type: ignore[return-value]
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, np.dtype]:
-        """Those that a tensor can have. Any other integers become int64."""
+        """The dtypes that a tensor can have. Any other integers become int64."""
         check_device(device)
         dtypes = {name: np.dtype(name) for name in _DTYPES}
         return {name: x for name, x in dtypes.items() if kind is None or np.isdtype(x, kind)}

@@ -34,7 +34,7 @@ def isin(x1: Any, x2: Any, /, *, invert: bool = False) -> Any:
 
 
 def unique_all(x: Any, /) -> Any:
-    """It needs values. Entries that are equal share their value's derivative evenly."""
+    """The distinct entries, which needs values. Each has the mean derivative of its equals."""
     x = asarray(x)
     plain = known(x.real, "Finding the distinct entries")
     if x.dtype.kind == "c":

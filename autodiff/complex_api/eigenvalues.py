@@ -20,7 +20,7 @@ from autodiff.tensor import wrap
 
 
 def _changes(primals: Nodes, results: Nodes, tangents: Nodes) -> list[Node]:
-    """With M = V^-1 dA V, dw = diag(M) and dV = V C, where C is M / gaps off its diagonal."""
+    """The forward rule. With M = V^-1 dA V, dw = diag(M) and dV = V (M / gaps)."""
     values, vectors, left = paired(results)
     tied: Any = wrap(results[-1].differs(0))
     parts = [wrap(fill_absent(tangent)) for tangent in tangents]
@@ -46,7 +46,7 @@ def _normalising(vectors: Any, moved: Any) -> Any:
 
 
 def _eigenpairs(a: Any, name: str) -> list[Any]:
-    """Real, if NumPy's would be. That is unknown where the values are, and so they are complex."""
+    """The values and the vectors: real if NumPy's would be, and complex if that is unknown."""
     parts = [as_complex(a).real, as_complex(a).imag] if holds_complex(a) else [a]
     operands = [square(as_floating(part), name) for part in parts]
     if not all(x.value is None or np.isfinite(x.value).all() for x in operands):
@@ -59,7 +59,7 @@ def _eigenpairs(a: Any, name: str) -> list[Any]:
 
 @functools.cache
 def _numpys_result() -> Any:
-    """It has the class that NumPy does not export, and shows whether this NumPy's can be real."""
+    """A result of NumPy's own `eig`, for its class, and to see if it can be real."""
     return np.linalg.eig(np.ones((1, 1)))
 
 

@@ -40,7 +40,7 @@ def _square(a: Any, name: str) -> ComplexTensor:
 
 
 def _in_rows(a: Any) -> Any:
-    """Each row of real parts, and after it that of the imaginary parts."""
+    """A real matrix of twice the height: each row's real parts, and then its imaginary parts."""
     return np.stack([a.real, a.imag], -2).reshape(*a.shape[:-2], 2 * a.shape[-2], a.shape[-1])
 
 
@@ -55,7 +55,7 @@ def _from_rows(rows: Any) -> ComplexTensor:
 
 
 def through_real(function: Callable[..., Any], a: Any, *arguments: Any, **keywords: Any) -> Any:
-    """For a function of a matrix that keeps the form of `embedded`."""
+    """A matrix function of complex `a`, from the same function of `embedded(a)`."""
     return _from_rows(function(embedded(as_complex(a)), *arguments, **keywords)[..., ::2])
 
 
@@ -78,7 +78,7 @@ def solve(a: Any, b: Any) -> Any:
 
 
 def _hermitian(a: Any, is_lower: bool) -> ComplexTensor:
-    """From one triangle, and the real part of the diagonal."""
+    """The Hermitian matrix that has one triangle of a, and the real part of its diagonal."""
     strict = np.tril(a, -1) if is_lower else np.triu(a, 1)
     return strict + strict.mT.conj() + np.where(np.eye(a.shape[-1], dtype=bool), a.real, 0)
 
@@ -119,9 +119,9 @@ def by_numpy(
     shapes: Sequence[tuple[int, ...]],
     rule: Callable[..., Sequence[Any]],
 ) -> list[ComplexTensor]:
-    """The complex arrays that `function` gives, of those shapes.
+    """Complex tensors of `shapes`, computed by NumPy's `function` on the values of `a`.
 
-    `rule(a, its change, *results)` gives their changes.
+    `rule(a, its tangent, *results)` gives their tangents.
     """
 
     def on_parts(real: Any, imag: Any) -> list[Any]:
@@ -148,7 +148,7 @@ def _expanded(a: Any, rows: Sequence[int]) -> Any:
 
 
 def _relative_change(a: Any, change: Any) -> Any:
-    """Of the determinant."""
+    """The tangent of log(det(a))."""
     return np.sum(inv(a).mT * change, (-2, -1))
 
 

@@ -62,6 +62,7 @@ def _as_tensors(part: Any) -> Any:
 
 
 def _by_parts(original: Any, names: Sequence[str] | None, *arguments: Any, **keywords: Any) -> Any:
+    """Call `original` on the real parts and on the imaginary parts, and join the results."""
     implementation = find(original)
     arguments, keywords, _ = implementation.fit(arguments, keywords)  # type: ignore[assignment]
     signature = inspect.signature(implementation.function)

@@ -14,7 +14,7 @@ from autodiff.numpy_api.registry import complex_refusal
 
 
 def along_one(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
-    """With the reduced axes joined and moved to the front, and the shape that keeps them."""
+    """a with the axes to reduce joined into axis 0, and the result's shape under keepdims."""
     axes = tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
     kept = tuple(1 if at in axes else n for at, n in enumerate(a.shape))
     moved = np.moveaxis(a, axes, range(len(axes)))

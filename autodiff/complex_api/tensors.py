@@ -35,7 +35,7 @@ def real_dtype(dtype: Any) -> Any:
 
 
 def parts_of(x: Any) -> tuple[Any, Any]:
-    """Of a number, an array or a tensor, or of each in nested lists. A real one has zeros."""
+    """The real and imaginary parts of a number, an array, a tensor, or nested lists of them."""
     if isinstance(x, list | tuple):
         pairs = [*map(parts_of, x)]
         return type(x)(pair[0] for pair in pairs), type(x)(pair[1] for pair in pairs)
@@ -45,7 +45,7 @@ def parts_of(x: Any) -> tuple[Any, Any]:
 
 
 def as_pairs(*operands: Any) -> list[Pair]:
-    """With NumPy's common dtype."""
+    """Each operand as a `Pair` of nodes, all in NumPy's common dtype."""
     nodes = promote(*(part for x in operands for part in parts_of(x)), floating=True)
     return [Pair(*nodes[at : at + 2]) for at in range(0, len(nodes), 2)]
 
@@ -57,7 +57,7 @@ def from_pair(pair: Pair) -> ComplexTensor:
 
 
 def joined(real: Any, imag: Any) -> ComplexTensor:
-    """It holds those very tensors, if they have one floating dtype and one shape."""
+    """The complex tensor with these parts. It shares them if they have one dtype and shape."""
     are_tensors = isinstance(real, Tensor) and isinstance(imag, Tensor)
     if not (are_tensors and (real.shape, real.dtype) == (imag.shape, imag.dtype)) or (
         real.dtype.kind != "f"
@@ -98,7 +98,7 @@ def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[..., Any], ...]:
 
 
 class ComplexTensor(Tensor):
-    """Its views and assignments are those of its parts. It has no node of its own."""
+    """A complex tensor: two real tensors, to which it hands views, writes and gradients."""
 
     __slots__ = ("_parts",)
 

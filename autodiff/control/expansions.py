@@ -27,6 +27,8 @@ from autodiff.transforms.reverse import pull_back
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
+    """A recipe for nodes. Calling it on operands gives one node that stands for them."""
+
     build: Callable[[Nodes, int], Node]
     result: Spec
     axes: Axes

@@ -80,7 +80,10 @@ def _is_immutable(memory: Any) -> bool:
 
 
 def frozen(array: np.ndarray) -> np.ndarray:
-    """The array's present values, safe from later edits. A broadcast stays compact."""
+    """A copy of the array that later edits cannot reach, or the array itself if it is read-only.
+
+    A broadcast array is copied without its repeats.
+    """
     if _is_immutable(array):
         return array
     if 0 not in array.strides or not array.size:

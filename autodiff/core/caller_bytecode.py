@@ -1,7 +1,8 @@
-"""What the user's code is doing with a value, where Python tells the value nothing.
+"""Reads the user's bytecode, to learn what their code is about to do with a tensor.
 
-`is`, a dict's look-up and `try` call no method of ours, but they show in the bytecode. A use that
-is not recognised is left alone.
+`x is True`, `table[x]` and `try:` call no method that tells a tensor how it is being used, yet a
+tensor must answer as a plain number would. Most functions here take a code object and the offset of
+the running instruction, `frame.f_lasti`. A use that is not recognised is left alone.
 """
 
 from __future__ import annotations
@@ -37,7 +38,7 @@ def _position(code: CodeType, offset: int) -> int:
 
 
 def _name(instruction: dis.Instruction, action: str) -> str | None:
-    """The variable that it does LOAD or STORE."""
+    """The variable that the instruction loads or stores, as `action` says, or None."""
     if not instruction.opname.startswith((f"{action}_FAST", f"{action}_DEREF")):
         return None
     names = instruction.argval
@@ -66,7 +67,7 @@ def identity_tests(code: CodeType) -> dict[int, str | None]:
 
 @_cached
 def _is_tested(code: CodeType, offset: int) -> bool | None:
-    """None if the instruction's result is returned, and so depends on the caller."""
+    """Whether the instruction's result goes to `is True`, or None if it goes to the caller."""
     at, tests = _position(code, offset), identity_tests(code)
     following = _listing(code)[at + 1]
     if following.opname == "RETURN_VALUE":
@@ -223,7 +224,7 @@ def goes_into_and(code: CodeType, offset: int) -> bool:
 
 @_cached
 def attributes_read(code: CodeType) -> frozenset[str]:
-    """Those that it may read, other than as in `self.count += 1` and `self.log.append(entry)`."""
+    """The attributes that the code may read. `self.count += 1` and `.append` do not count."""
     steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
     names = {each for each in code.co_consts if type(each) is str}
     for before, each, following in zip(steps, steps[1:], steps[2:], strict=False):

@@ -1,4 +1,10 @@
-"""Keeping our errors out of the user's `except`, which would then run a branch of its own."""
+"""Keeps the user's `except` from swallowing an error that plain arrays would not have raised.
+
+    try: y = math.exp(x)       # TraceError, since x is a tensor
+    except TypeError: y = 0.0  # would silently compute another function
+
+Each such error notes itself when it is made, and `Watching` raises it again if it was caught.
+"""
 
 from __future__ import annotations
 
@@ -63,7 +69,7 @@ def is_handled(kinds: tuple[type, ...]) -> bool:
 
 
 def _with_real_flags(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """A tensor is never True itself, so one that `function` tests with `is` becomes a bool."""
+    """The arguments, with a real bool for each tensor that `function` tests with `is`."""
     code = function.__code__
     tested = identity_tests(code).values()
 
@@ -76,7 +82,7 @@ def _with_real_flags(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[
 
 
 def _was_swallowed(error: BaseException, maker: Any) -> bool:
-    """If so, the error gets a note that says where."""
+    """Whether the user's code caught the error. If so, it gets a note that says where."""
     last = error.__traceback__  # it starts at the last frame that the error reached
     if last is None:  # compiled code dropped it, as NumPy harmlessly does when it tries an index
         while maker.f_back and is_ours(maker.f_back):
@@ -101,11 +107,11 @@ def _is_converting(frame: Any) -> bool:
 
 
 def _is_harmless(frame: Any) -> bool:
-    """We know what we catch, and `logging` only prints it."""
+    """Whether the frame may catch our errors: it is ours, or `logging`, which prints them."""
     return is_ours(frame) or module_of(frame) == "logging"
 
 
 def _is_named(error: BaseException, names: tuple[str, ...]) -> bool:
-    """Code that names our class means to catch it."""
+    """Whether code with these names mentions the error's class, and so means to catch it."""
     kinds = (TraceError, UnsupportedError)
     return any(isinstance(error, kind) and kind.__name__ in names for kind in kinds)

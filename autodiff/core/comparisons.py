@@ -1,4 +1,8 @@
-"""The comparisons that a function makes while it is differentiated. They keep no history."""
+"""Records the comparisons that a function makes on values that are being differentiated.
+
+A comparison's result has no history, so the graph cannot show that a search such as bisection
+depends on its argument. `func/flat_results.py` warns of that from these records.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +25,8 @@ class _Comparison:
 
 
 class Comparisons:
+    """The comparisons of one call of a function, by the place in its code that made them."""
+
     def __init__(self) -> None:
         self.has_loop = False
         """Whether a loop was traced, whose graph holds its own comparisons."""

@@ -1,4 +1,7 @@
-"""Complex values, which every transform takes apart into two real ones and joins again."""
+"""Splits a complex number, array or tensor into two real parts, and joins them again.
+
+No node is complex, so every transform does this to its arguments and results.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from autodiff.core.handle import Handle
 
 
 class Parts(NamedTuple):
-    """Two things in the places of a complex value's parts, which need not be numbers."""
+    """A real and an imaginary part side by side. They may be anything, such as two shapes."""
 
     real: Any
     imag: Any
@@ -42,7 +45,7 @@ def holds_complex(x: Any) -> bool:
 
 
 def split(x: Any) -> Parts:
-    """The parts of an array are copies, since they would seem to overlap."""
+    """The real and imaginary parts. An array's are copies, as views would seem to overlap."""
     if isinstance(x, Handle | complex | np.generic) or hasattr(x, "dask"):
         return Parts(x.real, x.imag)
     array = np.asanyarray(x)
@@ -59,6 +62,7 @@ def plain_complex(real: Any, imag: Any) -> Any:
 
 
 def join(real: Any, imag: Any) -> Any:
+    """The complex number, array or tensor with these parts, or `Parts` if they are no numbers."""
     numbers = (Handle, np.ndarray, np.generic, float)
     if hasattr(real, "dask"):
         return real + 1j * imag

@@ -1,4 +1,4 @@
-"""A dataclass as a node of a tree: its attributes, and a new instance from their values."""
+"""Takes a user's dataclass apart into its attributes and rebuilds it, for `core/trees.py`."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def is_derived(kind: Any, name: str) -> bool:
 
 
 def make(kind: type, names: Iterable[str], values: Iterable[Any]) -> Any:
-    """An instance, without a call of `__init__`, whose checks a gradient need not pass."""
+    """An instance with these attributes. `__init__` is skipped: a gradient may fail its checks."""
     record: Any = object.__new__(state.convert_class(kind) if state.convert_class else kind)
     for name, value in zip(names, values, strict=True):
         object.__setattr__(record, name, value)

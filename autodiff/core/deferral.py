@@ -1,4 +1,8 @@
-"""Nodes whose values are known in principle, but computed only if somebody asks."""
+"""Puts off computing an eager function, in case a compiled kernel makes that unnecessary.
+
+A batched `Jacobian` runs its function on a `Deferral`'s stand-ins, which gives a graph to compile.
+If the function asks for a value, or compiling does not pay, the nodes are computed after all.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +15,7 @@ from autodiff.core.primitive import innermost_scope
 
 
 class Deferral(Scope):
-    """It never closes. A node that gets its value leaves the scope, and is an eager node."""
+    """A scope that can compute its nodes on demand. Each then leaves it, and is an eager node."""
 
     computed = False
 

@@ -1,4 +1,7 @@
-"""What the graph alone shows of how two nodes compare."""
+"""Compares nodes that have no values yet, by how they are computed.
+
+difference(i + 3, i)  # 3, so x[i : i + 3] has a known length
+"""
 
 from __future__ import annotations
 
@@ -28,6 +31,7 @@ def is_same(a: Node, b: Node) -> bool:
 
 
 def before_copies(node: Node) -> Node:
+    """The node that `node` is a plain copy of, or else `node` itself."""
     while node.operation == "identity" and node.scope and node.live == node.operands[0].live:
         node = node.operands[0]
     return node

@@ -13,7 +13,7 @@ from autodiff.core.state import state
 
 
 class Noted(BaseException):
-    """It would not arise on plain values, so `Watching` looks for where it was caught."""
+    """An error that plain arrays would not raise. It notes itself for `core/catching.py`."""
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
@@ -30,7 +30,7 @@ class UnsupportedError(Noted, TypeError):
 
 
 class ComplexError(UnsupportedError):
-    """Code for real numbers has met a complex one. Where there is code for that, it runs next."""
+    """Code for real numbers has met a complex one. A caller with a complex route catches it."""
 
     def __str__(self) -> str:
         return (
@@ -79,11 +79,12 @@ def line_of(frame: FrameType | None) -> str:
 
 
 def user_line() -> str:
+    """ "file:line" of the user's code that is running, for the start of a message."""
     return line_of(user_frame())
 
 
 def user_stacklevel() -> int:
-    """The `stacklevel` with which the caller's warning names that line."""
+    """The `stacklevel` that makes the caller's warning point at the user's line."""
     frame: FrameType | None = sys._getframe(1)
     level = 1
     while frame is not None and is_library(frame):

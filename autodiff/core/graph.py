@@ -36,7 +36,10 @@ def history(outputs: Iterable[Node], follow: Callable[[Node], bool]) -> list[Nod
 
 
 def reaches_live(nodes: Sequence[Node], serial: int, barriers: Sequence[Node] = ()) -> bool:
-    """Whether a derivative can flow to a node from before `serial`, but through the barriers."""
+    """Whether `nodes` depend on a live node older than `serial`, other than through `barriers`.
+
+    This is how a transform finds that a function closed over a tensor that needs a gradient.
+    """
     closed = set(map(by_serial, barriers))
     newer = history(nodes, lambda x: x.live and x.serial > serial and x.serial not in closed)
     reached = [*nodes, *(operand for node in newer for operand in node.operands)]
@@ -49,7 +52,7 @@ def bytes_of(node: Node) -> int:
 
 
 def peak_bytes(steps: Sequence[tuple[Sequence[Node], Sequence[Node]]], kept: Sequence[Node]) -> int:
-    """The most that steps of (sources, targets) hold at once, if each array goes when it can."""
+    """The most bytes that steps of (operands, results) hold, if each is freed after use."""
     owners: dict[Node, Node] = {}
     ends: dict[Node, int] = {}
     for index, (sources, targets) in enumerate([*steps, (kept, ())]):
@@ -69,6 +72,7 @@ def peak_bytes(steps: Sequence[tuple[Sequence[Node], Sequence[Node]]], kept: Seq
 
 
 def reapply(node: Node, operands: Sequence[Any]) -> Any:
+    """The node's operation, applied to other operands."""
     if node.primitive.name == "pick":
         return operands[0][node.params["index"]]
     return node.primitive(*operands, **node.params)
@@ -116,7 +120,11 @@ class Graph:
         step: Callable[[Node, list[Any]], Any],
         lift: Callable[[Node], Any],
     ) -> list[Any]:
-        """Give each node a meaning: `arguments` for inputs, `lift` for captures, else `step`."""
+        """Run the graph on any kind of value, and give those of its outputs.
+
+        The inputs have `arguments`, a captured node has `lift(node)`, and every other node has
+        `step(node, its operands' values)`.
+        """
         meanings = {node: lift(node) for node in self.captured}
         meanings.update(zip(self.inputs, arguments, strict=True))
         last = self._last_uses
@@ -136,7 +144,7 @@ class Graph:
         return self.interpret(arguments, reapply, lambda node: swapped.get(node, node))
 
     def evaluate(self, *values: Any) -> list[Any]:
-        """On arrays, by the primitives' own kernels."""
+        """The outputs' values for those of the inputs, by the primitives' own kernels."""
         return self.interpret(values, _compute, attrgetter("value"))
 
 

@@ -1,4 +1,4 @@
-"""What the layers below `Tensor` may know of it."""
+"""The base class of `Tensor`, and `wrap`, for the layers that may not import `tensor/`."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ class Handle:
 
 
 class GradientCell:
-    """Holds `.grad`. A gradient's graph may lead back to its node, so only the tensor owns this."""
+    """Holds a tensor's `.grad`. Its node refers to it weakly, or a gradient could form a cycle."""
 
     __slots__ = ("__weakref__", "tensor")
 
@@ -44,6 +44,7 @@ _make_handle: Callable[[Node], Any]
 
 
 def register_wrapper(make_handle: Callable[[Node], Handle]) -> None:
+    """Called once by `tensor/`, with the function that makes a tensor of a node."""
     global _make_handle
     _make_handle = make_handle
 

@@ -35,7 +35,11 @@ class Spec(NamedTuple):
 
 
 class Scope:
-    """Where nodes without values come from: one trace of `vmap`, `jit` or `scan`, or a program."""
+    """One trace of `vmap`, `jit` or a loop, or a static program.
+
+    `scope.input` makes a node with no value, and whatever is computed from one belongs to the
+    innermost scope among its operands. Subclasses hook into that through the methods below.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -86,7 +90,7 @@ class Scope:
 
 
 class Notes:
-    """What can change about a node. Its outlines share the one object."""
+    """The few things about a node that can change: hooks, `.grad`, and whether it was released."""
 
     __slots__ = ("grad", "hooks", "pinned", "released", "retains", "rule")
 
@@ -116,8 +120,9 @@ def _operator(name: str, reflected: bool = False) -> Callable[[Node, Any], Node]
 class Node:
     """The result of a primitive, or with `primitive` None, a constant or an input.
 
-    Serials grow with time, so sorting by them orders any graph. A node with several results has
-    no dtype; its `shape` lists a `Spec` for each, and its `value` is a tuple.
+    It has either a `value` or a `scope`. It is `live` if a derivative can flow through it. Serials
+    grow with time, so sorting by them orders any graph. A node with several results has no dtype;
+    its `shape` lists a `Spec` for each, and its `value` is a tuple.
 
     The operators are for writing rules. They do not promote: a number takes the node's dtype.
     """
@@ -169,6 +174,7 @@ class Node:
         return self.primitive.name if self.primitive else ""
 
     def require_value(self, purpose: str, remedy: str) -> Any:
+        """The value, or else an error that says what needed it (`purpose`) and what to do."""
         return self.value if self.scope is None else self.scope.supply(self, purpose, remedy)
 
     def own_notes(self) -> Notes:
@@ -177,7 +183,10 @@ class Node:
         return self.notes
 
     def outline(self, value: Any = None) -> Node:
-        """This node as derivative walks know it, by its serial, but holding `value` or nothing."""
+        """A twin with the same serial and operands that holds `value`, by default nothing.
+
+        A walk takes it for this node, so a graph can keep it in place of a large array.
+        """
         if self.operands and not isinstance(self.operands, list):
             # One list for both, so that releasing either releases the other.
             self.operands = list(self.operands)

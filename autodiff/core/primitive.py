@@ -44,7 +44,10 @@ def watching(watcher: Callable[..., Any]) -> Iterator[None]:
 
 
 class Piece(NamedTuple):
-    """A cotangent for part of an array, left as it is so that n of them cost O(n) together."""
+    """A cotangent for one part of an array. The reverse walk joins all of an array's at once.
+
+    Making each into a whole array would cost O(n^2) for a loop that reads n entries.
+    """
 
     assemble: Callable[[list[Piece], Shape], Node]
     node: Node
@@ -197,6 +200,7 @@ def fast_path(primitive: Primitive, arity: int) -> Callable[..., Node]:
 
 
 def innermost_scope(nodes: Sequence[Node]) -> Scope | None:
+    """The newest scope among those of the nodes, or None if they all have values."""
     innermost = None
     for node in nodes:
         scope = node.scope
@@ -219,6 +223,7 @@ def stopped_unless(connected: bool, nodes: Iterable[Node]) -> list[Node]:
 
 
 def pick_all(node: Node) -> list[Node]:
+    """A node for each result of a node that has several."""
     picked = []
     source = node
     if node.bulky and RESULT not in node.primitive.reads(node.operands):

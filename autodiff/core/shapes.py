@@ -21,5 +21,5 @@ def total_size(nodes: Iterable[Node]) -> int:
 
 
 def spans(lengths: Iterable[int]) -> list[tuple[int, int]]:
-    """Where each of these starts and stops, when they are laid end to end."""
+    """The (start, stop) of each length when they are laid end to end."""
     return list(itertools.pairwise([0, *itertools.accumulate(lengths)]))

@@ -27,7 +27,7 @@ def memory_bytes() -> float:
 
 
 def require_memory(size: int, what: str, remedy: str = "") -> None:
-    """Raise before allocating, as the system would grant the memory and later kill the process."""
+    """Raise MemoryError if `size` bytes cannot fit, before the system kills the process."""
     if size > ALWAYS_FITS and size > memory_bytes():
         raise MemoryError(
             f"{what} would need about {size / 1e9:,.1f} GB, and there are "

@@ -28,7 +28,7 @@ _NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 class Fixed:
-    """What a dataclass holds besides numbers. Its structure is (Fixed, (this,), ())."""
+    """Wraps a dataclass's attribute that is no leaf, such as a string, inside a structure."""
 
     __slots__ = ("value",)
 
@@ -84,19 +84,24 @@ def numbers_as_array(x: Any) -> Any:
 
 
 def flatten(tree: Any, whole: Whole = None) -> tuple[list[Any], Structure]:
-    """Put together from the very same leaves, a dataclass is the very same object."""
+    """The leaves in order, and the structure from which `unflatten` rebuilds the tree.
+
+        flatten({"a": (x, y), "b": None})  # [x, y], and a structure
+
+    A dataclass that is rebuilt from the very same leaves is the very same object.
+    """
     leaves: list[Any] = []
     return leaves, _collect(tree, leaves, False, True, whole, ())
 
 
 def flatten_arguments(tree: Any, whole: Whole = None) -> tuple[list[Any], Structure]:
-    """For what a user hands to a transform, where a list of numbers is one array."""
+    """As `flatten`, but a list of numbers is one array, and a plain complex value two leaves."""
     leaves: list[Any] = []
     return leaves, _collect(tree, leaves, True, False, whole, ())
 
 
 def flatten_results(tree: Any) -> tuple[list[Any], Structure]:
-    """As `flatten`, for a structure that is kept, and so must not keep the leaves alive."""
+    """As `flatten`, but the structure keeps no dataclass or leaf alive, so it can be cached."""
     leaves: list[Any] = []
     return leaves, _collect(tree, leaves, False, False, None, ())
 
@@ -104,7 +109,11 @@ def flatten_results(tree: Any) -> tuple[list[Any], Structure]:
 def _collect(
     tree: Any, leaves: list[Any], join: bool, remember: bool, whole: Whole, inside: tuple[int, ...]
 ) -> Structure:
-    """`inside` has the ids of the dataclasses around `tree`."""
+    """Append the tree's leaves to `leaves`, and give its structure.
+
+    `join` and `remember` choose among the three functions above. `inside` has the ids of the
+    dataclasses around `tree`.
+    """
     if tree is None:
         return None
     if join and type(tree) is list:
@@ -217,7 +226,10 @@ def derived_names(structure: Structure) -> Iterator[str | None]:
 
 
 def match(structure: Structure, tree: Any, what: str, prefix: bool = False) -> list[Any]:
-    """One entry of `tree` for each leaf of `structure`. In a `prefix`, one may stand for many."""
+    """The entries of `tree` at the leaves of `structure`, or a ValueError about `what`.
+
+    With `prefix`, one entry may stand for a whole container, as in `in_axes=(0, None)`.
+    """
     entries: list[Any] = []
     if not _match(structure, tree, prefix, entries):
         raise ValueError(
@@ -273,7 +285,7 @@ def in_parts(tree: Any, whole: Whole = None) -> Any:
 
 
 def alike(first: Any, second: Any) -> tuple[Any, Any]:
-    """Both trees, with `Parts` wherever either has a complex value. Other leaves stay."""
+    """Two trees of one shape, each made complex at the leaves where the other one is."""
     structure, other = (grouped(flatten(tree)[1])[0] for tree in (first, second))
     if structure != other:
         return first, second
@@ -294,7 +306,7 @@ def are_imaginary(structure: Structure) -> list[bool]:
 
 
 def grouped(structure: Structure) -> tuple[Structure, list[int]]:
-    """The structure with a leaf for each complex value, and how many leaves each now stands for."""
+    """The structure with one leaf for each complex value, and each leaf's number of parts."""
     if structure is None or structure in (LEAF, COMPLEX):
         return structure and LEAF, [count_leaves(structure)] * (structure is not None)
     inner = [*map(grouped, structure[2])]
@@ -306,6 +318,7 @@ class _Text(str):
 
 
 def describe(structure: Structure) -> str:
+    """A structure as text for a message, such as `(*, {'a': *})`."""
     if structure is None or structure == LEAF:
         return str(structure)
     if structure == COMPLEX:

@@ -1,4 +1,4 @@
-"""Whose a function or a class is: the user's, or a library's."""
+"""Questions about a function or a class: whose it is, what it takes, and what it closes over."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ def package_of(thing: Any) -> str:
 
 
 def is_users(thing: Any) -> bool:
-    """A user's own `code.py` or `profile.py` is not the standard library's."""
+    """Whether a function or a class is defined outside Python's library and the known packages.
+
+    A user's own `code.py` or `profile.py` is not taken for the standard library's.
+    """
     package = package_of(thing)
     if package not in sys.stdlib_module_names:
         return package not in _LIBRARIES
@@ -34,7 +37,7 @@ def is_users(thing: Any) -> bool:
 
 
 class Bindable:
-    """In a class, it binds to the instance as a plain function does."""
+    """A base for objects that wrap a function, so that they can decorate a method."""
 
     def __get__(self: Any, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)

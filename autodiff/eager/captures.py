@@ -1,7 +1,9 @@
-"""What a function can read besides its arguments, kept for when it runs later than it was called.
+"""Remembers what a user's rule closes over, so that it sees the same values when it runs later.
 
-A derivative's rule runs after the function that it belongs to, and by then a loop's variable has
-moved on. Whatever has changed is put back for the length of the rule.
+    for scale in (1, 2): ys.append(layer_that_reads_scale(x))
+    sum(ys).backward()  # each backward must see its own scale, not 2
+
+Whatever has changed is put back for the length of the rule.
 """
 
 from __future__ import annotations
@@ -32,7 +34,7 @@ _restoring = fork_safe(threading.RLock())
 
 
 class _Search:
-    """The places that some functions can read, going by the names in their code."""
+    """Finds the places that some functions can read, by following the names in their code."""
 
     def __init__(self, roots: tuple[Any, ...], skips_written: bool) -> None:
         self._skips_written, self._names = skips_written, Names.none()
@@ -165,7 +167,7 @@ def _is_users_module(name: str | None) -> bool:
 
 
 def _may_capture(root: Any) -> bool:
-    """False for most layers and contexts, which spares them the search."""
+    """A quick test, false for most layers and contexts, which spares them the search."""
     if type(root) is Context:
         return len(vars(root)) > _CONTEXTS_OWN
     if type(root) is not types.FunctionType or type(root.__globals__) is not dict:
@@ -182,7 +184,8 @@ def _may_capture(root: Any) -> bool:
 class Captures:
     """The variables, attributes, containers and arrays that `roots` can read, as they are now.
 
-    What their code writes to is left out. With `shared_with`, so is what that cannot read too.
+    What their own code writes to, such as a counter, is left out. With `shared_with`, only what
+    those functions can read too is kept.
     """
 
     def __init__(self, *roots: Any, shared_with: tuple[Any, ...] = ()) -> None:
@@ -205,7 +208,7 @@ class Captures:
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
-        """Inside, all is as it was. Afterwards it is as the caller left it."""
+        """Put the remembered values back for the length of a `with`."""
         with _restoring if self._places else contextlib.nullcontext():
             changed = [place for place in self._places.values() if place.has_changed()]
             if changed:

@@ -31,7 +31,7 @@ class Names(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def names_in(code: types.CodeType) -> Names:
-    """With those of the functions that it defines. The result is shared, and must not change."""
+    """The names in the code and its inner functions. The result is cached: do not change it."""
     names = Names.none()
     heads: dict[Any, str] = {}  # by where an expression starts, its latest name: .b in a.b[i]
     for step in dis.get_instructions(code):

@@ -179,7 +179,10 @@ class _Backward:
 
 
 def _shown(cotangent: Node, name: str) -> Node:
-    """While recording it is live, so that a gradient that is not shows an unrecorded step."""
+    """A cotangent as `backward` gets it. While recording it is made live.
+
+    A gradient that comes back not live has then been computed outside the tape.
+    """
     node = fill_absent(cotangent)
     node.require_value(name, REMEDY)
     return stand_in(node) if state.recording and not node.live else node
@@ -190,7 +193,7 @@ def _is_zero(node: Node) -> bool:
 
 
 def _last_order(term: Node, sources: Sequence[Node], name: str) -> Node:
-    """A gradient that was computed off the tape. It refuses to pass for a constant."""
+    """A gradient that was computed outside the tape, marked so that its derivative raises."""
 
     def refuse(node: Node, cotangents: dict[int, Node]) -> list[Node | None]:
         raise RuntimeError(

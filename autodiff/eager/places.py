@@ -1,4 +1,4 @@
-"""Where a captured value lives, and what was there: one class for each way to read and write it."""
+"""The places in which `Captures` finds values: a global, an attribute, a list, an array."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 
 class Place:
-    """`before` is what it held at the time of `keep`."""
+    """Something that can be read and written. `keep` saves what it holds now in `before`."""
 
     __slots__ = ("before", "holder", "name")
 
@@ -38,7 +38,7 @@ class Place:
         return not self.agree(self.read(), self.before)
 
     def merge(self, callers: Any) -> None:
-        """Keep what a rule wrote here, while `before` stood in for what the caller had left."""
+        """Restore `callers`, the value from before the rule ran, but keep the rule's writes."""
 
 
 _MISSING = object()
@@ -115,7 +115,7 @@ _copies: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDiction
 
 
 class ArrayEntries(Place):
-    """Those of an array."""
+    """The entries of a writable array."""
 
     __slots__ = ()
 
@@ -142,7 +142,7 @@ class ArrayEntries(Place):
 
 
 class TensorNode(Place):
-    """What a tensor stands for. Its storage is set aside and not written, so its views stay."""
+    """The node of a tensor. Writing swaps it in without touching the storage or its views."""
 
     __slots__ = ()
 

@@ -1,4 +1,8 @@
-"""Transforms of plain NumPy functions, with JAX's signatures. They nest in any order."""
+"""Transforms of plain NumPy functions, with JAX's signatures. They nest in any order.
+
+Each flattens its arguments, calls the function on tensors, hands the recorded graph to a walk in
+`transforms/` or `control/`, and nests the results again.
+"""
 
 from autodiff.func.branches import cond
 from autodiff.func.checkpoints import checkpoint

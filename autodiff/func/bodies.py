@@ -1,4 +1,8 @@
-"""Tracing the body of a user's loop, until its carries are known."""
+"""Traces the body of `scan`, `while_loop` or `fori_loop` into the graph of one step.
+
+The body may have to be traced again: the first run can show that it writes to a captured tensor,
+which must then be carried too, or that a Python number in the carry takes another dtype.
+"""
 
 from __future__ import annotations
 
@@ -25,6 +29,8 @@ from autodiff.tracing.traceable import Traceable
 
 
 class TracedLoop(NamedTuple):
+    """What `run_loop` needs to know of one kind of loop."""
+
     name: str
     function: Function
     """The user's body."""
@@ -38,7 +44,10 @@ class TracedLoop(NamedTuple):
 
 
 def run_loop(loop: TracedLoop, init: Any, entries: Sequence[Any] = ()) -> tuple[Any, Any]:
-    """The last carry, and the stacked results. `entries` are the sequences."""
+    """Trace the body and run the loop from the carry `init`, over the sequences `entries`.
+
+    Gives the last carry, and the stacked results of the steps.
+    """
     starts, nesting = trees.flatten_arguments(init)
     carries, sequences = list(map(as_node, starts)), list(map(as_node, entries))
     weak = list(map(is_weak, starts))

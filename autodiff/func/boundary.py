@@ -24,7 +24,7 @@ Wrapper = TypeVar("Wrapper")
 
 
 def accept(function: Any, transform: str) -> Function:
-    """The function that a transform will call."""
+    """Check that `transform` was given a function, and give it in the form that runs on tensors."""
     if not callable(function):
         raise TypeError(
             f"{transform} takes a function, but got {type(function).__name__}. "
@@ -34,7 +34,7 @@ def accept(function: Any, transform: str) -> Function:
 
 
 def named_after(function: Function, wrapper: Wrapper) -> Wrapper:
-    """What a transform returns: it has the name and signature of `function`, and it pickles."""
+    """The wrapper, made to pickle, and with the name and signature of `function`."""
     named: Any = Transformed(wrapper) if isinstance(wrapper, types.FunctionType) else wrapper
     functools.update_wrapper(named, function, updated=())
     return named
@@ -47,6 +47,7 @@ def call(function: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def positions(numbers: Any, what: str) -> tuple[int, ...]:
+    """An option such as `argnums`, which is an int or several, as a tuple."""
     try:
         listed = numbers if isinstance(numbers, Iterable) else [numbers]
         return tuple(map(operator.index, listed))
@@ -55,7 +56,7 @@ def positions(numbers: Any, what: str) -> tuple[int, ...]:
 
 
 def resolve(numbers: Sequence[int], count: int, what: str) -> list[int]:
-    """Positions among `count` arguments, counted from 0."""
+    """The positions counted from 0, after a check that a call with `count` arguments has them."""
     if any(not -count <= number < count for number in numbers):
         raise TypeError(
             f"{what}={tuple(numbers)} names an argument that is missing: the call has {count} "
@@ -68,6 +69,7 @@ def resolve(numbers: Sequence[int], count: int, what: str) -> list[int]:
 
 
 def result_nodes(result: Any, transform: str) -> tuple[list[Node], trees.Structure]:
+    """The nodes of what a user's function returned, and its structure."""
     leaves, structure = trees.flatten_results(result)
     if not all(type(leaf) is Tensor for leaf in leaves):
         leaves, structure = trees.flatten_results(trees.in_parts(result))
@@ -89,7 +91,10 @@ def holds_tensor(tree: Any) -> bool:
 
 
 def deliver(nodes: Sequence[Node], tensors: bool) -> list[Any]:
-    """Fresh arrays, unless `tensors` are asked for or arrays would lose something."""
+    """A transform's results for the user: fresh arrays, or tensors if `tensors` is set.
+
+    They are tensors too inside another transform, and whenever they are live or have no value.
+    """
     if tensors or state.depth or any(node.live or node.scope for node in nodes):
         return [wrap(node) for node in nodes]
     return [node.value.copy() if node.shape else node.value[()] for node in nodes]

@@ -22,7 +22,7 @@ from autodiff.tensor.stand_ins import claim
 
 
 def predicate(value: Any, what: str) -> Node:
-    """One truth value, as a boolean scalar."""
+    """The user's condition as a boolean scalar, or a TypeError that begins with `what`."""
     is_number = isinstance(value, Tensor | np.ndarray | np.generic | Real)
     if not is_number or np.size(value) != 1:
         found = f"shape {np.shape(value)}" if is_number else repr(value)

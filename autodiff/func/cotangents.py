@@ -1,4 +1,4 @@
-"""What the `bwd` of a `custom_vjp` returns: whether it fits, and whether it is linear."""
+"""Checks what the `bwd` of a `custom_vjp` returns: its shapes, and that it is linear."""
 
 from __future__ import annotations
 
@@ -25,7 +25,11 @@ from autodiff.transforms.linearity import NotLinearError, has_constant_term
 BWD = "defvjp as bwd"
 
 Layout = tuple[str, tuple[tuple[bool, trees.Structure], ...], tuple[tuple[int, Spec], ...]]
-"""The function's name, whether each argument is fixed and its nesting, and the primals' places."""
+"""What `bwd`'s result is checked against, in a form that can be hashed.
+
+It has the function's name, a pair (is in nondiff_argnums, structure) for each argument, and a pair
+(place among the leaves, spec) for each primal.
+"""
 
 
 def terms_of(answer: Any, layout: Layout) -> list[Node | None]:
@@ -72,13 +76,13 @@ def plain_terms(bwd: Function, layout: Layout, *args: Any) -> list[Any]:
 
 
 def from_arguments(functions: Any, unused: None, fixed: Any, args: Any, cotangent: Any) -> Any:
-    """`bwd`, after a new run of `fwd`."""
+    """An `Adapter`'s function that runs `fwd` again, and then `bwd` on what that saved."""
     fwd, bwd = functions
     return bwd(*fixed, out_and_saved(fwd(*args))[1], cotangent)
 
 
 def nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:
-    """Why the terms cannot be shown to be linear in the unknown cotangents, if they cannot."""
+    """None if the terms are provably linear in `unknowns`, and otherwise a reason."""
     try:
         return "it has a term without it" if has_constant_term(terms, unknowns) else None
     except NotLinearError as error:
@@ -86,7 +90,10 @@ def nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:
 
 
 def visible_nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:
-    """The same, but a black box that has a rule counts as linear, as an adjoint's solver is."""
+    """As `nonlinearity`, but trusts that a call on plain arrays with its own rule is linear.
+
+    An adjoint's solver is such a call.
+    """
     graph = Graph(unknowns, terms)
     around, within = (with_rule, with_reverse_rule), (callback, stop_p)
     faults = (nonlinearity(_with_sums(graph, each), unknowns) for each in (around, within))
@@ -94,7 +101,7 @@ def visible_nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:
 
 
 def _with_sums(graph: Graph, replaced: Collection[Primitive]) -> list[Node]:
-    """The outputs, if the `replaced` operations only summed what depends on the inputs."""
+    """The graph's outputs, with a plain sum, which is linear, for each `replaced` operation."""
     captured = set(graph.captured)
 
     def step(node: Node, operands: list[Any]) -> Any:

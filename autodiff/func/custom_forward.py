@@ -1,4 +1,8 @@
-"""A function with the user's own derivative, and `custom_jvp`, which takes a forward rule."""
+"""`custom_jvp`, and what it shares with `custom_vjp`.
+
+A call computes the function's results with no derivative, and attaches the user's rule to them with
+`with_rule`. The rule runs later, when a walk reaches those results.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +52,7 @@ from autodiff.transforms.reverse import at_zero
 
 
 class WithOwnRule(Bindable):
-    """A function whose derivative is the user's. On plain arrays it is the function itself."""
+    """The base of what `custom_jvp` and `custom_vjp` return. On plain arrays it only calls."""
 
     transform: str
 
@@ -69,9 +73,11 @@ class WithOwnRule(Bindable):
         return trees.unflatten(nesting, map(wrap, nodes))
 
     def _apply(self, arguments: Arguments, fixed: list[int]) -> tuple[Nodes, trees.Structure]:
+        """The nodes of the function's results with the rule attached, and their structure."""
         raise NotImplementedError
 
     def _by_position(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        """All the arguments as one tuple, defaults included, as the rule will get them."""
         try:
             signature = inspect.signature(self.function)
         except (TypeError, ValueError):
@@ -181,6 +187,7 @@ class _ForwardRule(RuleOfCall):
         )
 
     def _apply(self, args: Sequence[Any], unknowns: Nodes, results: Nodes) -> list[Node]:
+        """Call the user's rule, and give its tangents in the shapes and dtypes of `results`."""
         rule = self._users_rule(".defjvp(rule)")
         primals, tangents = (
             tuple(arg for at, arg in enumerate(group) if at not in self._fixed)
@@ -202,7 +209,10 @@ class _ForwardRule(RuleOfCall):
 
 
 def dead_ends(sources: Nodes, results: Nodes, refusal: str) -> list[Node]:
-    """Results that were computed from `sources` on plain arrays, with an error for a derivative."""
+    """`results`, marked as depending on `sources`, so that a further derivative raises.
+
+    Without the mark, what was computed on plain arrays would pass for a constant.
+    """
 
     def refuse(*unused: Nodes) -> list[Node]:
         raise UnsupportedError(refusal)

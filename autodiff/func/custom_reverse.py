@@ -110,6 +110,7 @@ class _ReverseRule(RuleOfCall):
         return [term if x.dtype.kind == "f" else None for term, x in pairs]
 
     def _saved_tensors(self, fwd: Function, primals: Nodes, saved: Nodes, results: Nodes) -> Any:
+        """What `fwd` saved, as tensors that depend on the primals."""
         forward = self.forward
         if forward is None:
             return out_and_saved(call(fwd, *self._arguments.as_tensors(primals)))[1]
@@ -147,6 +148,7 @@ class _ReverseRule(RuleOfCall):
     def _at_seeds(
         self, terms: Nodes, unknowns: Nodes, seeds: Nodes, transposing: bool
     ) -> Sequence[Node | None]:
+        """The terms that `bwd` gave for unknown cotangents, evaluated at the real ones."""
         if nonlinearity(terms, unknowns) is None:
             # As tangents, the seeds keep their absent entries.
             return at_zero(push_forward(Path(terms, unknowns), seeds), unknowns)
@@ -160,6 +162,7 @@ class _ReverseRule(RuleOfCall):
         return Graph(unknowns, terms)(*seeds)
 
     def _on_arrays(self, fwd: Function, bwd: Function, given: _Operands) -> list[Node]:
+        """The cotangents from a call of `bwd` on plain arrays, made once values are known."""
         args = self._arguments.as_tensors(list(map(stop, given.primals)))
         fixed, layout = [args[at] for at in self._fixed], self._layout(args, given.primals)
         if self.forward and self.forward.kept:
@@ -194,7 +197,7 @@ class _NeedsArraysError(Exception):
 
 
 def _any_present(cotangents: Nodes) -> Node:
-    """Only an absent entry stays a number when it is scaled by NaN."""
+    """A boolean node: whether any entry is not absent. Only those turn NaN when scaled by NaN."""
     marks = [scale(stop(x), full((), np.nan, x.dtype)) for x in cotangents]
     return functools.reduce(operator.or_, [isnan(sum_over(x, range(x.ndim))) for x in marks])
 

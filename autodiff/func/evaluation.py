@@ -32,7 +32,11 @@ from autodiff.transforms.path import Path
 
 
 class Evaluation:
-    """`function` run once, with stand-ins for the arguments at `argnums`."""
+    """Runs `function` once, on fresh live stand-ins for the arguments at `argnums`.
+
+    `path` leads from those `inputs` to the `outputs`. A transform walks it, and then turns the
+    nodes that it finds into the user's results with `deliver`.
+    """
 
     def __init__(
         self,
@@ -78,12 +82,15 @@ class Evaluation:
         )
 
     def conjugated(self, nodes: Sequence[Node], for_inputs: bool) -> list[Node]:
-        """Cotangents, between those of the parts and JAX's convention for complex values."""
+        """Cotangents with their imaginary parts negated, which gives JAX's convention."""
         flags = trees.are_imaginary(self.input_structure if for_inputs else self.output_structure)
         return [0 - x if flag else x for x, flag in zip(nodes, flags, strict=True)]
 
     def _refuse_derived_attributes(self) -> None:
-        """What went through one would be missing from the derivatives by the fields."""
+        """Raise if the result uses an attribute that `__post_init__` computed.
+
+        Its dependence on the fields is unknown, so their derivatives would be wrong.
+        """
         for name, node in zip(trees.derived_names(self.input_structure), self.inputs, strict=True):
             if name and node.serial in self.path.serials:
                 raise TypeError(
@@ -114,7 +121,7 @@ class Evaluation:
     def deliver(
         self, nodes: Sequence[Node], seeds: Sequence[Node] = (), given: Any = None
     ) -> list[Any]:
-        """Results for the user, who has `given` more arguments that became `seeds`."""
+        """The nodes as arrays or tensors for the user. `given` is what `seeds` were made of."""
         connected = self._stays_connected(seeds)
         tensors = self._tensors or connected or holds_tensor(given)
         return deliver(stopped_unless(connected, nodes), tensors)

@@ -1,4 +1,7 @@
-"""Warning of a result that depends on an argument only through comparisons in a loop."""
+"""Warns when a result depends on an argument only through comparisons in a loop.
+
+Bisection is the usual case: its derivative is zero, which is never what was wanted.
+"""
 
 from __future__ import annotations
 

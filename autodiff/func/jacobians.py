@@ -22,13 +22,16 @@ Method = Callable[[Sequence[Node], Sequence[Node]], Any]
 
 
 def _positions(structure: trees.Structure) -> tuple[trees.Structure, list[range]]:
-    """With a leaf for each value, and for each the positions of its one or two parts."""
+    """The structure with one leaf for each value, and where each value's parts are."""
     merged, counts = trees.grouped(structure)
     return merged, [range(*bounds) for bounds in spans(counts)]
 
 
 def _derivative(blocks: Any, groups: Sequence[range]) -> list[Node]:
-    """The parts of the derivative of one output, by one input for each order."""
+    """One block of the result: its node, or its two parts if it is complex.
+
+    `groups` has the positions of the parts of one output, and then of one input for each order.
+    """
     firsts = [group[0] for group in groups]
     among_inputs = [at for at, group in enumerate(groups) if len(group) == 2 and at]
     # For a holomorphic u + iv it is du/dx - i du/dy, and d/dx alone gives the further orders.

@@ -123,7 +123,7 @@ class Mapped(Portable):
         keeps_widths = widths.reaches_numba(self.function)
 
         def apply(samples: Sequence[Node]) -> Any:
-            """Each sample has a copy of its own of every array."""
+            """Call the function on one sample, which has a copy of its own of every array."""
             nodes = [*shared.values(), *samples]
             lent = [*map(wrap, nodes)]
             arrange(split.spread(lent), arrangement, leaves)
@@ -179,7 +179,7 @@ class Mapped(Portable):
 
 
 class _Nested(Portable):
-    """Maps over several leading axes. For the compiler they merge, and so all count as rows."""
+    """`vmap(vmap(f))`. Under `jit` it merges the mapped axes, so that one loop covers them all."""
 
     def __init__(self, function: Mapped, inner: Mapped | _Nested) -> None:
         self.function = function
@@ -221,6 +221,7 @@ def _is_numeric_array(leaf: Any) -> bool:
 
 
 def _place(node: Node, batched: bool, axis: int | None, size: int) -> Node:
+    """One result, with its batch axis where `out_axes` wants it."""
     if axis is not None:
         return move_axis(with_batch_axis(node, batched, size), 0, axis)
     if batched:

@@ -1,4 +1,8 @@
-"""Transformed functions under plain pickle, with the lambdas and closures inside them."""
+"""Lets plain `pickle` send transformed functions, with the lambdas and closures inside them.
+
+A pickle is for another process of the same release. A compiled function travels without its traces,
+so its copy checks that it captures the same values as the original did.
+"""
 
 from __future__ import annotations
 
@@ -46,7 +50,7 @@ def _reduce_within(thing: Any) -> Any:
 
 
 class Transformed(Portable):
-    """A transform's closure, which pickle would look for by name."""
+    """Wraps the closure that a transform returns, since `pickle` cannot find that by name."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -59,7 +63,7 @@ class Transformed(Portable):
 
 
 def frozen_in(graph: Graph) -> Iterator[Any]:
-    """All that a captured value can decide: constants, operations and their parameters."""
+    """The constants, operations and parameters of a graph, by which two traces are compared."""
     yield from (compact(node.value) for node in graph.captured)
     for node in graph.nodes:
         yield node.primitive.name
@@ -71,7 +75,7 @@ def frozen_in(graph: Graph) -> Iterator[Any]:
 
 
 def require_frozen(graph: Graph, original: list[Any], name: str) -> None:
-    """A copy traces for itself, and must find what its original found."""
+    """Raise unless a copy's `graph` agrees with the `frozen_in` of its original's."""
     found = list(frozen_in(graph))
     if len(found) != len(original) or not all(map(_agree, found, original)):
         raise RuntimeError(

@@ -1,4 +1,8 @@
-"""Calling a user's function on plain arrays, from within a transform."""
+"""Calls a user's function on plain arrays from within a transform.
+
+A function with its own rule, or a solver, may use code that takes no tensors. If its arguments have
+values it is called at once. If not, `call_later` puts the call into the graph.
+"""
 
 from __future__ import annotations
 
@@ -30,11 +34,11 @@ NEEDS_ARRAYS = (TraceError, UnsupportedError)
 
 
 class Arguments:
-    """Nested arguments, of which the tensors and floats are nodes and the rest stays as it is.
+    """A call's arguments, split into `nodes` and the rest, so that it can be made again.
 
-    Of the arguments at the `fixed` positions only tensors are nodes, as vmap may map over them,
-    and they are stopped. A dataclass with no tensor in it stays the object that it is, which may
-    keep a cache, unless `opens_all`.
+    Tensors and floats become nodes. At the `fixed` positions only tensors do, as vmap may map over
+    them, and they are stopped. A dataclass with no tensor in it stays the object that it is, which
+    may keep a cache, unless `opens_all`.
     """
 
     def __init__(
@@ -58,7 +62,7 @@ class Arguments:
         self._split = Split(leaves, nesting, self.places).with_others(_copied)
 
     def without_nodes(self) -> Arguments:
-        """For a rule to keep, since what it holds cannot be released."""
+        """A copy for a rule to keep. Nodes that a rule held could never be released."""
         bare = copy.copy(self)
         bare.nodes = []
         return bare
@@ -70,7 +74,7 @@ class Arguments:
         return [leaf for leaf in leaves if not isinstance(leaf, np.ndarray | None)]
 
     def flatten(self, tree: Any) -> tuple[list[Any], trees.Structure]:
-        """Rebuilt arguments, taken apart as the first ones were."""
+        """Flatten what `as_tensors` or `as_arrays` gave, into the same leaves as before."""
 
         def whole(record: Any) -> bool:
             return any(record is leaf for leaf in self._split.leaves)
@@ -84,16 +88,17 @@ class Arguments:
         return repr(nesting), *places, *self._weak, *map(_identify, leaves)
 
     def as_tensors(self, nodes: Sequence[Node]) -> Any:
+        """The arguments again, with a tensor for each of these nodes."""
         return self._split.with_others(_copied).joined(map(wrap, nodes, self._weak))
 
     def as_arrays(self, values: Sequence[Any]) -> Any:
-        """Copies, which the function may change."""
+        """The arguments again, with a copy of each value, which the function may change."""
         pairs = zip(values, self._weak, strict=True)
         arrays = [x.item() if weak else np.array(x)[()] for x, weak in pairs]
         return self._split.with_others(_copied).joined(arrays)
 
     def as_tangents(self, nodes: Sequence[Node]) -> Any:
-        """An integer argument has a tangent too, which is zero."""
+        """The arguments' tangents: these nodes, and zeros for the other numbers."""
         zeros = self._split.with_others(lambda leaf: trees.map_leaves(_zero, leaf))
         return zeros.joined(map(wrap, nodes, self._weak))
 
@@ -159,9 +164,10 @@ class PlainRun(NamedTuple):
 
 
 def run_somehow(function: Function, arguments: Arguments, what: str) -> PlainRun:
-    """On arrays if the values are known; else on tensors, or failing that, on examples.
+    """Call the function in the first way that works, and say which that was.
 
-    No derivative leads to the result.
+    It tries plain arrays if the values are known, then tensors, and last made-up arrays. No
+    derivative leads to the result.
     """
     nodes, start = arguments.nodes, next_serial()
 
@@ -220,7 +226,10 @@ def results_of(
 
 @dataclass(frozen=True, repr=False)
 class Adapter:
-    """Runs `convert(function, settings, *args)`. Unlike closures, two of them can be equal."""
+    """A function that runs `convert(function, settings, *args)`.
+
+    Unlike two closures, two of these can be equal, which lets equal calls be made only once.
+    """
 
     convert: Function
     function: Any
@@ -239,7 +248,10 @@ class Adapter:
 
 @dataclass(unsafe_hash=True)
 class _PlainCall:
-    """Equal calls are made once, although `traceable` meets them again on each of its paths."""
+    """The function that a `callback` node runs: the user's, on arrays, with checks.
+
+    Equal ones are merged, since `traceable` meets the same call again on each of its paths.
+    """
 
     key: Hashable
     specs: tuple[Spec, ...]
@@ -278,9 +290,9 @@ def call_later(
     what: str,
     taken: Node | None = None,
 ) -> list[Node]:
-    """Nodes for results that are known to fit `specs`, computed whenever the values are known.
+    """Nodes for a call on plain arrays, which is made whenever its arguments have values.
 
-    Where `taken` is false the call is not made, and they are zeros.
+    The results must have `specs`. Where `taken` is false the call is not made, and they are zeros.
     """
     key = function if isinstance(function, Adapter) else id(function), arguments.key
     is_later = any(node.scope for node in arguments.nodes)

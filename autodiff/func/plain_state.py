@@ -1,4 +1,8 @@
-"""A body that is traced once cannot carry a plain array from one step or sample to the next."""
+"""Catches the body of a `scan` or a `vmap` that keeps state in a captured plain array.
+
+def body(carry, x):
+    total[0] += 1  # runs once, while tracing, and not once for each step
+"""
 
 from __future__ import annotations
 
@@ -40,7 +44,10 @@ class PlainState:
         self._first: list[Any] | None = None
 
     def needs_another_run(self, graph: Graph) -> bool:
-        """After a run that changed one, a second must show that the change has no effect."""
+        """Whether to trace the body again, because its first run changed such an array.
+
+        If the second graph differs from the first, the change mattered, and this raises.
+        """
         if self._first is None:
             if any(array.tobytes() != before for array, before in self._arrays):
                 self._first = _summary(graph)

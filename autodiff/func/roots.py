@@ -34,7 +34,7 @@ _jacobian_triplets: Callable[[Graph, dict[int, Node]], Graph]
 
 
 def register_sparse_jacobian(jacobian_triplets: Callable[[Graph, dict[int, Node]], Graph]) -> None:
-    """`autodiff.sparse`, a later layer, knows how to find a pattern and to fill it."""
+    """Called by `autodiff.sparse`, which this layer may not import, for `sparse=True`."""
     global _jacobian_triplets
     _jacobian_triplets = jacobian_triplets
 
@@ -84,7 +84,7 @@ def _on_parts(function: Function, unused: None, x: Any, *params: Any) -> Any:
 
 
 def _sparse_slope(equations: Any, nodes: Nodes) -> SparseSlope:
-    """Integers that are known, such as a mesh's indices, are part of the pattern."""
+    """The residual's sparse Jacobian. Known integers, such as a mesh, shape its pattern."""
     known = {at: x for at, x in enumerate(nodes) if x.dtype.kind != "f" and not x.scope}
 
     def find() -> Graph:
@@ -101,9 +101,9 @@ def _sparse_slope(equations: Any, nodes: Nodes) -> SparseSlope:
 
 
 def _record(residual: Function, arguments: Arguments, nodes: Nodes, on_values: bool) -> Equations:
-    """The residual as it is now: by the time of a derivative, what it closes over may differ.
+    """The residual as a function of nodes, fixed now, as what it closes over may change later.
 
-    If it is only wanted `on_values`, those of the nodes, it may branch on them.
+    It is a graph, unless it branches on values and is only wanted `on_values`, those of `nodes`.
     """
 
     def evaluate(x: Node, *parameters: Node) -> list[Node]:

@@ -54,7 +54,10 @@ def _flat_pair(fwd: Function, settings: Any, *args: Any) -> list[Any]:
 
 
 def _run_later(fwd: Function, arguments: Arguments, out: Any, saved: Any) -> Sequence[Any]:
-    """Tensors in place of an example's numbers. What else was saved cannot pass a kernel."""
+    """`fwd`'s results and saved values as nodes of a later call, shaped like an example's.
+
+    Only numbers can come back from a kernel, so if it saved anything else that is `_LOST`.
+    """
     leaves, nesting = trees.flatten((out, saved))
     with_saved = all(map(_is_number, leaves)) and not trees.fixed_values(trees.flatten(saved)[1])
     if not with_saved:
@@ -66,7 +69,10 @@ def _run_later(fwd: Function, arguments: Arguments, out: Any, saved: Any) -> Seq
 
 
 class Forward:
-    """One call of `fwd`. It holds no node, since what a rule holds cannot be released."""
+    """One call of `fwd`, which remembers how to rebuild what it saved.
+
+    The saved nodes themselves are operands in the graph, where a reverse pass can release them.
+    """
 
     def __init__(self, fwd: Function, arguments: Arguments, captures: Captures) -> None:
         self._fwd, self._arguments, self._captures = fwd, arguments, captures
@@ -126,6 +132,7 @@ class Forward:
         return self.kept.as_tensors(nodes)[0]
 
     def again(self, primals: Nodes) -> Any:
+        """What `fwd` saves when it runs once more, on tensors."""
         with self._captures.restored():
             return out_and_saved(call(self._fwd, *self._arguments.as_tensors(primals)))[1]
 
@@ -143,7 +150,10 @@ def _source(
 
 
 def _same_tangent(primals: Nodes, results: Nodes, tangents: Nodes) -> list[Node]:
-    """On other values than the examples, `fwd` may have saved something else."""
+    """The rule of a saved array that `_source` matched: its source's tangent.
+
+    The match may have been made on examples, so it is checked again on the real values.
+    """
     (source,), (saved,) = primals, results
     is_same, one = source.equals(saved) | isnan(source), full((), 1, saved.dtype)
     return [scale(tangents[0], check(is_same, one, error=UnsupportedError, message=_PLAIN_FWD))]

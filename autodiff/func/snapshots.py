@@ -1,4 +1,8 @@
-"""A value in a cache key: equal only to those that a traced function cannot tell from it."""
+"""`Snapshot`: a static argument as a cache key, which notices every change to it.
+
+`==` is too lax for that. It takes 1, 1.0 and True for the same, and an object for itself after its
+attributes have changed, although a function traced with each would differ.
+"""
 
 from __future__ import annotations
 
@@ -87,7 +91,7 @@ class _Same:
 
 
 def _marks(value: Any, read: frozenset[str] | None) -> tuple[Any, ...]:
-    """A flat description, breadth first, so that neither depth nor a cycle can stop it."""
+    """The value as a flat tuple, breadth first, so that neither depth nor a cycle stops it."""
     marks: list[Any] = []
     seen: dict[int, int] = {}
     pending = [value]
@@ -118,7 +122,7 @@ def _marks(value: Any, read: frozenset[str] | None) -> tuple[Any, ...]:
 
 
 def _split(thing: Any) -> tuple[Any, Iterable[Any]]:
-    """What tells an object from others of its type, attributes apart: a mark, and its parts."""
+    """An object's own mark, such as a number's value, and the objects that it contains."""
     if isinstance(thing, _COLLECTIONS):
         return None, thing
     if isinstance(thing, dict | types.MappingProxyType):
@@ -161,7 +165,7 @@ def _split(thing: Any) -> tuple[Any, Iterable[Any]]:
 
 
 def _identity(thing: Any) -> Any:
-    """The object, to be compared in its own way where that is safe."""
+    """The mark of an object of no known kind: itself if its `==` is safe, or else its id."""
     kind: Any = type(thing)
     if kind.__eq__ is object.__eq__:
         return _Same(thing)

@@ -44,7 +44,7 @@ class Split(NamedTuple):
         return trees.unflatten(self.structure, replaced(self.leaves, self.places, values))
 
     def with_others(self, convert: Callable[[Any], Any]) -> Split:
-        """With the other leaves converted. It forgets the taken ones, so it keeps none alive."""
+        """A split with the other leaves converted, and without the taken ones."""
         taken = set(self.places)
         return self._replace(
             leaves=[None if at in taken else convert(x) for at, x in enumerate(self.leaves)]

@@ -62,9 +62,10 @@ def _noise(points: Node, derivatives: Sequence[Node]) -> Node:
 
 
 def _series(points: Sequence[Node], derivatives: Sequence[Sequence[Node]]) -> Node:
-    """From three consecutive derivatives at each point. The error is of order spread^4, or less.
+    """A divided difference, from three consecutive derivatives at each of the points.
 
-    The mean of the first is off by terms in the second and third moments of the points.
+    The mean of the first is off by terms in the second and third moments of the points. With those
+    corrected, the error is of order spread^4, or less.
     """
     count, (lowest, middle, highest) = len(points), derivatives
     offsets = [_total([x - other for other in points]) * (1 / count) for x in points]

@@ -42,7 +42,7 @@ _MOST_ROOTS, _MOST_FUSED_ROOTS = 16, 6
 
 
 def _put_off(function: Callable[[Node], Node]) -> Callable[[Node], Node]:
-    """The function, which waits for its matrix's values unless that is small and compiled."""
+    """The function as an `Expansion`, which waits for values unless it is small and compiled."""
 
     def apply(a: Node) -> Node:
         if a.value is not None:
@@ -67,7 +67,7 @@ def _radius(a: Node) -> Node:
 
 
 def _polynomial(coefficients: Sequence[float], powers: Sequence[Node]) -> Node:
-    """In x, given its powers from 0 to s, by Horner's rule in x^s."""
+    """The polynomial in x, given its powers from 0 to s, by Horner's rule in x^s."""
     step = len(powers) - 1
     own = coefficients if len(coefficients) <= len(powers) else coefficients[:step]
     terms = [power * coefficient for power, coefficient in zip(powers, own, strict=False)]

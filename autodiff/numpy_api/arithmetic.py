@@ -29,9 +29,10 @@ def _reciprocal(x: Node) -> Node:
 
 
 def _fixed_power(base: Node, exponent: float) -> Node:
-    """An even power of abs(x) is smooth, and at 0 a limit gives only its first three derivatives.
+    """`base ** exponent`, for an exponent that is a plain number.
 
-    A term that is x there, and 0 elsewhere, gives them all. Leaving abs out instead would lose the
+    An even power of abs(x) is smooth, but at 0 a limit gives only its first three derivatives. A
+    term that is x there, and 0 elsewhere, gives them all. Leaving abs out instead would lose the
     derivatives with respect to its result.
     """
     if base.primitive is not absolute or base.dtype.kind != "f" or exponent <= 0 or exponent % 2:

@@ -37,9 +37,10 @@ def _scatter(values: Node, positions: Node, like: Node) -> Node:
 
 
 def around_mask(shape: Shape, key: Key, value: Node) -> tuple[Key, Node, Node] | None:
-    """For a key whose one array is a mask: a basic key, and the mask and value for `where` there.
+    """Rewrites `x[key] = value` as a `where`, for a key whose one array is a boolean mask.
 
-    None unless the value is the same for every true entry.
+    Gives a basic key, and the mask and value shaped for that part of `x`. It gives None unless the
+    value is the same for every true entry.
     """
     arrays = [place for place, entry in enumerate(key) if type(entry) is Node]
     if len(arrays) != 1 or key[arrays[0]].dtype != BOOL or MovingSlice in map(type, key):
@@ -76,7 +77,10 @@ def _increment(old: Node, value: Node) -> Node | None:
 
 
 def assign_unknown(x: Node, key: Key, value: Node) -> Node:
-    """For a key that has no value. Finding the last of repeated indices compares all pairs."""
+    """`x` after `x[key] = value`, for a key that has no value yet.
+
+    Of repeated indices the last wins, and finding it compares all pairs.
+    """
     positions = _positions(x, key)
     if not any(type(entry) is Node and entry.size > 1 for entry in key):
         old = select(x, key)

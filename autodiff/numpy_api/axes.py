@@ -77,7 +77,7 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Node:
 
 
 def as_array(x: Any) -> Any:
-    """A tensor or an ndarray. What works on several arrays calls these, to get a view of each."""
+    """`x` as a tensor or an ndarray, whose own methods then give views of it."""
     if isinstance(x, Handle):
         return x
     return wrap(as_node(x)) if holds_tensors(x) else np.asanyarray(x)

@@ -20,7 +20,7 @@ from autodiff.primitives.structure import broadcast, move_axis, with_rank
 
 
 def check_order(order: str | None) -> None:
-    """An order changes no value. The tensor that is made of the node takes note of it."""
+    """Check `order=`. It changes no value, and `tensor/` gives the result that layout."""
     if order not in (None, *"CFKAcfka"):
         raise ValueError(f"order must be 'C', 'F', 'K' or 'A', not {order!r}.")
 
@@ -66,7 +66,7 @@ _of_one_number(1, np.ones, np.ones_like)
 
 
 def _from_numbers(original: Callable[..., Any]) -> None:
-    """For a constructor whose arguments are sizes, and so must be plain."""
+    """Register a constructor whose arguments are sizes, and so must be plain."""
 
     @implements(original)
     def create(*arguments: Any, **keywords: Any) -> Node:

@@ -32,7 +32,7 @@ def _entry(table: Node, at: int) -> Node:
 
 
 def _along_segments(x: Node, knots: Node, heights: Node) -> Node:
-    """Each knot starts a segment. The last one continues the segment before it."""
+    """The piecewise linear function at x. Beyond the last knot, its segment goes on."""
     slopes = steps(heights, 0) / steps(knots, 0)
     slopes = concat([slopes, take_range(slopes, 0, slopes.size - 1, slopes.size)])
     index = search_sorted(but_first(knots, 0), x, right=True)

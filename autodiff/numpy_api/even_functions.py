@@ -21,7 +21,7 @@ def _is_kept(*nodes: Node) -> bool:
 
 
 def _square_of_norm(root: Node, factor: Node) -> Node | None:
-    """A norm scales its entries up and its root down, and the square of either would overflow."""
+    """(root * factor)**2, if `root` is a norm's. Squaring either alone could overflow."""
     total = root.operands[0] if root.operation == "root" else root
     if total.operation == "reshape":
         total = total.operands[0]
@@ -60,7 +60,7 @@ def _square(x: Node, steps: int) -> Node | None:
 
 
 def even(x: Node, result: Node, ratio: Callable[[int], float]) -> Node:
-    """`result`, an even function of x that is 1 at 0, with its derivatives where x is a root of 0.
+    """`result`, which is f(x) for an even f with f(0) = 1, made smooth where x is a root of 0.
 
     Near 0 it becomes a series in x**2, whose term k is `ratio(k) * x**2` times the one before. That
     bypasses x, so it is done only inside a transform: the tape can differentiate by x itself.

@@ -43,7 +43,7 @@ def _sums(values: Node, groups: Node, count: int) -> Node:
 
 
 def _by_doubling(ufunc: np.ufunc, values: Node, groups: Node, count: int) -> Node:
-    """In sorted order, each pass doubles how far back in its group an entry has combined."""
+    """`reduce_groups` in log n passes, each of which doubles how many entries are combined."""
     length, order = groups.size, argsort_p(groups, axis=0)
     longest = length - count + 1 if groups.value is None else np.bincount(groups.value).max()
     values, groups = take(values, order, 0), take(groups, order, 0)

@@ -46,7 +46,7 @@ def _euclidean(x: Node, axes: Sequence[int]) -> Node:
 
 
 def _of_vectors(x: Node, order: Any, axes: Sequence[int]) -> Node:
-    """Like all here, it keeps the axes."""
+    """The vector norm of that order along `axes`, which it keeps with length 1."""
     if isinstance(order, str):
         raise ValueError(f"{order!r} is no order of a vector norm. Pass a number.")
     if order is None or order == 2:

@@ -51,7 +51,7 @@ def _position(method: str, q: Node, count: Node) -> Node:
 
 
 def _limited(position: Node, last: Node) -> Node:
-    """From 0 to `last`, with its whole slope at either end."""
+    """The position clipped to 0 and `last`. Unlike `np.clip`, it keeps its slope at the ends."""
     position = where(position <= last, position, last)
     return where(position >= 0, position, 0)
 

@@ -41,6 +41,8 @@ _UFUNC_DEFAULTS = {"where": True, "casting": "same_kind", "order": "K", "subok":
 
 
 class Implementation:
+    """Our function for one of NumPy's, and what is needed to fit a call to it."""
+
     def __init__(
         self,
         original: Any,
@@ -94,7 +96,7 @@ class Implementation:
 
 
 def _instead_of(keyword: str, known: Collection[str]) -> str:
-    """Leaving a keyword out helps only if it does not change the result."""
+    """Advice for a keyword that is not supported, given NumPy's `known` parameters."""
     if keyword == "where":
         return "Select with np.where instead."
     if keyword in known or not known:

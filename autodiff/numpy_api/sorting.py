@@ -25,7 +25,7 @@ def _ordered(x: Node) -> Node:
 
 
 def _check_method(kind: Any, stable: Any) -> None:
-    """Ours is stable, which serves for every method that NumPy accepts."""
+    """Raise as NumPy would for a bad `kind`. Our sort is stable, which serves for all."""
     np.sort(np.empty(0), kind=kind, stable=stable)
 
 
@@ -62,7 +62,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Node
 
 
 def _unless_nan(result: Node, rows: Node) -> Node:
-    """Sorted rows hold a NaN if their last entry is one."""
+    """The result, but NaN for the sorted rows that hold one, which is then their last entry."""
     last = take_range(rows, -1, rows.shape[-1] - 1, rows.shape[-1])
     return where(last.differs(last), last, result)
 

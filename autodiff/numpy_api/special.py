@@ -48,7 +48,7 @@ def j0(x: Node) -> Node:
 
 
 def _of_whole_order(name: str) -> Callable[[Node, Node], Node]:
-    """SciPy cuts off the order's fraction."""
+    """A Bessel function that cuts off the fraction of its order, as SciPy's does."""
     return lambda n, x: from_scipy(name)(cast(cast(n, INT64), x.dtype), x)
 
 
@@ -74,13 +74,13 @@ def _entr(x: Node) -> Node:
 
 
 def _logit(x: Node) -> Node:
-    """The two logarithms, and their even derivatives, would cancel near 1/2."""
+    """Near 1/2 it uses arctanh, as two logarithms, and their even derivatives, would cancel."""
     central = abs(x - 0.5) < 0.25
     return where(central, arctanh(2 * x - 1) * 2, log(x) - log1p(-x))
 
 
 def _on_floats(operation: Callable[..., Node]) -> Callable[..., Node]:
-    """Like SciPy's ufuncs, the result never warns."""
+    """The operation on any operands, promoted to floats. Like SciPy's, it never warns."""
     return np.errstate(all="ignore")(
         lambda *operands: operation(*promote(*operands, floating=True))
     )

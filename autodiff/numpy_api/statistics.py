@@ -45,7 +45,7 @@ def _mean(x: Node, mask: Node | None, axes: Sequence[int], keepdims: bool) -> No
 
 
 def _centred(x: Node, mask: Node | None, axes: Sequence[int]) -> Node:
-    """The second pass removes the first's rounding error, so constant data gives exact zeros."""
+    """x less its mean. A second pass removes rounding, so constant data gives exact zeros."""
     x = x - _mean(stop(x), mask, axes, True)
     return x - _mean(x, mask, axes, True)
 

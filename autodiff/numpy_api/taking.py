@@ -123,7 +123,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Node:
 
 
 def _assign(target: Any, key: Any, value: Any) -> None:
-    """A plain target takes the value alone, which raises if that would lose a derivative."""
+    """`target[key] = value`. A plain target raises if that would lose a derivative."""
 
     def operand(each: Any) -> Any:
         each = wrap(each) if isinstance(each, Node) else each

@@ -21,7 +21,7 @@ from autodiff.primitives.structure import flat, move_axis, reshape
 
 
 def _pair(a: Any, b: Any) -> list[Node]:
-    """These functions make arrays of their arguments, so a Python number is not weak."""
+    """Both operands in their common dtype. As in NumPy, a Python number counts as an array here."""
     return promote(as_node(a), as_node(b))
 
 

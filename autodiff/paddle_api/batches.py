@@ -1,4 +1,8 @@
-"""The Jacobian or Hessian of a whole-batch function as one kernel, once that pays."""
+"""Compiles a batched Jacobian or Hessian into one kernel, once repeated calls would pay for it.
+
+The user's function takes a whole batch. Its graph is cut down to that of one sample, which is then
+differentiated and compiled as under `jit(vmap(...))`.
+"""
 
 from __future__ import annotations
 
@@ -40,7 +44,7 @@ def _is_built_in(node: Node) -> bool:
 def batch_function(
     graph: Graph, axes: dict[int, int], order: int
 ) -> tuple[BatchFunction, list[Node]]:
-    """The graph's function, and the captured values that its kernel takes after the inputs."""
+    """The cached `BatchFunction` of a graph, and the captured nodes that its kernel takes."""
     everything = [*graph.inputs, *graph.captured, *graph.nodes]
     numbers = {node: number for number, node in enumerate(everything)}
     key = (
@@ -112,7 +116,7 @@ def _sample_graph(graph: Graph, axes: dict[int, int]) -> tuple[Graph, list[Any]]
 
 
 class BatchFunction:
-    """A graph whose rows are proved independent by `axes`, reduced to its graph for one row."""
+    """The derivative of `order` 1 or 2 of a graph whose samples lie along `axes`."""
 
     def __init__(self, graph: Graph, axes: dict[int, int], order: int) -> None:
         self.order, self._count = order, len(graph.inputs)
@@ -131,7 +135,7 @@ class BatchFunction:
         )
 
     def is_worth_compiling(self) -> bool:
-        """It is, once uncompiled calls would have cost as much in all, counting this one."""
+        """Whether `run` can be used. It compiles once uncompiled calls have cost as much."""
         if self._kernel is None and self._key not in _kernels:
             spent = _seconds_spent[self._key] = _seconds_spent.get(self._key, 0) + self._seconds
             if spent >= _COMPILE_SECONDS:

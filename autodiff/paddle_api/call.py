@@ -43,7 +43,7 @@ def _entries(given: Any, what: str) -> list[Any]:
 
 
 def as_meant(func: Any, xs: Any) -> Any:
-    """A list of numbers is one array, unless the function needs several arguments."""
+    """`xs` as the caller meant it: a list of numbers is one array if `func` takes just one."""
     if isinstance(xs, list):
         try:
             inspect.signature(func).bind(xs)
@@ -88,7 +88,7 @@ def read_seeds(v: Any, owners: Sequence[Node]) -> list[Node]:
 
 
 class RecordedCall:
-    """Recording must be on."""
+    """Calls `func` on live stand-ins, and keeps `inputs` and `outputs`. Recording must be on."""
 
     def __init__(
         self,

@@ -42,7 +42,10 @@ def _batch_of(transform: str, nodes: Sequence[Node], what: str) -> Shape:
 
 
 class Derivative:
-    """Of `order` 1 or 2. Unless `connect`, its rows have no history."""
+    """The Jacobian (`order` 1) or Hessian (2) of `func` at `originals`.
+
+    With `connect`, its rows can be differentiated again.
+    """
 
     def __init__(
         self,
@@ -105,7 +108,7 @@ class Derivative:
         return stopped_unless(connected, blocks)
 
     def pin(self, nodes: Sequence[Node]) -> None:
-        """A backward pass from one row must not release what other rows need."""
+        """Keep a backward pass from releasing these nodes' graph, which other rows still need."""
 
         def is_new(node: Node) -> bool:
             return (
@@ -116,7 +119,7 @@ class Derivative:
             node.own_notes().pinned = True
 
     def _prepare(self) -> Node:
-        """The vector whose Jacobian this is."""
+        """The vector whose Jacobian this is: the outputs or the gradient, summed over samples."""
         if self._sums is None:
             self._deferral.compute([*self.inputs, *self.outputs])
             with setting(recording=True):
@@ -149,6 +152,7 @@ class Derivative:
         )
 
     def _compiled(self) -> list[Node] | None:
+        """All the rows from one kernel, or None if that is impossible or does not pay yet."""
         if self._axes is None or self._deferral.computed or not all(self.heights + self.widths):
             return None
         function, captured = batch_function(self._graph, self._axes, self._order)

@@ -19,7 +19,7 @@ def _check(condition: Any, x: Any, error: type[Exception], message: str) -> Any:
 
 
 def _checked_too(tangent: Node, x: Node, error: type[Exception], message: str) -> Node:
-    """A derivative is often computed without the value, and must fail where that would."""
+    """The tangent, under the same check, as a kernel may compute it without the value."""
     return check(x, tangent, error=error, message=message)
 
 

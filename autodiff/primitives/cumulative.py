@@ -56,7 +56,7 @@ def other_axes(node: Node) -> Axes:
 
 
 def _solve(links: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """Along the first axis. The odd entries obey a recurrence of half the length."""
+    """The kernel of `recurrence`, on axis 0. The odd entries obey one of half the length."""
     result = terms.copy("K")
     if len(terms) > 1:
         inside, between, odd = links[::2], links[1::2], terms[1::2]
@@ -144,7 +144,10 @@ _Map = Callable[[Node], Node]
 def _running(
     name: str, ufunc: np.ufunc, combine: Primitive, factors: Callable[..., tuple[_Map, Node, _Map]]
 ) -> Primitive:
-    """Its tangent is a recurrence between two diagonal maps: `factors` gives the three."""
+    """Declare a running product or extreme. `factors` gives its tangent's three steps.
+
+    They are a diagonal map, the links of a `recurrence`, and another diagonal map.
+    """
 
     def tangent(node: Node, tangents: Sequence[Any]) -> Node:
         before, links, after = factors(*node.operands, node, **node.params)

@@ -104,7 +104,7 @@ def _tanh(z: Pair) -> Pair:
 
 
 def _is_small(z: Pair) -> Node:
-    """There the slopes take forms that are even in z, whose own slopes do not cancel at 0."""
+    """Where the slopes use forms that are even in z, whose own slopes do not cancel at 0."""
     return maximum(abs(z.real), abs(z.imag)) < 0.5
 
 

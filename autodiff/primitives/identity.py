@@ -54,7 +54,7 @@ after_p = Primitive(
 
 
 def after(x: Node, other: Node) -> Node:
-    """x, as a node of its own that has no value until `other` has one."""
+    """A copy of x that has no value until `other` has one, so it is not merged with x."""
     return after_p(x, stop(other))
 
 

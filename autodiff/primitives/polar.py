@@ -31,7 +31,7 @@ def _cosine(x: Node, length: Node) -> Node:
 
 
 def _is_left_out(length: Node, position: int) -> Node:
-    """Where that one of the factors 1 / length, from 1, goes to the tangent and not the slope.
+    """Where the `position`-th factor 1 / length multiplies the tangent, and not the slope.
 
     A short length's factors stay for as long as they are in range, to balance a tiny sine.
     """
@@ -61,7 +61,10 @@ def _evaluate(x: Node, y: Node, terms: Terms, decay: int) -> Node:
 
 
 def _differentiate(terms: Terms, decay: int) -> Terms:
-    """With respect to x. (x**a / h**p)' = ((a - p) x**(a+1) + a x**(a-1) y**2) / h**(p+2)."""
+    """The terms of the derivative in x.
+
+    (x**a / h**p)' = ((a - p) x**(a+1) + a x**(a-1) y**2) / h**(p+2)
+    """
     degree, found = len(terms) - 1, [0] * (len(terms) + 1)
     for position, coefficient in enumerate(terms):
         found[position] -= (position + decay) * coefficient

@@ -47,7 +47,7 @@ def _power_slope(x: Node, y: Node, in_base: int, in_exponent: int) -> Node:
 def _through_base(
     tangent: Node, x: Node, y: Node, result: Node, in_base: int, in_exponent: int
 ) -> Node:
-    """A negative power of x may be in range where the next lower one is not."""
+    """The tangent times the slope in x, without a negative power that is out of range."""
 
     def times_base() -> Node:
         found = (y - in_base) * result

@@ -69,7 +69,7 @@ def _cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node
 
 
 def _extreme(name: str, ufunc: np.ufunc, pairwise: Primitive, boolean: Primitive) -> Primitive:
-    """Its optional second operand says which entries may share in the derivative."""
+    """Declare max or min. An optional second operand masks the entries that may tie."""
 
     def lower(node: Node) -> Reduction:
         combine = boolean if node.dtype == bool else pairwise

@@ -40,7 +40,7 @@ exponent = elementwise(
 
 
 def _through_power_of_two(tangent: Node, x: Node) -> Node:
-    """In two halves, as 2**x may be out of range where the product is not."""
+    """tangent * 2**x, in two halves, as 2**x alone may be out of range."""
     one, half = constant(tangent.dtype.type(1)), right_shift(x, constant(x.dtype.type(1)))
     return scale(scale(tangent, times_power_of_two(half, one)), times_power_of_two(x - half, one))
 

@@ -104,7 +104,7 @@ def take_range(x: Node, axis: int, *bounds: int) -> Node:
 
 
 class Slicer:
-    """Applies `slice` to one node many times. The results share what the graph keeps of it."""
+    """Takes many slices of one node, faster than `slice_p`, and keeps the node only once."""
 
     __slots__ = ("_operands", "node")
 
@@ -166,7 +166,7 @@ embed_p = linear(
 
 
 def stack_scalars(scalars: Sequence[Node]) -> Node:
-    """A vector, in one node."""
+    """The scalars as a vector, by one operation however many they are."""
     regions = tuple(zip(range(len(scalars))))
     return embed_p(*scalars, regions=regions, shape=(len(scalars),))
 

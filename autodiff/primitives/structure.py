@@ -81,7 +81,7 @@ def insert_axis(x: Node, axis: int) -> Node:
 
 
 def with_rank(x: Node, rank: int) -> Node:
-    """With leading axes of length one, as many as it lacks."""
+    """x with leading axes of length one, as many as it needs to have that rank."""
     return reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
 
@@ -221,7 +221,7 @@ def _sum_tangent(node: Node, tangents: Sequence[Any]) -> Node:
 
 
 def reduction(node: Node, combine: Primitive, start: Any) -> Reduction:
-    """Of the first operand, along the `axes` of a node's parameters."""
+    """The form of a node that folds its first operand along its parameter `axes`."""
     x, axes = node.operands[0], list(node.params["axes"])
     order = [*without(tuple(range(x.ndim)), axes), *axes]
     return Reduction(combine, start, tuple(x.shape[axis] for axis in axes), [(x, _inverse(order))])

@@ -25,7 +25,7 @@ weighted_inverse = elementwise(
     formula=lambda x, y: where(_ignored(x, y), 0, x / y),
     partials=[lambda tangent, y: over(tangent, y), _through_divisor],
 )
-"""x / y"""
+"""x / y, and 0 where x is 0, unless y is NaN."""
 
 
 def _weighted_log(name: str, logarithm: Primitive, shift: Callable[[Node], Node]) -> Primitive:

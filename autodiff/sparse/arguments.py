@@ -1,4 +1,7 @@
-"""Which arguments may vary under one pattern, and which choose the pattern."""
+"""Sorts a call's arguments into those that may vary and those that decide the pattern.
+
+Floats may always vary. An integer array decides the pattern if it is used as an index.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,7 @@ _MOST_TRIED_ALONE = 8
 
 
 class SparseCall:
-    """One call's leaves, with the differentiated arguments first."""
+    """One call's leaves, with the differentiated arguments first. `arrays` has the numeric ones."""
 
     def __init__(self, args: Sequence[Any], kwargs: dict[str, Any], chosen: Sequence[int]) -> None:
         rest = tuple(replaced(args, chosen, [None] * len(chosen)))
@@ -58,7 +61,10 @@ class SparseCall:
         return replaced(rest, self.chosen, leaves[:count]), kwargs
 
     def structural(self, may_vary_but: Callable[[list[int]], bool]) -> list[int]:
-        """The integer leaves whose values the pattern needs, found by doing without each."""
+        """The places of the integer leaves that decide the pattern.
+
+        `may_vary_but(places)` says whether a trace works with only those leaves fixed.
+        """
         fixed = [at for at, x in self.arrays.items() if x.dtype.kind != "f"]
         if not fixed or may_vary_but([]):
             return []
@@ -90,7 +96,7 @@ def _floats(x: Any) -> np.ndarray:
 
 
 def _is_hashable(thing: Any) -> bool:
-    """Such an argument, a dataclass too, reaches the function as it is."""
+    """Whether it can be part of a key. Such a dataclass reaches the function as it is."""
     try:
         hash(thing)
     except TypeError:

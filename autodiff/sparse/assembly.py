@@ -33,9 +33,10 @@ class _Placed(NamedTuple):
 
 
 class Assembler:
-    """The stored values of `pattern`, as a function of the values of `variables`.
+    """A compiled function from the values of `variables` to the stored values of `pattern`.
 
-    A symmetric matrix is assembled on and above the diagonal, and copied from there.
+    It adds up the `entries`. A symmetric matrix is assembled on and above the diagonal, and copied
+    from there.
     """
 
     def __init__(
@@ -79,7 +80,7 @@ class Assembler:
         return cast(self._table(array.astype(index_type(array.max(initial=0)))), np.int64)
 
     def _upper(self, entries: Sequence[BlockEntry]) -> list[BlockEntry]:
-        """Of an entry of a block and its mirror image, each element keeps the one that is above."""
+        """The entries on and above the diagonal, each merged with its mirror image's."""
         waiting: dict[tuple[ArrayKey, ArrayKey], list[BlockEntry]] = {}
         paired = []
         for whole in entries:
@@ -117,7 +118,10 @@ class Assembler:
         return self._table(np.bincount(places, values, size + 1).astype(dtype))
 
     def _gathered(self, placed: Sequence[_Placed], start: Node) -> Node | None:
-        """If most places get one value, each fetches its own, so threads need no private sums."""
+        """The stored values by a gather, or None unless most of them have just one term.
+
+        Unlike a scatter, this needs no private sums for the threads.
+        """
         unwanted = start.size - 1
         places = np.concatenate([np.zeros(0, int), *(each.places.ravel() for each in placed)])
         count = np.count_nonzero(places != unwanted)
@@ -143,7 +147,7 @@ class Assembler:
 
 
 def _side_by_side(placed: Iterable[_Placed]) -> list[_Placed]:
-    """Values of one shape as the blocks of their elements, which one loop then computes."""
+    """Stack the values that have one shape, so that one loop computes whole blocks."""
     groups: dict[Shape, list[_Placed]] = {}
     for each in placed:
         groups.setdefault(each.values.shape, []).append(each)

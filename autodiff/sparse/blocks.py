@@ -1,4 +1,7 @@
-"""Terms, cut into the entries of the elements' blocks: each has one value for every element."""
+"""Cuts terms into the entries of the elements' small blocks.
+
+On a mesh of triangles a block is 3 by 3, so there are nine, each with a value for every triangle.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ class BlockEntry(NamedTuple):
 
 
 def entries_of(terms: Sequence[Term], dtype: np.dtype) -> list[BlockEntry]:
-    """Those with the same rows and columns are added up at once."""
+    """The terms as block entries. Those with the same rows and columns are added together."""
     groups: dict[tuple[ArrayKey, ArrayKey], list[Term]] = {}
     looped: dict[Shape, set[int]] = {}
     for term in terms:
@@ -57,7 +60,7 @@ def _axes_of_block(shape: Shape, looped: Collection[int]) -> list[int]:
 
 
 def _parts(term: Term, looped: Collection[int]) -> Iterator[Term]:
-    """With the axes of the elements alone, and with full arrays of rows and columns.
+    """One term for each position in a block, over the axes of the elements alone.
 
     The `looped` axes run over elements even if they are short, as on a small grid.
     """

@@ -1,4 +1,4 @@
-"""How large an assembly may grow. Its code has a copy of the element's for each slot."""
+"""Limits on the size of an assembly's kernel, beyond which colouring is used instead."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class OverBudgetError(Exception):
 
 
 class Budget(Scope):
-    """A scope that gives up early, long before a trace's own limit."""
+    """A scope that raises `OverBudgetError` as soon as it has too many nodes."""
 
     _spent = 0
 
@@ -29,7 +29,7 @@ class Budget(Scope):
 
 
 def one_kernel(graph: Graph, values: int) -> Run:
-    """For a graph that computes so many values of blocks."""
+    """Compile a graph that computes so many `values`, or raise if that would not pay."""
     if len(graph.nodes) > max(_QUICK_TO_COMPILE, values / _VALUES_PER_OPERATION):
         raise OverBudgetError
     with warnings.catch_warnings():

@@ -1,4 +1,7 @@
-"""Which products with a matrix reveal all of its entries, and where in them each one is."""
+"""Colouring: chooses a few products with a sparse matrix from which all its entries can be read.
+
+Columns that share no row get one colour, and one product with their sum gives them all.
+"""
 
 from __future__ import annotations
 
@@ -60,7 +63,7 @@ def _sweep(pattern: Any, chosen: np.ndarray, forward: bool) -> Sweep:
 
 
 def compress(pattern: Any) -> list[Sweep]:
-    """By columns, by rows, or by columns with the dense rows apart: whichever needs the fewest."""
+    """The fewest sweeps that reveal the pattern: by columns, by rows, or dense rows apart."""
     dense, forward_bound = _dense_rows(pattern)
     in_dense = dense[rows_of(pattern)]
     reverse_bound = int(np.bincount(pattern.indices).max(initial=0))

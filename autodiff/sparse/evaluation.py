@@ -30,7 +30,7 @@ _LARGEST_FOLDED = 256
 
 
 def _with_images(pattern: Any, symmetric: bool) -> Any:
-    """Of a symmetric matrix, the pattern and its transpose each hold every true entry."""
+    """The pattern, for a symmetric matrix without the entries whose mirror image is missing."""
     if symmetric:
         pattern = scipy_sparse().csr_array(pattern.multiply(pattern.T))
         pattern.sum_duplicates()
@@ -38,7 +38,7 @@ def _with_images(pattern: Any, symmetric: bool) -> Any:
 
 
 def _by_assembly(variables: Sequence[Node], linear: Graph, symmetric: bool) -> Plan | None:
-    """None if colouring would do better."""
+    """The plan that adds up the elements' blocks, or None if colouring would do better."""
     if len(linear.nodes) > MOST_OPERATIONS:
         return None
     linear = with_sparse_constants(linear, _LARGEST_FOLDED)

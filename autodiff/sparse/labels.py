@@ -1,4 +1,4 @@
-"""Labels on the entries of an array, and where an operation takes them.
+"""Follows labels, such as the input that each entry depends on, through linear operations.
 
 A label is an integer or a boolean, and 0 is none. An array of labels has the rank of its node, and
 length 1 along the axes on which it does not vary, so most are tiny however long the node is.
@@ -29,13 +29,13 @@ def everywhere(ndim: int) -> np.ndarray:
 
 
 def only_moves(node: Node) -> bool:
-    """Whether it takes entries to places that are known now."""
+    """Whether the operation only copies entries, to places that are known now."""
     name = node.primitive.name
     return name in _BY_POSITION or (name in _BY_INDEX and node.operands[-1].value is not None)
 
 
 def axes_of(node: Node) -> Axes:
-    """Where an unknown index writes, an entry of the array stays in its place or is gone."""
+    """The node's `axes` rule, knowing that a `put` leaves each old entry in place or drops it."""
     axes = list(node.primitive.axes(node))
     if node.primitive.name == "put" and not only_moves(node):
         axes[0] = range(node.ndim)
@@ -43,22 +43,22 @@ def axes_of(node: Node) -> Axes:
 
 
 def mixed_axes(labels: np.ndarray, targets: Targets) -> list[int]:
-    """Those along which the labels vary, and the operation brings different entries together."""
+    """The axes along which the labels vary and the operation combines different entries."""
     pairs = enumerate(zip(labels.shape, targets, strict=True))
     return [axis for axis, (length, to) in pairs if length > 1 and (to is None or to < 0)]
 
 
 def aligned(labels: np.ndarray, targets: Targets, ndim: int) -> np.ndarray:
-    """Labels that have no mixed axes, on the axes of the result."""
+    """An operand's labels, moved to the axes of the result. They must have no mixed axes."""
     lengths: Any = {to: n for n, to in zip(labels.shape, targets, strict=True) if n > 1}
     labels = labels.reshape([*lengths.values()]).transpose(np.argsort([*lengths]))
     return labels.reshape([lengths.get(axis, 1) for axis in range(ndim)])
 
 
 def moved(node: Node, labels: dict[int, np.ndarray]) -> np.ndarray:
-    """For a node that only moves, from the labels of some operands. At most one may reach a place.
+    """The labels of the result of a node that only moves, from those of some operands.
 
-    Of booleans, any number may.
+    At most one integer label may reach a place. Of booleans, any number may.
     """
     name, axes, params = node.primitive.name, node.primitive.axes(node), dict(node.params)
     if name in ("broadcast", "transpose"):

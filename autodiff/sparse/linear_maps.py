@@ -87,7 +87,7 @@ def _with_sparse_constants(graph: Graph, known: dict[Node, Any], largest: float)
 
 
 def _by_rows(height: int, terms: Node, rows: Node) -> Node | None:
-    """A constant sparse matrix with even rows, times a vector, as sums that fuse: no scatter."""
+    """A scatter that is a sparse matrix with even rows times a vector, as gathers; or None."""
     if terms.ndim != 1 or terms.primitive is not scale or terms.operands[0].primitive is not gather:
         return None
     (x, columns), weights = terms.operands[0].operands, terms.operands[1]

@@ -102,7 +102,7 @@ def _correlate(node: Node, arrays: list[Sets]) -> Sets:
 
 
 def _accumulate(node: Node, arrays: list[Sets]) -> Sets:
-    """Each entry depends on the earlier ones. A long axis counts as full, which takes one set."""
+    """The rule of a running sum. A long axis counts as full, which takes only one set."""
     *links, terms = arrays
     axis, length = node.params["axis"], node.shape[node.params["axis"]]
     if node.size * length > _LARGEST_TRIANGLE or any(x.matrix is not None for x in links):

@@ -42,7 +42,7 @@ class _Groups:
 
 
 def _partials(variables: Sequence[Node], products: Graph) -> list[Node]:
-    """What the products read that is computed from the variables. A view is left to its reader."""
+    """The nodes that the products share and that depend on the variables, to compute once."""
     partials: dict[Node, None] = {}
     for node in products.captured:
         while (

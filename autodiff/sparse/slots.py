@@ -45,6 +45,8 @@ _BANDED = ("correlate", "cumsum", "recurrence")
 
 
 class Slot(NamedTuple):
+    """One term of a tangent, in which each entry depends on a single input."""
+
     columns: np.ndarray
     """Labels: the input that each entry depends on, from 1. Under a 0, a value means nothing."""
     mask: np.ndarray
@@ -73,7 +75,7 @@ def of_inputs(size: int) -> Tangent:
 
 
 class Propagation:
-    """Applies linear operations to slots.
+    """Applies linear operations to tangents that are held as slots.
 
     `one` is an input that will be 1. A constant in its place would be multiplied into a mesh's
     geometry at once, and the compiler would see large arrays where it can now see masks.
@@ -86,7 +88,7 @@ class Propagation:
         return broadcast(self._one(like.dtype), like.shape) if slot.values is None else slot.values
 
     def run(self, graph: Graph, tangent: Tangent) -> Tangent:
-        """For a graph with one input and one output."""
+        """The tangent of the output of a graph with one input and one output."""
         found = {graph.inputs[0]: tangent}
         for node in graph.nodes:
             found[node] = self.step(
@@ -95,7 +97,7 @@ class Propagation:
         return found.get(graph.outputs[0], [])
 
     def step(self, node: Node, tangents: dict[int, Tangent]) -> Tangent:
-        """From the tangents of the operands in which the node is linear, by position."""
+        """The node's tangent, from those of the operands in which it is linear, by position."""
         rules = node.primitive
         if node.dtype is None or node.dtype.kind != "f" or not (rules.tangent and rules.axes):
             raise NotLocalError
@@ -162,7 +164,7 @@ class Propagation:
                 yield Slot(compact(slot.columns[key]), mask, values)
 
     def _reapply(self, node: Node, group: dict[int, Slot], linear: Container[int]) -> Node:
-        """A `linear` operand that has no slot in the group is absent."""
+        """The node's operation on the group's values. Other `linear` operands are absent."""
         given = {at: self.values(slot, node.operands[at]) for at, slot in group.items()}
         if node.primitive is add and len(given) == 1:
             return broadcast(given[min(given)], node.shape)
@@ -217,7 +219,7 @@ def _in_simpler_steps(node: Node, position: int) -> Graph:
 
 
 def _packed(slots: Iterable[Slot]) -> Iterator[Slot]:
-    """Without the empty ones, and with copies that fill different entries as one."""
+    """The slots without the empty ones, and with copies that fill different entries merged."""
     copies: list[np.ndarray] = []
     for slot in (each for each in slots if each.mask.any() and each.columns.any()):
         if slot.values is not None or len(copies) > MOST_SLOTS:

@@ -41,7 +41,7 @@ Edge = tuple[Node, int]
 
 
 class Term(NamedTuple):
-    """Each of the values is added to the matrix, unless one of its three labels is 0."""
+    """Values to add to the matrix at (rows, columns), which count from 1, where `mask` holds."""
 
     rows: np.ndarray
     columns: np.ndarray
@@ -50,7 +50,7 @@ class Term(NamedTuple):
 
 
 def split(linear: Graph, one: Node) -> tuple[list[Term], Graph | None]:
-    """For a graph from one vector to another. `one` is as for `Propagation`."""
+    """The terms of a linear graph from one vector to another, and a graph for the rest or None."""
     (source,), (target,) = linear.inputs, linear.outputs
     propagation, readers = Propagation(one), _readers(linear)
     if target not in readers:
@@ -89,7 +89,7 @@ def _readers(linear: Graph) -> dict[Node, list[Edge]]:
 
 
 def _only_places(node: Node) -> bool:
-    """Whether going backwards through it costs nothing, where forwards would copy the values."""
+    """Whether the node only puts values in place, which a backward slot passes for free."""
     name = node.operation
     if name == "slice":
         return 2 * node.size > node.operands[0].size
@@ -101,7 +101,7 @@ def _only_places(node: Node) -> bool:
 def _forwards(
     linear: Graph, propagation: Propagation, readers: dict[Node, list[Edge]]
 ) -> dict[Node, Tangent]:
-    """The tangents that there are slots for, short of the last nodes, which only place them."""
+    """The slots of each node that has any, but for the last nodes, which only place values."""
     last: set[Node] = set()
     for node in reversed(linear.nodes):
         if _only_places(node) and all(reader in last for reader, _ in readers[node]):
@@ -116,7 +116,7 @@ def _forwards(
 
 
 def _back(node: Node, position: int, seeded: Sequence[bool]) -> Graph:
-    """From a node's cotangent to that of one of the operands that are `seeded`."""
+    """The graph from a node's cotangent to that of the operand at `position`."""
     rules = node.primitive
     if node.dtype is None or rules.axes is None:
         raise NotLocalError

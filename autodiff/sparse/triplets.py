@@ -20,7 +20,7 @@ from kernels_numba.absence import ABSENT
 
 
 def _entries(linear: Graph, sweep: Sweep) -> Node:
-    """Those that the sweep finds, from a loop over its colours."""
+    """The matrix's entries that the sweep finds, from a loop over its colours."""
     (source,), (target,) = linear.inputs, linear.outputs
 
     def product(carries: Nodes, colour: Nodes, shared: Nodes) -> tuple[Nodes, Nodes]:
@@ -34,7 +34,7 @@ def _entries(linear: Graph, sweep: Sweep) -> Node:
 
 
 def jacobian_triplets(function: Graph, known: dict[int, Node]) -> Graph:
-    """From the function's inputs to the values, rows and columns of its Jacobian in the first.
+    """A graph for the values, rows and columns of the Jacobian in the first input.
 
     The pattern holds for any values, but those of the inputs that are `known`, by position.
     """

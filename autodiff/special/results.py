@@ -1,4 +1,4 @@
-"""Tensors in, a tensor out; plain data in, an array out."""
+"""What the special functions share: how they return results, and arrays of integer parameters."""
 
 from __future__ import annotations
 
@@ -14,13 +14,14 @@ from autodiff.tensor import wrap
 
 
 def result(node: Node, operands: Sequence[Any]) -> Any:
+    """The node as a tensor if any operand is one, and otherwise as a writable array."""
     if holds_tensors(operands):
         return wrap(node)
     return np.require(node.value, requirements="W") if node.shape else node.value[()]
 
 
 def for_each_integer(integers: np.ndarray, function: Callable[[int], Node], like: Node) -> Node:
-    """For a function of one plain integer, its entries for an array of them. They broadcast."""
+    """`function(n)` entry by entry, for an array of n that broadcasts against `like`."""
     if not integers.ndim:
         return function(int(integers))
     found = full(np.broadcast_shapes(integers.shape, like.shape), 0, like.dtype)

@@ -119,7 +119,7 @@ def _linear_part(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
 def _walk(
     walk: Walk, ys: Sequence[Tensor], xs: Sequence[Tensor], seeds: Sequence[Any], what: str
 ) -> Results:
-    """Each derivative is live, even a constant, as under `create_graph`."""
+    """Run `push_forward` or `pull_back`. Each result is live, as under `create_graph`."""
     with setting(recording=True):
         outputs, inputs = [y.node for y in ys], list(map(source_node, xs))
         starts = read_seeds(seeds, outputs if walk is pull_back else inputs, what)
@@ -145,7 +145,7 @@ def _variables(given: Any, what: str) -> list[Tensor]:
 
 
 def _seeds(given: Any, owners: Sequence[Tensor], what: str) -> Sequence[Any]:
-    """A tensor has a declared dtype, which must fit. Plain data is converted."""
+    """A seed or None for each owner. A tensor must have its owner's dtype."""
     seeds = list_seeds(given, len(owners), what)
     for seed, like in zip(seeds, owners, strict=True):
         if isinstance(seed, Tensor) and seed.dtype != like.dtype:
@@ -157,7 +157,7 @@ def _seeds(given: Any, owners: Sequence[Tensor], what: str) -> Sequence[Any]:
 
 
 def _live_seed(seed: Any, like: Tensor, stem: str, program: Program) -> Tensor:
-    """It must be live for what is computed from it to be transposed."""
+    """The seed as a live variable, declared now if it is None, so that it can be transposed."""
     if like.dtype.kind != "f":
         raise TypeError(f"A variable of dtype {like.dtype} has no derivative. Leave it out.")
     if seed is None:

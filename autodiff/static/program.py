@@ -21,7 +21,7 @@ from autodiff.tensor import Tensor
 
 
 class Variable(Tensor):
-    """A tensor that is fed. Its `source` stays the same when its flag or its entries change."""
+    """A named input of a program. `source` is the node that is fed, even after assignments."""
 
     __slots__ = ("name", "source")
 

@@ -1,4 +1,4 @@
-"""Indexing and assignment, on a storage or a view of one."""
+"""Indexing and assignment. A `link` is what a tensor points at: a storage, or a view of one."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ Link = Storage | StorageView
 
 
 def view_of(parent: Link, layout: np.ndarray, node: Node | None) -> StorageView | None:
-    """The view that has `layout`, unless NumPy made a scalar or a copy there."""
+    """A view of `parent` with `layout`, or None if NumPy gave a scalar or a copy there."""
     if not isinstance(layout, np.ndarray):
         return None
     whole = parent.storage.layout
@@ -33,7 +33,10 @@ def view_of(parent: Link, layout: np.ndarray, node: Node | None) -> StorageView 
 
 
 def subscript(link: Link, key: Any) -> Node | Link:
-    """A view where NumPy gives one, a storage for a copy in another order than C's, or a node."""
+    """`link[key]`, as a view where NumPy gives one, and otherwise as a copy.
+
+    A copy is a node, or a new storage if NumPy would not lay it out in C's order.
+    """
     entries = read_key(key)
     found = read_item(link, entries)
     if type(found) is not Node or not found.shape:
@@ -89,7 +92,7 @@ def is_same_view(link: Link, key: Key, other: Link | None) -> bool:
 
 
 def write_all(link: Link, value: Node) -> None:
-    """`value` has the link's shape and dtype, and belongs to no other tensor."""
+    """`link[...] = value`, for a node of the link's shape and dtype that no other tensor has."""
     if isinstance(link, Storage):
         link.replace(as_recorded(value))
     else:
@@ -115,6 +118,7 @@ def write_item(link: Link, key: Key, value: Node) -> None:
 
 
 def _write_unknown(link: Link, key: Key, value: Node) -> None:
+    """`link[key] = value`, for a key that has no value yet."""
     split = around_mask(link.shape, key, value)
     if split is None:
         edit(link, lambda node: assign_unknown(node, key, value))
@@ -130,7 +134,7 @@ def _write_unknown(link: Link, key: Key, value: Node) -> None:
 
 
 def add_to_item(link: Link, key: Key, updates: Node) -> None:
-    """`np.add.at`. A few entries cost no more than they are many."""
+    """`np.add.at(link, key, updates)`. The cost goes by the updates, not by the array."""
     _check_writable(link)
     storage, plain = link.storage, plain_key(key)
     updates = as_recorded(updates)
@@ -146,7 +150,7 @@ def add_to_item(link: Link, key: Key, updates: Node) -> None:
 
 
 def edit(link: Link, change: Callable[[Node], Node]) -> None:
-    """Rewrite every entry. Those that `change` leaves alone keep their history in any mode."""
+    """Replace the link's node with `change(node)`. Untouched entries keep their history."""
     _check_writable(link)
     storage = link.storage
     with setting(recording=not storage.leaf):

@@ -26,7 +26,7 @@ _accumulating = fork_safe(threading.Lock())
 
 
 def fit_seed(seed: Node, shape: Shape) -> Node:
-    """Paddle's scripts write a scalar with the shape (1,). Any other seed stays as it is."""
+    """The seed, as a scalar if it has shape (1,) and `shape` is (), as Paddle's scripts write."""
     return reshape(seed, ()) if shape == () and seed.shape == (1,) else seed
 
 
@@ -44,7 +44,7 @@ def read_gradient(given: Any, owner: Any, what: str) -> Node:
 
 
 def list_seeds(given: Any, count: int, what: str) -> Sequence[Any]:
-    """One entry for each of `count` outputs."""
+    """The user's seeds, one or a list or None, as a list with an entry for each output."""
     if count == 1 and type(given) is list and len(given) > 1:
         given = numbers_as_array(given)
     listed = given if isinstance(given, list | tuple) else () if given is None else [given]
@@ -64,6 +64,7 @@ def read_seeds(listed: Sequence[Any], outputs: Sequence[Node], what: str) -> lis
 
 
 def run_backward(outputs: Sequence[Node], listed: Sequence[Any], retain_graph: Any) -> None:
+    """Walk back from the outputs, and add each live leaf's gradient to its `.grad`."""
     # An enclosing transform has yet to walk these nodes.
     release = not (check_flag(retain_graph, "retain_graph") or state.depth)
     remedy = "Use autodiff.grad, and autodiff.func.custom_jvp for a rule of your own."

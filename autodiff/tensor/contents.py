@@ -35,7 +35,10 @@ _BRANCH = "Use np.where instead of branching, or wrap the function in autodiff.f
 
 
 class Contents(Handle):
-    """A node, or once the tensor is viewed or edited, a link to where the node is kept."""
+    """The base of `Tensor`: where its node is, its shape, and conversions to plain values.
+
+    A fresh result holds `_node` directly. Once it is viewed or edited, `_link` leads to a storage.
+    """
 
     __slots__ = ("__weakref__", "_cell", "_link", "_node")
 
@@ -49,11 +52,13 @@ class Contents(Handle):
         return self._node if self._link is None else self._link.read()
 
     def _linked(self) -> Link:
+        """The tensor's storage or view. It gets a storage now if it has neither."""
         if self._link is None:
             self._link, self._node = Storage(self._node), None
         return self._link
 
     def _is_mutable(self) -> bool:
+        """Whether it stands for an array, a 0-d one included, and not for a scalar."""
         return self._link is not None or self._node.shape != ()
 
     def _layout(self) -> np.ndarray:
@@ -132,13 +137,13 @@ class Contents(Handle):
         return [row.tolist() for row in self] if self.shape else self.item()
 
     def _stays_tensor(self) -> bool:
-        """In a traceable function, a 0-d tensor stands for a Python float that is no constant."""
+        """Whether `.item()` must give a tensor, as a traceable function's variable does."""
         node = self.node
         varies = node.live or node.scope is not None
         return state.decide is not None and varies and node.dtype.kind == "f"
 
     def _numbers(self, purpose: str) -> Any:
-        """Outside a transform, this is how a loss is read, and no derivative is expected of it."""
+        """The value for `.item()` and `.tolist()`. Outside a transform it may be live."""
         if state.depth or scipy_routine():
             return self._plain(purpose)
         return self.node.require_value(purpose, _KEEP_TENSORS)
@@ -201,7 +206,7 @@ class Contents(Handle):
         return np.empty(0).__dlpack_device__()
 
     def _require_one_entry(self) -> None:
-        """NumPy's own error comes before ours, since code catches it to tell arrays apart."""
+        """Raise NumPy's TypeError for an array, which code catches to tell it from a number."""
         if self.size != 1:
             raise TypeError(
                 f"A tensor of shape {self.shape} cannot be converted to one Python number. Use "

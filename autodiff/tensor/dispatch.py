@@ -42,9 +42,11 @@ _BY_LAYOUT = frozenset(
 
 
 def unshared(node: Node, start: int, arguments: Sequence[Any] = ()) -> Node:
-    """A live node is never shared: one from before serial `start`, or an argument's, is renewed.
+    """The node, or a copy of it if another tensor may hold it too.
 
-    In the body of a loop no node is, since its age tells whether a tensor was captured.
+    Each live tensor needs a node of its own, for its hooks and `.grad`. A node may be held if it is
+    older than the serial `start`, or an argument's. In a loop's body this goes for all nodes, since
+    a node's age tells there whether its tensor was captured.
     """
     shared = (node.live or journal.start >= 0) and (
         node.serial < start or _is_held(node, arguments)
@@ -53,7 +55,7 @@ def unshared(node: Node, start: int, arguments: Sequence[Any] = ()) -> Node:
 
 
 def _is_held(node: Node, holder: Any) -> bool:
-    """Reading a view, or a tensor whose writes were waiting, gives it a new node."""
+    """Whether a tensor in `holder` has this node, which reading a view may just have made."""
     if isinstance(holder, Contents):
         return holder._link is not None and holder._link.node is node
     return isinstance(holder, list | tuple) and any(_is_held(node, each) for each in holder)
@@ -176,6 +178,10 @@ def _call_for_views(
     keywords: dict[str, Any],
     position: int,
 ) -> Any:
+    """Call a function such as `np.transpose`, whose results may be views of an argument.
+
+    NumPy's own function, run on that argument's layout, shows which of them are.
+    """
     parent = arguments[position]._linked()
     # While writes wait, a view gets its node only when it is read.
     result = None if parent.storage.queue else _run(implementation, arguments, keywords)
@@ -204,7 +210,7 @@ def _call_for_views(
 
 
 def lay_out(tensor: Any, spacing: Spacing) -> Any:
-    """A new tensor, now with the spacing that NumPy's array would have."""
+    """Give a new tensor the spacing that NumPy's array would have, and return it."""
     if spacing is not None:
         tensor._node, tensor._link = None, Storage(tensor.node, spacing=spacing)
     return tensor
@@ -233,6 +239,7 @@ def _plain_option(option: Any) -> Any:
 
 
 def check_target(action: str, target: Any) -> None:
+    """Raise unless `target` is a tensor that can be written to."""
     if not isinstance(target, Contents) and state.decide:
         raise TraceError(f"{user_line()}: {action} would write into a plain array. {STILL_PLAIN}")
     if not isinstance(target, Contents):
@@ -259,7 +266,7 @@ def _follows_the_standard() -> bool:
 
 
 def _require_apart(original: Any, out: Any, parts: Sequence[Any]) -> None:
-    """NumPy copies part after part, and so may overwrite one before it reads it."""
+    """Refuse an `out=` that overlaps a later part, which NumPy would overwrite unread."""
     if any(isinstance(part, Contents) and np.shares_memory(part, out) for part in parts[1:]):
         raise UnsupportedError(
             f"{user_line()}: out= of {name_of(original)} shares memory with a part that is still "

@@ -1,4 +1,8 @@
-"""How a tensor answers the user's questions about the array or the number that it stands for."""
+"""Lets a tensor pass for the array or number that it stands for, inside a transform.
+
+Existing code asks `isinstance(x, float)`, calls `len(x)`, or uses `x` as a key. It must take the
+same branches on a tensor as on plain values, or else get an error.
+"""
 
 from __future__ import annotations
 
@@ -48,7 +52,10 @@ def _is_inside() -> bool:
 
 
 def _passes_for_plain(tensor: Any, frame: FrameType | None) -> bool:
-    """Libraries are told the truth, and so is code that would go on to need a plain value."""
+    """Whether to tell the code in `frame` that the tensor has a plain value's class.
+
+    Libraries are told the truth, and so is code that would go on to need a plain value.
+    """
     while frame is not None and frame.f_code.co_name in ("__instancecheck__", "isscalar"):
         frame = frame.f_back
     if frame is not None and module_of(frame) == "functools":  # singledispatch
@@ -59,13 +66,13 @@ def _passes_for_plain(tensor: Any, frame: FrameType | None) -> bool:
 
 
 def _would_fail(tensor: Any, frame: FrameType) -> bool:
-    """Whether the code is better served by its branch for other values than plain ones."""
+    """Whether the code, told that this is a plain value, would do what a tensor cannot."""
     is_unknown = not tensor.shape and any(x.node.scope for x in trees.flatten(tensor)[0])
     return state.decide is None and goes_on_plainly(frame, is_unknown)
 
 
 def _outside_collections(frame: FrameType | None) -> FrameType | None:
-    """A `Counter` or a `UserDict` hashes on behalf of its caller."""
+    """The first frame outside `collections`, whose classes hash for their callers."""
     while frame is not None and module_of(frame).partition(".")[0] == "collections":
         frame = frame.f_back
     return frame
@@ -79,7 +86,7 @@ def model(tensor: Any) -> Any:
 
 
 class DuckTyped(Differentiable):
-    """Type checks, keys and text. Outside a transform a tensor is mostly just itself."""
+    """The part of `Tensor` that answers `isinstance`, `len`, `hash` and `str`."""
 
     __slots__ = ("_is_key",)
 
@@ -128,7 +135,7 @@ class DuckTyped(Differentiable):
         return map(self.__getitem__, range(self._length()))
 
     def __hash__(self) -> int:
-        """By identity, except for a number whose value is what a dict or a set is asked for."""
+        """By identity, unless the user's code looks a number up in a dict or a set."""
         if self._link is None and not self._node.shape and not hasattr(self, "_is_key"):
             frame = _outside_collections(sys._getframe().f_back)
             if frame is not None and self._is_keyed_by_value(frame):
@@ -154,7 +161,7 @@ class DuckTyped(Differentiable):
         return use == "look-up" or (use == "store" and node.dtype.kind != "f")
 
     def _check_found(self, other: Any) -> None:
-        """Called by ==, which a dict uses on the key that it has found."""
+        """Raise if a dict has just found a live tensor's value among its keys."""
         if _look_up.place is None or _look_up.place[0] not in (id(self), id(other)):
             return
         frame: Any = _outside_collections(sys._getframe(2))
@@ -197,7 +204,10 @@ class DuckTyped(Differentiable):
 
 
 def refuse_missing_attributes(kind: type) -> None:
-    """An `except` must not take the lack of `.flags` or `.tobytes` for the plain value's."""
+    """Give the class a property that raises our error for each plain attribute it lacks.
+
+    With a bare AttributeError for `.flags`, the user's `except` could silently take another branch.
+    """
 
     def missing(name: str) -> property:
         def get(tensor: Any) -> Any:

@@ -55,6 +55,8 @@ def source_node(tensor: Contents) -> Node:
 
 
 class Differentiable(Contents):
+    """The part of `Tensor` that has `.grad`, `backward` and hooks."""
+
     __slots__ = ()
 
     @property

@@ -1,4 +1,8 @@
-"""What a function that is traced once, and stands for many calls, did to its storages."""
+"""Tracks the writes of a body that is traced once but stands for many steps or samples.
+
+A write to a tensor from outside the body must be undone after tracing, and then be carried from
+step to step. `jit` also learns here whether its trace depends on its arguments' layouts.
+"""
 
 from __future__ import annotations
 
@@ -41,13 +45,13 @@ def undoing_captured_writes() -> Iterator[dict[Storage, Node]]:
 
 
 def copy_for_loop(array: Any, tensor: Any) -> Any:
-    """The tensor for a captured plain `array` that all steps of a scan share: the first given."""
+    """The one tensor that stands for a captured plain `array` in every trace of a scan."""
     assert journal.copies is not None
     tensor._linked().storage.birth, copies = journal.copies
     return copies.setdefault(id(array), (array, tensor))[1]
 
 
 def note_reshape(*storages: Storage) -> None:
-    """Whether these share their entries depended on a layout."""
+    """Note that it depended on a layout whether these storages share their entries."""
     if journal.reshaped is not None:
         journal.reshaped += [(storage, storage.version) for storage in storages]

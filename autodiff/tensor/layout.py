@@ -68,7 +68,7 @@ def offset_in(whole: np.ndarray, layout: np.ndarray) -> int:
 
 
 class Subarray(NamedTuple):
-    """A region of the storage, seen in the shape `frame`.
+    """A view that is a slice of the storage reshaped to `frame`, perhaps transposed.
 
     `axes` has the frame's axis for each axis of the view that is longer than 1.
     """
@@ -97,7 +97,7 @@ class Subarray(NamedTuple):
 
 
 def find_block(whole: np.ndarray, layout: np.ndarray) -> Subarray | None:
-    """The layout as a block, if it is one. It must not be empty."""
+    """The part of `whole` that a layout shows, if slices can reach it. It must not be empty."""
     offset = offset_in(whole, layout)
     block = _in_frame(whole, offset, layout)
     if block is None and layout.flags.c_contiguous and whole.flags.c_contiguous:

@@ -27,13 +27,15 @@ REORDERING = frozenset([np.einsum, np.linspace, np.argwhere, np.delete, np.asfor
 
 
 class _Model(NamedTuple):
+    """The shape and layout of an operand, from which a small stand-in for NumPy is built."""
+
     shape: Shape
     strides: Shape
     width: int
     kind: str
 
     def build(self, longest: int | None) -> np.ndarray:
-        """Entries that suit any function: valid indices, full masks, definite matrices."""
+        """The array, with entries that suit any function: valid indices, definite matrices."""
         shape = tuple(min(length, longest or length) for length in self.shape)
         if math.prod(shape) > _LARGEST:
             raise ValueError("The model is too large.")
@@ -79,6 +81,7 @@ def _built(description: Any, longest: int | None) -> Any:
 
 @functools.lru_cache(maxsize=1024)
 def _ask(function: Any, arguments: Any, keywords: Any, ranks: tuple[int, ...]) -> list[Spacing]:
+    """Call NumPy's function on the models, and give the spacing of each of its results."""
     # NumPy's einsum loops over every combination of its subscripts.
     for longest in (2,) if function is np.einsum else (_LONGEST, None):
         try:
@@ -108,7 +111,7 @@ def spacings(
 
 @functools.lru_cache(maxsize=1024)
 def elementwise_spacing(*operands: tuple[Shape, Shape]) -> Spacing:
-    """The same for any ufunc, from the shape of each operand and the strides of its layout."""
+    """The spacing of a ufunc's result, from each operand's shape and strides."""
     models = [_Model(shape, strides, 1, "f") for shape, strides in operands]
     rank = max(len(model.shape) for model in models)
     function = np.add if len(models) == 2 else np.positive

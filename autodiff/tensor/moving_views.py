@@ -1,4 +1,4 @@
-"""`y[i]` and `y[i : i + 3]` for an unknown `i`. As in NumPy, they are views."""
+"""Views at an unknown position, such as `y[i]` or `y[i : i + 3]` in a traced loop."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def _is_number(entry: Any) -> bool:
 
 
 class MovingView(Storage):
-    """It holds a copy, which it reads again after its parent changes, and writes back at once."""
+    """It holds a copy of the entries, which it rereads and writes back to stay a view."""
 
     __slots__ = ("_seen", "_write", "key", "parent")
 
@@ -41,7 +41,7 @@ class MovingView(Storage):
         self._seen, self.watched = parent.storage.version, True
 
     def joined(self, given: Any) -> tuple[Any, ...] | None:
-        """For `y[i][key]`, the key `i, key`, by which a loop sees that only those entries count."""
+        """For `y[i][key]`, the key `(i, key)`, which shows a loop just what is touched."""
         if not (all(type(entry) in (int, Node) for entry in self.key) and is_moving(given)):
             return None
         own = (wrap(entry) if type(entry) is Node else entry for entry in self.key)

@@ -1,4 +1,7 @@
-"""Arguments that share memory. A transform copies each, so a write to one is passed on by hand."""
+"""Arguments that share memory, as in `f(a, a[1:])`, where a write to one shows in the other.
+
+A transform copies each argument, so it passes such writes on by hand, or raises where it cannot.
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,7 @@ class Overlap(NamedTuple):
 
 
 class Overlapping(Storage):
-    """An argument that shares memory with others."""
+    """The storage of an argument that shares memory with others, its `twins`."""
 
     __slots__ = ("_height", "_targets", "_written", "outdated_at", "twins", "unlent")
 
@@ -93,7 +96,10 @@ class Overlapping(Storage):
             )
 
     def _require_unread(self) -> None:
-        """Reads of a plain array leave no trace, so the code still to run is searched."""
+        """Raise if the code still to run reads an overlapping argument that stayed plain.
+
+        Reads of a plain array leave no trace, so its bytecode is searched.
+        """
         frames = _user_frames()
         for frame in frames[: len(frames) - self._height]:
             for name, is_repeat in variables_to_come(frame.f_code, frame.f_lasti).items():
@@ -178,7 +184,10 @@ def _is_distinct(array: np.ndarray) -> bool:
 
 
 def overlaps_among(leaves: Sequence[Any], whole: bool = True) -> tuple[Overlap, ...]:
-    """Of arrays and tensors, which a function gets `whole`, or else in slices or steps."""
+    """Each pair of arrays or tensors that share memory.
+
+    Entries are matched up only if the function gets them `whole`, and not by samples or steps.
+    """
     if len(leaves) < 2:
         return ()
     if len(leaves) == len({id(x) for x in leaves if type(x) is np.ndarray and x.base is None}):

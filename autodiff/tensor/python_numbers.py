@@ -56,7 +56,10 @@ def number(node: Node) -> Any:
 
 
 def as_python(result: Any) -> Any:
-    """A result, or several, as Python numbers. A real bool is made only for `is` to compare."""
+    """A result, or a tuple of them, marked as standing for Python numbers.
+
+    A boolean becomes a real bool if the caller is about to test it with `is`.
+    """
     if type(result) is tuple:
         return tuple(map(as_python, result))
     result.weak = True
@@ -75,7 +78,10 @@ def with_exceptions(
     args: Sequence[Any],
     kinds: tuple[type, ...],
 ) -> Any:
-    """`ours(*args)`, which gives inf or NaN where `original` raises, unless an `except` waits."""
+    """`ours(*args)`, which gives inf or NaN where Python's `original` raises one of `kinds`.
+
+    If the user has an `except` for that, the error is raised after all, so that it is taken.
+    """
     if not is_handled(kinds):
         return ours(*args)
     nodes = list(map(as_node, args))
@@ -108,7 +114,7 @@ def unary(ufunc: np.ufunc, x: Any) -> Any:
 
 
 def _warn_of_inversion() -> None:
-    """Under &, the integer's last bit is the negation that was meant."""
+    """Warn of ~ on a Python bool, unless & follows, for which the result is right."""
     frame = user_frame()
     if frame is None or not goes_into_and(frame.f_code, frame.f_lasti):
         message = (

@@ -1,4 +1,8 @@
-"""The tensors that stand for a caller's arrays inside a transform: their layouts and overlaps."""
+"""Gives the tensors that a transform passes to a function the layouts of the caller's arrays.
+
+Whether `reshape` gives a view, and whether a write to one argument shows in another, depend on how
+arrays lie in memory. `arrangement_of` reads that off the caller's, and `arrange` copies it.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +49,7 @@ def spacing_in(leaf: Any, axis: int | None = None) -> Spacing:
 
 
 def spacing_of_copy(data: Any) -> Spacing:
-    """A copy keeps the order of the axes, and has no gaps."""
+    """The spacing of a copy of `data`, which keeps the order of the axes but no gaps."""
     array = memory_of(data)
     if array is None or not is_permuted(array) or 0 in array.strides:
         return None
@@ -53,7 +57,7 @@ def spacing_of_copy(data: Any) -> Spacing:
 
 
 def arrangement_of(leaves: Sequence[Any], axes: Sequence[int | None] = ()) -> Arrangement:
-    """Of the leaves, or of their slices along `axes` where those are given."""
+    """How the leaves lie in memory, or their slices along `axes` where those are given."""
     spacings: list[tuple[int, Spacing]] = []
     for position, leaf in enumerate(leaves):
         axis, kind = axes[position] if axes else None, type(leaf)
@@ -69,7 +73,10 @@ def arrangement_of(leaves: Sequence[Any], axes: Sequence[int | None] = ()) -> Ar
 def arrange(
     tensors: Sequence[Any], arrangement: Arrangement, leaves: Sequence[Any] = ()
 ) -> Sequence[Any]:
-    """New tensors, now arranged so. Where they have None, or end, `leaves` are passed unlent."""
+    """Lay the new tensors out as `arrangement` says, and return them.
+
+    Where `tensors` has None, or has ended, the function gets the entry of `leaves` as it is.
+    """
     if journal.lent is not None:
         journal.lent += [x for x in tensors if x is not None]
     if arrangement == APART:
@@ -94,14 +101,17 @@ def arrange(
 
 
 def claim(tensors: Iterable[Any]) -> None:
-    """Mark new tensors that hold older nodes as the running body's own, and not captured."""
+    """Mark new tensors as made by the running body, so that writes to them are not journalled."""
     for tensor in tensors:
         if tensor._is_mutable():
             tensor._linked().storage.birth = next_serial()
 
 
 def as_view_of(tensor: Any, copy: np.ndarray, result: Any) -> Any:
-    """What plain code gave for a C-ordered `copy` of the tensor: a view of it, if it gave one."""
+    """`result`, which plain code made of a C-ordered `copy` of the tensor.
+
+    If it is a view of that copy, the same view of the tensor is returned instead.
+    """
     if not (isinstance(result, np.ndarray) and np.shares_memory(result, copy)):
         return result
     link, width = tensor._linked(), copy.itemsize
@@ -124,7 +134,7 @@ def is_written(tensor: Any) -> bool:
 
 @dataclass
 class Dependence:
-    """What a trace depends on in the arrangement of its arguments. For most, nothing."""
+    """Whether a trace depends on its arguments' layouts, or on their overlaps. Most do not."""
 
     on_spacings: bool = False
     on_overlaps: bool = False
@@ -133,7 +143,7 @@ class Dependence:
         return self.on_spacings or self.on_overlaps
 
     def of(self, leaves: Sequence[Any]) -> Arrangement:
-        """As much of the leaves' arrangement as matters."""
+        """The part of the leaves' arrangement on which the trace depends."""
         if self.on_spacings:
             return arrangement_of(leaves)
         overlaps = self.on_overlaps and overlaps_among(leaves)
@@ -142,7 +152,7 @@ class Dependence:
 
 @contextmanager
 def lending(tensors: Sequence[Any], arrangement: Arrangement) -> Iterator[Dependence]:
-    """Arrange the inputs of a trace. What the trace depends on is known when the block ends."""
+    """Arrange a trace's input tensors. Gives a `Dependence`, filled in when the block ends."""
     arrange(tensors, arrangement)
     before, outer, dependence = journal.reshaped, journal.lent, Dependence()
     reshaped: list[tuple[Storage, int]] = []

@@ -1,4 +1,11 @@
-"""What a tensor shares with its views: the current node, and the writes that still wait."""
+"""The mutable state behind a tensor, which its views share.
+
+    b = a[1:]  # a has a Storage, and b a StorageView of it
+    b[0] = 7   # the storage gets a new node, and a new version
+    a * 2      # reads that node, and so sees the 7
+
+Each new node copies the array, so a long run of small writes waits in a `WriteQueue` instead.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +33,10 @@ _SMALL_WRITES = 4
 
 
 class Storage:
-    """The whole array. Like a `StorageView`, it has a `storage`, a `layout`, and can be `read`."""
+    """The current node of a whole array, and the writes that have yet to be applied to it.
+
+    It shares `storage`, `layout`, `shape`, `places` and `read` with `StorageView`.
+    """
 
     __slots__ = (
         "_layout", "_positions", "birth", "bypassed", "flushed", "leaf", "node", "on_write",
@@ -91,16 +101,17 @@ class Storage:
         return self.positions(self.layout) if self._positions is None else self._positions
 
     def read(self) -> Node:
+        """The node with all the entries, after any waiting writes have been applied."""
         if self.queue is not None:
             self.node, self.queue, self.streak = self.queue.flush(), None, 0
             self.flushed, self.reader = True, None
         return self.node
 
     def queue_to_read(self, count: int) -> WriteQueue | None:
-        """The queue, if `count` entries should come from it and not from the joined node.
+        """The queue, if `count` entries should be read from it, or None to apply it first.
 
-        Only the node gives the tensor a gradient of its own, so a filling loop ends in a join
-        where the loop has paid for one.
+        Reads from the queue bypass the tensor's node, and so its own gradient. The queue is
+        therefore applied the first time, and whenever the writes so far have paid for a copy.
         """
         queue = self.queue
         if queue is None or self.is_bulk(count):
@@ -113,6 +124,7 @@ class Storage:
         return queue
 
     def is_bulk(self, count: int) -> bool:
+        """Whether so many entries are enough to justify copying the whole array."""
         return count * _BULK_SHARE >= self.layout.size
 
     def read_layout(self, layout: np.ndarray) -> Node:
@@ -128,6 +140,7 @@ class Storage:
         return take(flat(self.read()), constant(np.array(positions)), 0)
 
     def replace(self, value: Node) -> None:
+        """Write all the entries."""
         self.check_writable()
         if self.leaf:
             # The same serial and notes, so that .grad and hooks survive an update.
@@ -165,6 +178,7 @@ class Storage:
             self._changed()
 
     def check_writable(self) -> None:
+        """Raise for a live leaf, and journal a write from inside a traced body."""
         if self.leaf and state.recording:
             raise ValueError(
                 "A leaf with stop_gradient=False cannot be edited in place while recording. "
@@ -185,7 +199,7 @@ class Storage:
             self.on_write()
 
     def set_live(self, live: bool) -> None:
-        """Cut later uses off from the node's history, or undo that, or make it a leaf."""
+        """Apply `stop_gradient`. Clearing it restores the old history, or else makes a leaf."""
         node = self.read()
         if node.live == live:
             return
@@ -202,7 +216,7 @@ def _retains(node: Node) -> bool:
 
 
 def _move_retention(old: Node, new: Node) -> Node:
-    """After an edit, `retain_grads` is about the new contents."""
+    """Move `retain_grads` from a tensor's old node to its new one, which is returned."""
     before = old.own_notes()
     before.retains = False
     if new.live:
@@ -214,12 +228,12 @@ def _move_retention(old: Node, new: Node) -> Node:
 
 
 def as_recorded(value: Node) -> Node:
-    """What is written while recording is off has no history, whenever it is read."""
+    """The value, stopped if recording is off now, since it may be read after that ends."""
     return value if state.recording else stop(value)
 
 
 class StorageView:
-    """Part of a storage. Its node is remade, as it was first made, after the storage changes."""
+    """The part of a storage that `layout` shows. Its node is remade after each write."""
 
     __slots__ = (
         "_places", "layout", "node", "permuted", "reader", "recording", "storage", "version",

@@ -36,6 +36,7 @@ _new = object.__new__
 
 
 def wrap(node: Node, weak: bool = False) -> Tensor:
+    """A tensor for a node. With `weak` it stands for a Python number."""
     tensor = _new(Tensor)
     tensor._node = node
     tensor._link = None
@@ -55,7 +56,7 @@ def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tenso
 
 
 def _write_entry(link: access.Link, key: Any, value: Any) -> bool:
-    """Whether the short route could do the assignment."""
+    """Try `link[key] = value` by the short route for plain ints, and say if that worked."""
     storage, shape = link.storage, link.shape
     index = None if storage.queue is None else integer_keys.as_index(key, shape)
     if index is None:
@@ -77,7 +78,7 @@ def _is_foreign(other: Any) -> bool:
 
 
 def _partner(x: Node, other: Any) -> Node | None:
-    """A node for the other operand, if it plainly needs no promotion to meet the floating `x`."""
+    """The other operand as a node, if it has the floating dtype of `x` and needs no more care."""
     kind = type(other)
     if kind is float or kind is x.dtype.type:
         return constant(x.dtype.type(other))

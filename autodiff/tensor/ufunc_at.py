@@ -19,7 +19,7 @@ from autodiff.tensor.storage import as_recorded
 
 
 def apply_at(ufunc: np.ufunc, target: Any, key: Key, operands: Any) -> None:
-    """`operands` has the ufunc's second operand, if it takes one."""
+    """`ufunc.at(target, key, *operands)`."""
     if len(operands) != ufunc.nin - 1 or ufunc.nout != 1 or ufunc.signature:
         raise ValueError(
             f"{name_of(ufunc)}.at needs an elementwise ufunc with one result, and a value for "
@@ -43,6 +43,7 @@ def apply_at(ufunc: np.ufunc, target: Any, key: Key, operands: Any) -> None:
 
 
 def _in_pairs(ufunc: np.ufunc, x: Node, positions: Node, updates: list[Node]) -> Node:
+    """For an associative ufunc: reduce each entry together with all of its updates."""
     if positions.value is None:
         named, groups = constant(np.arange(x.size)), positions
     else:
@@ -54,6 +55,7 @@ def _in_pairs(ufunc: np.ufunc, x: Node, positions: Node, updates: list[Node]) ->
 
 
 def _in_turn(ufunc: np.ufunc, x: Node, positions: Node, updates: list[Node]) -> Node:
+    """For any other ufunc: apply the updates in order."""
     for turn in map(constant, _turns(positions)):
         named = take(positions, turn, 0)
         results = find(ufunc).function(take(x, named, 0), *(take(y, turn, 0) for y in updates))

@@ -1,4 +1,4 @@
-"""Writes that wait, so that n small ones cost O(n) together."""
+"""Collects small writes to an array, so that n of them cost O(n) and not n copies of it."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ renew = fast_path(identity, 1)
 
 
 class WriteQueue:
-    """For each entry of an array, the piece that holds it now and its offset in that piece."""
+    """An array as a list of `pieces`: its old node, and each value written since.
+
+    For each entry, `owners` says which piece holds it now, and `offsets` where in that piece.
+    """
 
     def __init__(self, base: Node) -> None:
         self.shape = base.shape
@@ -39,7 +42,7 @@ class WriteQueue:
         self.pieces.append(value)
 
     def read_entry(self, position: int) -> Node:
-        """A new node, unless it is not live."""
+        """The entry at a flat position. If it is live, it is a node of its own."""
         owner = self.owners.item(position)
         piece = self.pieces[owner]
         if not piece.shape:
@@ -62,6 +65,7 @@ class WriteQueue:
         return reshape(_pick(joined, np.argsort(order)), positions.shape)
 
     def flush(self) -> Node:
+        """The whole array as one node."""
         with setting(recording=True):
             arrays = [flat(piece) for piece in self.pieces if piece.shape]
             scalars = [piece for piece in self.pieces if not piece.shape]

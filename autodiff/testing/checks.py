@@ -199,7 +199,7 @@ def _reverse_blocks(problem: _Problem) -> list[list[np.ndarray]]:
 
 
 def _values(problem: _Problem, point: list[np.ndarray]) -> list[np.ndarray]:
-    """From the function as its user runs it, so that a fault of tracing cannot check itself."""
+    """The outputs at `point`, untraced if possible, so that tracing cannot hide its own fault."""
     if problem.untraced is not None:
         nodes, _ = result_nodes(problem.untraced(*(x.copy()[()] for x in point)), "grad_check")
         return [wrap(node).numpy().astype(np.float64) for node in nodes]

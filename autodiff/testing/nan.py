@@ -85,6 +85,8 @@ def _unrolled(values: Sequence[Any], body: Graph, steps: Steps) -> list[Node]:
 
 
 class _Log:
+    """The watcher that is told of every operation, and keeps those whose result has a NaN."""
+
     def __init__(self) -> None:
         self._origins: dict[int, Origin] = {}
         self._steps: dict[int, tuple[_Operation, Any]] = {}
@@ -130,6 +132,7 @@ class _Log:
         return Origin(repr(function) if function else primitive.name, user_line())
 
     def blame(self, value: Any) -> Origin:
+        """Follow a NaN in `value` back through the log, to the operation that first made it."""
         wanted, user = np.isnan(value), None
         while id(value) in self._steps:
             step = self._steps[id(value)][0]
@@ -145,7 +148,7 @@ class _Log:
 
 
 def _still_nan(step: _Operation, kept: dict[int, Any], wanted: Any) -> bool:
-    """Whether a wanted entry is NaN when the operands' NaNs, but the `kept` ones, are ones."""
+    """Whether a `wanted` entry is still NaN once the operands' NaNs, but the `kept`, become 1."""
     if step.primitive in _WITH_RULES:  # its function cannot run again, so any NaN is suspect
         return bool(kept)
     values = [
@@ -164,7 +167,10 @@ def _still_nan(step: _Operation, kept: dict[int, Any], wanted: Any) -> bool:
 
 
 def _culprit(step: _Operation, wanted: Any) -> tuple[Any, Any] | None:
-    """An operand, and one NaN in it, that the wanted entries inherit. Others were not selected."""
+    """The operand from which the wanted entries get their NaN, and a mask of that one entry.
+
+    None if the operation made the NaN itself.
+    """
     for position, value in enumerate(step.values):
         suspects = np.flatnonzero(np.isnan(value)) if _has_nan(value) else ()
 

@@ -1,4 +1,7 @@
-"""Batching: replay a graph on operands that have one more axis, at the front."""
+"""Batching: turns the graph of one sample into operations on a whole batch.
+
+Each primitive's `batch` rule applies it to operands that have one more axis, at the front.
+"""
 
 from __future__ import annotations
 
@@ -22,7 +25,10 @@ def _step(node: Node, operands: list[tuple[Any, bool]]) -> tuple[Any, bool]:
 def run_batched(
     graph: Graph, arguments: Sequence[Node], batched: Sequence[bool]
 ) -> list[tuple[Node, bool]]:
-    """Each output, and whether it has the batch's axis."""
+    """Replay the graph on arguments of which those flagged in `batched` have a batch axis.
+
+    Gives each output, and whether it has that axis: one that all samples share does not.
+    """
     return graph.interpret(list(zip(arguments, batched, strict=True)), _step, lambda n: (n, False))
 
 

@@ -1,4 +1,8 @@
-"""Whether each sample of a batch's results depends on that sample's inputs alone."""
+"""Checks that the samples of a batch are independent, as a batched Jacobian assumes.
+
+`row_axes` proves it from the primitives' `axes` rules. Where that fails, `stays_apart` tests it
+with a few reverse passes.
+"""
 
 from __future__ import annotations
 
@@ -27,9 +31,10 @@ _AGREEMENT = 64
 def row_axes(
     nodes: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[Node]
 ) -> dict[int, int] | None:
-    """By serial, the axis of each node that the inputs' first axis flows to. None if it mixes.
+    """For each node's serial, its axis of samples, or None if any operation mixes samples.
 
-    `nodes` are those that depend on the inputs, oldest first.
+    `nodes` are those that depend on the inputs, oldest first. The inputs have the samples on axis
+    0.
     """
     axes = {node.serial: 0 for node in inputs}
     for node in nodes:
@@ -55,9 +60,10 @@ def _along_rows(flags: np.ndarray, like: Node) -> Node:
 
 
 def stays_apart(path: Path, size: int) -> Node:
-    """A boolean: whether cotangents of some samples never reach the inputs of the others.
+    """A boolean node: whether no sample's outputs depend on another sample's inputs.
 
-    For any two samples, some bit of their numbers selects the first and not the second.
+    It seeds the samples whose numbers have a given bit, and looks for gradients among the others.
+    Any two samples differ in some bit, so 2 log2(size) passes cover all pairs.
     """
     random = np.random.default_rng(0)
     weights = [random.uniform(0.5, 1.5, y.shape) for y in path.outputs]
@@ -104,7 +110,7 @@ def _none(flags: Node) -> Node:
 
 
 def try_out(verdict: Node) -> bool:
-    """A verdict, or if it has no value yet, what it is for some arbitrary inputs."""
+    """The value of a boolean node. If it has none yet, its value for some random inputs."""
     if verdict.scope is None:
         return bool(verdict.value)
     inputs = [

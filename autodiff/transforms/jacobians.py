@@ -1,4 +1,8 @@
-"""Whole Jacobians: one walk with a symbolic seed, then batched over the rows of an identity."""
+"""Whole Jacobians, by either mode.
+
+One walk with an unknown seed gives the graph of a product with the Jacobian. Batching that over the
+rows of an identity matrix gives all the products at once.
+"""
 
 from __future__ import annotations
 
@@ -29,14 +33,14 @@ Walk = Callable[[Path, Sequence[Node | None]], list[Node | None]]
 
 
 def settle(derivative: Node | None, like: Node) -> Node:
-    """A derivative as the user sees it: plain zeros for whatever is absent."""
+    """A walk's result as the user sees it: zeros shaped `like` for None, and +0.0 for absent."""
     if derivative is None:
         return full(like.shape, 0, like.dtype if like.dtype.kind == "f" else np.dtype(float))
     return fill_absent(derivative)
 
 
 def _loop(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Node]) -> Blocks:
-    """`_sweep` with a walk for each row, whose seed has a value."""
+    """As `_sweep`, but with one walk for each row, since hooks and `PyLayer`s need values."""
     blocks = []
     for position, source in enumerate(sources):
         stacks = [[full((0, *each.shape), 0, settle(None, each).dtype)] for each in targets]
@@ -51,7 +55,7 @@ def _loop(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Nod
 
 
 def _sweep(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[Node]) -> Blocks:
-    """[source][target], each of shape (source.size, *target.shape)."""
+    """The walk for every unit seed: [source][target], shaped (source.size, *target.shape)."""
     count, width = total_size(sources), total_size(targets)
     if count * max(count, width) > ALWAYS_FITS // 32:
         widest = max(
@@ -106,7 +110,7 @@ def forward_jacobian(outputs: Sequence[Node], inputs: Sequence[Node]) -> Blocks:
 
 
 def mirror(blocks: Blocks, inputs: Sequence[Node], upper: bool) -> Blocks:
-    """One output's second derivatives, [input][input], all taken from one triangle."""
+    """One output's Hessian blocks, [input][input], made exactly symmetric from one triangle."""
 
     def entry(i: int, j: int) -> Node:
         if i != j and (i < j) == upper:

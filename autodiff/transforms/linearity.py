@@ -1,4 +1,7 @@
-"""Proving that part of a graph is linear, so that a reverse walk is its transpose."""
+"""Proves that some outputs are linear in some inputs, from the primitives' `linear` rules.
+
+A user's derivative rule must be linear in its tangents, and so must whatever is transposed.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from autodiff.primitives.identity import pick
 
 
 class NotLinearError(Exception):
-    """For the caller to put into words. `positions` is empty if no operand would have done."""
+    """`operation` is not linear in its operands at `positions`, or if none is given, in any."""
 
     def __init__(self, operation: str, positions: Sequence[int] = ()) -> None:
         super().__init__(operation, positions)
@@ -20,7 +23,7 @@ class NotLinearError(Exception):
 
 
 class Terms(enum.Flag):
-    """What a value is the sum of."""
+    """The kinds of term that a value may have: constant ones, and ones linear in the inputs."""
 
     ZERO = 0
     CONSTANT = enum.auto()

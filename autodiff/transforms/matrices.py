@@ -27,27 +27,31 @@ def sample_size(node: Node, batch: Shape) -> int:
 
 
 def join(nodes: Sequence[Node], batch: Shape = ()) -> Node:
-    """Each sample's entries, side by side."""
+    """The nodes flattened and concatenated, sample by sample, in their common floating dtype."""
     dtype = np.result_type(np.float32, *(node.dtype for node in nodes))
     flat = [reshape(cast(node, dtype), (*batch, sample_size(node, batch))) for node in nodes]
     return concat(flat, -1)
 
 
 def gradients(output: Node, inputs: Sequence[Node]) -> list[Node]:
-    """Of the sum of `output`."""
+    """The gradient of the sum of `output`, for each input."""
     seed = full(output.shape, 1, output.dtype)
     return list(map(settle, pull_back(Path([output], inputs), [seed]), inputs))
 
 
 def row_sums(outputs: Sequence[Node], batch: Shape) -> Node:
-    """Samples are independent, so one pass from their sum gives the same row of them all."""
+    """The joined outputs, summed over the samples.
+
+    Samples are independent, so one pass from an entry of this gives that row of all their
+    Jacobians.
+    """
     return sum_over(join(outputs, batch), range(len(batch)))
 
 
 def matrix_rows(
     sums: Node, inputs: Sequence[Node], batch: Shape, rows: Sequence[int], record: bool
 ) -> list[Node]:
-    """For each input, a block of shape `(*batch, len(rows), its sample size)`."""
+    """Some rows of the Jacobian of `row_sums`: for each input, `(*batch, len(rows), its size)`."""
     if len(rows) < sums.size:
         sums = take(sums, constant(np.array(rows, np.int64)), 0)
     with setting(recording=record or sums.scope is not None):

@@ -1,4 +1,8 @@
-"""Hooks and `PyLayer`s: users' reverse rules, which need values and have no forward rule."""
+"""How hooks and `PyLayer`s sit in the graph.
+
+Both are the user's Python code, which runs during the reverse walk and needs plain values. A node
+keeps them in its `notes`.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,7 @@ Rule = Callable[[Node, dict[int, Node]], Sequence[Node | None]]
 
 
 class Opaque:
-    """Takes a primitive's place in a node that is never replayed, and whose notes hold its rule."""
+    """Stands in for the primitive of a `PyLayer`'s node. It calls the rule in the node's notes."""
 
     reads = staticmethod(reads_nothing)
     bare_products = None
@@ -34,7 +38,7 @@ class Opaque:
 
 
 def attach(name: str, operands: Sequence[Node], results: Sequence[Node], rule: Rule) -> Node:
-    """A node with several results, through which `rule` leads back to `operands`."""
+    """A new node for `results`, whose reverse rule `rule` gives the cotangents of `operands`."""
     primitive: Any = Opaque(name)
     kept = [operand.outline() if operand.bulky else operand for operand in operands]
     node = Node(primitive, kept, {}, [each.spec for each in results], None, None, True)
@@ -43,6 +47,7 @@ def attach(name: str, operands: Sequence[Node], results: Sequence[Node], rule: R
 
 
 def result_of(source: Node, index: int, value: Any) -> Node:
+    """The node for one of the results of a node that `attach` made."""
     return Node(pick, (source,), {"index": index}, value.shape, value.dtype, value, True)
 
 
@@ -54,7 +59,7 @@ def run_hooks(notes: Notes, cotangent: Node) -> Node:
 
 
 def observe(notes: Notes, cotangent: Node) -> Node:
-    """A node's whole cotangent after its hooks, which its tensor retains if it asked to."""
+    """The cotangent after the node's hooks. It is also stored in `.grad`, for `retain_grads`."""
     if notes.hooks:
         cotangent = run_hooks(notes, cotangent)
     if notes.retains and cotangent.scope is None and (cell := notes.grad()) is not None:

@@ -1,4 +1,8 @@
-"""Tangents through an opaque reverse rule: record the rule, and run it backwards."""
+"""Forward mode through a hook or a `PyLayer`, which have only a reverse rule.
+
+That rule is linear in its cotangent. Recording one run of it, and walking the record backwards,
+applies its transpose, which is the forward rule.
+"""
 
 from __future__ import annotations
 
@@ -38,6 +42,7 @@ def hooked_tangent(notes: Notes, tangent: Node) -> Node | None:
 def _transpose(
     rule: Callable[[Sequence[Node]], Terms], specs: Sequence[Spec], tangents: Terms, name: str
 ) -> Terms:
+    """The transpose of the linear `rule`, whose arguments have `specs`, applied to `tangents`."""
     random = np.random.default_rng(0)
 
     def probe(spec: Spec, live: bool = False) -> Node:

@@ -1,1 +1,1 @@
-"""`jit` and its machinery: keys of calls, Dask chunks, Numba dispatchers and reports."""
+"""`jit`: its traces and their keys, Dask arrays, `to_numba`, and reports."""

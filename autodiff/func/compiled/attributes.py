@@ -1,4 +1,7 @@
-"""Which attributes a function reads, so that a counter or a log in a static object is no change."""
+"""Finds which attributes of its static arguments a compiled function reads.
+
+Only those go into the key of a trace, so a counter or a log in such an object causes no new one.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +18,7 @@ _BY_COMPUTED_NAME = {"__dict__", "attrgetter", "getattr", "getmembers", "vars"}
 
 
 class Attributes:
-    """What the traces of one function have read. Watching is slow, so it waits for a change."""
+    """The attribute names that the traces of one function have read."""
 
     def __init__(self) -> None:
         self.read: frozenset[str] | None = None
@@ -23,7 +26,7 @@ class Attributes:
 
     @contextmanager
     def watching(self, has_changed: bool) -> Iterator[None]:
-        """Around a trace. The names are part of a key, so more of them outdate the earlier keys."""
+        """Collect the names while a trace runs. It is slow, so it starts once `has_changed`."""
         before, self.read = self.read, None
         if (before is None and not has_changed) or sys.getprofile() is not None:
             yield

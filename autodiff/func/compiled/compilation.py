@@ -70,7 +70,7 @@ def _compile(compiler: Callable[..., Any], trace: Trace, *axes: Any) -> Trace | 
 
 
 class Compiled(Portable):
-    """What `jit` returns."""
+    """What `jit` returns. It keeps a trace, and a kernel, for each `Signature` that it has met."""
 
     def __init__(self, function: Function, statics: Statics) -> None:
         self.function, self._statics = function, statics
@@ -176,7 +176,7 @@ class Compiled(Portable):
         return form.on(map(clean_array, leaves))
 
     def _foresee(self, *args: Any, **kwargs: Any) -> tuple[list[Spec], trees.Structure]:
-        """The results of a `vmap` over an empty batch, found without running anything."""
+        """The specs and structure of a `vmap`'s results for an empty batch. Nothing runs."""
         key = self._key(args, kwargs)
         trace = self._prepare(key)
         _require_closed(trace, "A function of a Dask array")
@@ -252,7 +252,10 @@ class Compiled(Portable):
         return executable
 
     def _freeze(self, key: Signature, function: Function | None = None) -> Trace:
-        """The first trace for `key`: of the whole, or else of the `function` of one sample."""
+        """The kept trace for `key`, made now if need be, which fixes the captured values.
+
+        It is of the whole function, or else of the `function` of one sample.
+        """
         place = key, function is None
         trace = self._traces.get(place)
         if trace is None:
@@ -266,6 +269,7 @@ class Compiled(Portable):
         return trace
 
     def trace(self, key: Signature, live: Iterable[bool] = (), function: Any = None) -> Trace:
+        """Trace the function afresh. `live` says which arguments are being differentiated."""
         started = time.perf_counter()
         flags = list(live) or [False] * len(key.specs)
         compiling = state.compiling or not (state.depth or any(flags))
@@ -290,6 +294,7 @@ class Compiled(Portable):
         return Trace(graph, nesting, graph.captures_live(scope), seconds, dependence or None)
 
     def _replay(self, leaves: list[Any], form: Signature) -> Any:
+        """Inside a transform, apply the function's operations one by one, uncompiled."""
         nodes = list(map(as_node, leaves))
         key = form.on(nodes)._replace(arrangement=arrangement_of(leaves))
         return _replay(self.trace(key, [node.live for node in nodes]), nodes)

@@ -35,7 +35,7 @@ def name_of(function: Function) -> str:
 
 
 class Watch:
-    """Warns once of the traces of one compiled function."""
+    """Counts the traces of one compiled function, and warns once if there are too many."""
 
     def __init__(self, function: Function) -> None:
         self._function = function
@@ -43,7 +43,7 @@ class Watch:
         self._quiet = False
 
     def note(self, call: Signature, graph: Graph) -> None:
-        """`call` leaves out the size of a mapped batch, which is free to change."""
+        """Count a new trace. `call` leaves out the size of a mapped batch, which may change."""
         if self._quiet or call in self._calls:
             return
         self._calls[call] = None
@@ -77,7 +77,7 @@ class Watch:
 
 
 def _changes(calls: Sequence[Signature]) -> Iterator[str]:
-    """A sentence of fact and one of advice for each thing that took more values than the rest."""
+    """For whatever varied most among the calls, a sentence that says so, and advice."""
     seen: dict[tuple[str, str], dict[Any, None]] = {}
 
     def see(what: str, value: Any, advice: str) -> None:

@@ -1,4 +1,4 @@
-"""A call to a compiled function, split into what is traced and what chooses the trace."""
+"""Splits a call of a compiled function into the traced arrays and the key of their trace."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from autodiff.tracing.njit import widths
 
 
 class Signature(NamedTuple):
-    """A call's arguments, apart from the values of the traced ones. It keys the traces."""
+    """All that matters about a call but the values of its traced arguments. It keys the traces."""
 
     structure: trees.Structure
     statics: tuple[tuple[int | str, Snapshot], ...]
@@ -35,7 +35,7 @@ class Signature(NamedTuple):
     """The arguments' layouts and overlaps, if a first trace has shown that they matter."""
 
     def on(self, arrays: Iterable[Any]) -> Signature:
-        """With the shapes and dtypes of these arrays or nodes, one for each traced leaf."""
+        """This signature with the specs of these arrays or nodes, one for each traced leaf."""
         return Signature(*self[:6], tuple([Spec(each.shape, each.dtype) for each in arrays]))
 
     @property

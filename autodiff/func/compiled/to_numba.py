@@ -38,7 +38,10 @@ def make_dispatcher(
     nesting: trees.Structure,
     serves: Callable[[int, Any], bool],
 ) -> Any:
-    """`serves(place, value)` says whether `graph` is right for another static argument too."""
+    """An `@njit` function with the parameters of `function`, which runs `graph`.
+
+    `serves(place, value)` says whether `graph` is also right for another static argument.
+    """
     parts = key.structure[2][0][2]
     parameters = _parameters(function, len(parts))
     names = [parameter.name for parameter in parameters]
@@ -121,10 +124,10 @@ def _define(name: str, parameters: Sequence[str], lines: list[str], names: dict[
 
 
 class _Source:
-    """A function of `given`, the tuple of arguments.
+    """Writes the source of a function that checks `given`, the arguments, and runs the kernel.
 
-    A `path` is an expression in it, a `label` is the user's name for that, and a `kind` is its
-    Numba type.
+    A `path` is an expression such as `given[0][1]`, a `label` is the user's name for that, and a
+    `kind` is its Numba type.
     """
 
     def __init__(self, graph: Graph) -> None:
@@ -148,7 +151,7 @@ class _Source:
         self._lines.append(f"if {condition}: raise {self._name(error)}({message!r})")
 
     def _refuse(self, error: type[Exception], message: str) -> None:
-        """Numba cannot fold this condition, so the result keeps its type and a caller compiles."""
+        """Always raise, but by a test that Numba cannot fold, so that the result keeps a type."""
         self._raise_if("len(given)", error, message)
 
     def _empty(self, node: Node) -> str:
@@ -161,7 +164,7 @@ class _Source:
     def check_static(
         self, path: str, label: str, kind: Any, value: Any, serves: Callable[[Any], bool]
     ) -> None:
-        """An equal number of another type or sign is taken only if it `serves` as well."""
+        """Raise unless a static argument is `value`, or an equal number that `serves` too."""
         message = f"{label} is static, and must be {value!r}, as in the example given to to_numba."
         kinds, kind = self._types, self._types.unliteral(kind)
         numbers = kinds.Float | kinds.Integer | kinds.Boolean

@@ -37,7 +37,10 @@ _BLOCK = 48
 
 
 def guarded(function: Callable[..., Any], a: Any, *others: Any, checked: bool) -> Any:
-    """LAPACK gives up on a whole stack for one matrix."""
+    """Call a LAPACK function, with NaN for a bad matrix where it would give up on the stack.
+
+    A singular matrix still raises if `checked`.
+    """
     try:
         return function(a, *others)
     except np.linalg.LinAlgError:
@@ -66,7 +69,7 @@ def _solve(a: Any, b: Any, absent: bool, checked: bool) -> Any:
 
 
 def _substitute(a: Any, b: Any) -> Any:
-    """NumPy has only LU, which never pivots an upper triangle, but costs n^3: so go by blocks."""
+    """Solve with an upper triangle, by blocks, since NumPy's only solver costs n^3."""
     if a.shape[-1] <= _BLOCK:
         return np.linalg.solve(np.triu(a), b)
     head, tail = slice(a.shape[-1] // 2), slice(a.shape[-1] // 2, None)

@@ -39,9 +39,10 @@ def on_matrices(
     fuses: Callable[..., bool] = lambda a, **params: 0 < a.shape[-1] <= LARGEST_FUSED,
     **rules: Any,
 ) -> Primitive:
-    """`shape` gives one result's shape from the last operand's.
+    """Declare a primitive on stacks of matrices. `kernel` computes it on arrays.
 
-    `unrolled` serves where `fuses` holds of the first operand, and always if there is no kernel.
+    `shape` gives one result's shape from the last operand's. `unrolled` computes it from simpler
+    primitives, where `fuses` holds of the first operand, and always if there is no kernel.
     """
 
     def infer(*operands: Node, **params: Any) -> tuple[Shape, np.dtype]:
@@ -100,7 +101,7 @@ def column_sums(a: Node) -> Node:
 
 
 def largest_entry(a: Node) -> Node:
-    """By size, with no derivative. It keeps both axes."""
+    """Each matrix's largest absolute entry, with shape (..., 1, 1) and no derivative."""
     if not a.size:
         return full((*a.shape[:-2], 1, 1), 0, a.dtype)
     return max_over(abs(stop(a)), [a.ndim - 2, a.ndim - 1], keepdims=True)

@@ -40,7 +40,7 @@ _ROUNDINGS = 16
 
 
 def by_iteration(x: Any, e: Any) -> Any:
-    """On arrays. Newton's iteration takes [[x, e], [0, -x]] to its sign, [[I, 2 y], [0, -I]]."""
+    """y, on arrays. Newton's iteration takes [[x, e], [0, -x]] to [[I, 2 y], [0, -I]]."""
     identity, distance = np.eye(x.shape[-1]), np.full((), np.inf)
     for _ in range(MOST_ITERATIONS):
         inverse = guarded(np.linalg.inv, x, checked=False)

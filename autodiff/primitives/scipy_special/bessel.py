@@ -40,7 +40,7 @@ def _neighbours(v: Any, x: Any, family: str, order: int) -> Any:
 
 
 def _at_any_order(family: str, v: Any, x: Any) -> Any:
-    """SciPy's j0, k1 and so on are ten times faster, but j and y lose their phase far out."""
+    """The function's values, by SciPy's faster j0, k1 and so on where they are accurate."""
     if family != "iv" and v.size and v.min() == v.max() in (0, 1):
         fixed = getattr(scipy, family.replace("v", str(int(v[0]))))
         is_accurate = (abs(x) < _FARTHEST_FIXED) | (family[0] in "ik")
@@ -49,7 +49,7 @@ def _at_any_order(family: str, v: Any, x: Any) -> Any:
 
 
 def _value(family: str, v: Any, x: Any) -> Any:
-    """SciPy has NaN for some negative whole orders at 0, so those are reflected."""
+    """The function's values. Negative whole orders are reflected, as SciPy's are NaN at 0."""
     is_reflected = (v < 0) & (np.rint(v) == v)
     found = _at_any_order(family, np.where(is_reflected, -v, v), x)
     if family[0] in "jy":

@@ -51,7 +51,7 @@ polygamma_rise: Primitive = on_arrays(
 
 
 def _betaln(a: Any, b: Any) -> Any:
-    """Where one shape is large and the other is not, SciPy subtracts two large logarithms."""
+    """log|beta(a, b)|, without SciPy's cancellation where only one shape is large."""
 
     def lopsided(a: Any, b: Any) -> Any:
         small, large, total = np.minimum(a, b), np.maximum(a, b), a + b

@@ -45,7 +45,10 @@ def by_cases(
     otherwise: Callable[..., Any],
     *vectors: np.ndarray,
 ) -> np.ndarray:
-    """Each function of the vectors, on its own entries only. Those lie along the last axis."""
+    """`chosen(*vectors)` where the condition holds and `otherwise` elsewhere, on the last axis.
+
+    Each function sees only its own entries.
+    """
     if condition.all():
         return chosen(*vectors)
     rest = otherwise(*(x[~condition] for x in vectors))

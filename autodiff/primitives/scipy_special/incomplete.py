@@ -44,13 +44,13 @@ def _falling(degrees: Degrees, shape: Any, count: int, in_a: int, in_b: int) -> 
 
 
 def _times(logarithm: Any, factors: list[np.ndarray]) -> Any:
-    """At an end of the support, a power that vanishes or a weight of 0 wins over the other."""
+    """exp(logarithm) times a derivative of the factors' product, and 0 where either is 0."""
     size, weight = np.exp(logarithm), series.last_derivative(product(*factors))
     return np.where((size == 0) | (weight == 0), 0, size * weight)
 
 
 def _sum_of_powers(terms: list[Any]) -> Any:
-    """Of several poles, the last is the steepest."""
+    """The sum of the terms, in which the last infinite one, the steepest pole, prevails."""
     total = sum(terms)
     for term in terms:
         total = np.where(np.isinf(term), term, total)
@@ -58,7 +58,7 @@ def _sum_of_powers(terms: list[Any]) -> Any:
 
 
 def _gamma_density(a: Any, x: Any, in_a: int, order: int) -> Any:
-    """By Leibniz's rule on x**(a - 1) exp(-x)."""
+    """A derivative of the density, by Leibniz's rule on x**(a - 1) exp(-x)."""
     degrees, inside, terms = (in_a, 0), _log_poisson(a, x), []
     common = product(_gamma_factor(a, x, degrees), affine(degrees, a, 1))
     for k in range(order + 1):
@@ -70,7 +70,7 @@ def _gamma_density(a: Any, x: Any, in_a: int, order: int) -> Any:
 
 
 def _gamma_in_shape(a: Any, x: Any, in_a: int) -> Any:
-    """The variable of integration is the logarithm of t / x."""
+    """A derivative of gammainc in a alone, as an integral over log(t / x)."""
     degrees = in_a, 0
 
     def tail(a: Any, x: Any, sign: int) -> np.ndarray:
@@ -127,7 +127,7 @@ def _beta_factor(a: Any, b: Any, x: Any, y: Any, degrees: Degrees) -> np.ndarray
 
 
 def _beta_density(a: Any, b: Any, x: Any, degrees: Degrees, order: int) -> Any:
-    """By Leibniz's rule on x**(a - 1) (1 - x)**(b - 1)."""
+    """A derivative of the density, by Leibniz's rule on x**(a - 1) (1 - x)**(b - 1)."""
     y, terms = 1 - x, []
     common = product(_beta_factor(a, b, x, y, degrees), affine(degrees, a, 1))
     inside, scale = _log_binomial(a, b, x, y), -scipy.betaln(a + 1, b + 1) - np.log1p(a + b)

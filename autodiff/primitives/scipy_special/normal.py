@@ -108,7 +108,7 @@ def _log_ndtr(x: Any, order: int) -> Any:
 
 
 def _inverse(name: str, rate: float, factor: float) -> Primitive:
-    """Of a function whose slope is exp(-rate x**2) / factor."""
+    """Declare the inverse of a function whose slope is exp(-rate x**2) / factor."""
     return on_arrays(
         name,
         getattr(scipy, name),

@@ -60,9 +60,10 @@ def exponential(degrees: Degrees, size: int, derivative: Callable[[int, int], An
 def integral(
     degrees: Degrees, length: np.ndarray, exponent: Callable[..., Any], *vectors: np.ndarray
 ) -> np.ndarray:
-    """Of exp(f + da g + db h) over s > 0, where `exponent(s, *vectors)` gives f, g and h.
+    """The series of the integral of exp(f + da g + db h) over s > 0.
 
-    f is concave, and falls from 0 by about 1 within `length`.
+    `exponent(s, *vectors)` gives f, g and h. f is concave, and falls from 0 by about 1 within
+    `length`.
     """
 
     def part(length: Any, *vectors: Any) -> np.ndarray:

@@ -32,7 +32,7 @@ def _log_density(a: Node, u: Node) -> Node:
 
 
 def _density(x: Node, y: Node, order: int) -> Node:
-    """Its derivative of that order in a."""
+    """The density's derivative of that order in a, at a = x and u = y."""
     of_logarithm = [polygamma_rise(x, full((), 0.5, x.dtype), order=n) for n in range(order)]
     of_logarithm[:1] = [first - _log_spread(y) for first in of_logarithm[:1]]
     found = [exp(_log_density(x, y))]
