@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
-from autodiff.core.graph import Graph, reapply, trace
-from autodiff.core.node import Node, Nodes, Scope, Spec
+from autodiff.control.closures import closed
+from autodiff.core.graph import Graph, trace
+from autodiff.core.node import Node, Nodes, Spec
 from autodiff.core.primitive import Primitive
 from autodiff.core.state import setting
 from autodiff.primitives.identity import after
@@ -44,13 +45,10 @@ def interpreted(graph: Graph) -> Callable[..., Sequence[Any]]:
 def apply_call(graph: Graph, operands: Nodes, prepare: Prepare = interpreted) -> list[Node]:
     """The graph's outputs for the operands. It may capture any node."""
     captured = [node for node in graph.captured if node.scope or node.live]
-    with Scope("a call") as scope, setting(recording=True):
-        inputs = [scope.input(*x.spec, x.dtype.kind == "f") for x in (*graph.inputs, *captured)]
-        outer = dict(zip(captured, inputs[len(operands) :], strict=True))
-        outputs = graph.interpret(inputs[: len(operands)], reapply, lambda x: outer.get(x, x))
-    if not (inputs and outputs):
-        return outputs
-    return call_p(*operands, *captured, routine=Routine(Graph(inputs, outputs), prepare))
+    body = closed(graph, captured, "a call")
+    if not (body.inputs and body.outputs):
+        return body.outputs
+    return call_p(*operands, *captured, routine=Routine(body, prepare))
 
 
 def _derived(node: Node, operands: Nodes, rule: Callable[..., Sequence[Any]]) -> list[Any]:

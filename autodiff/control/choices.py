@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.control.guards import guarded, rewritten, under
-from autodiff.control.steps import is_loop, is_while, scan
+from autodiff.control.steps import is_loop, is_while, scan, with_body
 from autodiff.core.node import Node, Nodes, constant, next_serial
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import add
@@ -78,17 +78,14 @@ def _masked(node: Node, operands: Sequence[Any], taken: Node) -> Any:
 
 
 def _scan_if(loop: Node, operands: Nodes, taken: Node) -> list[Node]:
-    body, steps = loop.params["body"], loop.params["steps"]
+    body, count = loop.params["body"], loop.params["steps"].carries
 
-    def step(carries: Nodes, entries: Nodes, shared: Nodes) -> tuple[Nodes, Nodes]:
+    def step(*inputs: Node) -> Nodes:
         since = next_serial()
-        found = under(taken, body(*carries, *entries, *shared), since)
-        found = choose(taken, found, [*carries, *found[len(carries) :]], since)
-        return found[: len(carries)], found[len(carries) :]
+        found = under(taken, body(*inputs), since)
+        return choose(taken, found, [*inputs[:count], *found[count:]], since)
 
-    carries, sequences, shared = steps.split(operands)
-    last, stacked = scan(step, carries, sequences, shared, steps.length, steps.reverse)
-    return last + stacked
+    return with_body(loop, operands, step)
 
 
 def choose(condition: Node, firsts: Nodes, seconds: Nodes, since: int) -> list[Node]:

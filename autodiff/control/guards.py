@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.control.calls import call_p
-from autodiff.control.steps import Steps, is_loop, is_while, scan
+from autodiff.control.steps import is_loop, is_while, with_body
 from autodiff.core.graph import Graph, history, reapply
 from autodiff.core.node import Node, Nodes, constant
 from autodiff.core.state import setting
@@ -35,7 +35,7 @@ def guarded(node: Node, operands: Sequence[Any], taken: Node) -> Any:
     if is_while(node):
         return reapply(node, [operands[0] & taken, *operands[1:]])
     if is_loop(node):
-        return _guarded_scan(operands, taken, **node.params)
+        return with_body(node, operands, lambda *x: _guarded_graph(node.params["body"], x, taken))
     if node.primitive is call_p:
         return _guarded_graph(node.params["routine"].graph, operands, taken)
     if node.primitive is callback:
@@ -52,16 +52,6 @@ def guarded(node: Node, operands: Sequence[Any], taken: Node) -> Any:
 
 def _guarded_graph(graph: Graph, arguments: Nodes, taken: Node) -> list[Node]:
     return graph.interpret(arguments, lambda x, on: guarded(x, on, taken), lambda node: node)
-
-
-def _guarded_scan(operands: Nodes, taken: Node, body: Graph, steps: Steps) -> list[Node]:
-    def step(*groups: Nodes) -> tuple[list[Node], list[Node]]:
-        results = _guarded_graph(body, [node for group in groups for node in group], taken)
-        return results[: steps.carries], results[steps.carries :]
-
-    carries, sequences, shared = steps.split(operands)
-    last, stacked = scan(step, carries, sequences, shared, steps.length, steps.reverse)
-    return last + stacked
 
 
 def rewritten(

@@ -92,12 +92,8 @@ def newton(equations: Equations, slope: Slope, guess: Node, parameters: Nodes) -
         is_stuck = (share < _SMALLEST_SHARE) | ~(moves | (last.norm < np.inf))
         goes_on = ~(found | is_stuck) & (last.evaluations < MOST_EVALUATIONS)
         following = _either(moves, [trial, norm, entries, step], last[:4])
-        following += [
-            share,
-            last.evaluations + 1,
-            last.is_strict,
-            last.has_risen | (moves & ~falls),
-        ]
+        has_risen = last.has_risen | (moves & ~falls)
+        following += [share, last.evaluations + 1, last.is_strict, has_risen]
         if guess.size > 1:
             # Steps that raised the residual may have led astray, so start again without them.
             again = ~(goes_on | found) & last.has_risen

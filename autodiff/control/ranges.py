@@ -10,8 +10,9 @@ from autodiff.control.dependence import roles_of
 from autodiff.control.guards import under
 from autodiff.control.steps import is_while, scan
 from autodiff.control.vectorising import all_at_once
+from autodiff.core.arrays import INT64
 from autodiff.core.graph import Graph, bytes_of
-from autodiff.core.node import Node, Nodes, constant
+from autodiff.core.node import Node, Nodes, constant, full
 from autodiff.core.state import setting, state
 from autodiff.primitives.extrema import minimum
 from autodiff.primitives.indexing import gather
@@ -25,15 +26,11 @@ _LARGEST_TABLE = 1 << 12
 def _as_while(scope: Counting, body: Graph, starts: Nodes) -> list[Node]:
     def step(counter: Node, *carries: Node) -> Nodes:
         # A sample that has ended must keep to the bounds from which its checks were proved.
-        bound = counter if scope.length is None else minimum(counter, _number(scope.length - 1))
-        goes_on, *following = body(bound, *carries)
+        last = None if scope.length is None else full((), scope.length - 1, INT64)
+        goes_on, *following = body(counter if last is None else minimum(counter, last), *carries)
         return [goes_on & (counter + 1 < scope.last), counter + 1, *following]
 
     return repeat_while(step, scope.first < scope.last, [scope.first, *starts], scope.serial)[1:]
-
-
-def _number(value: int) -> Node:
-    return constant(np.int64(value))
 
 
 def _as_scan(length: int, body: Graph, starts: Nodes) -> list[Node]:
@@ -46,7 +43,7 @@ def _as_scan(length: int, body: Graph, starts: Nodes) -> list[Node]:
     def step(own: Nodes, *others: Nodes) -> tuple[Nodes, Nodes]:
         return [own[0] + 1, *body(*own)], []
 
-    return scan(step, [_number(0), *starts], [], [], length)[0][1:]
+    return scan(step, [full((), 0, INT64), *starts], [], [], length)[0][1:]
 
 
 def _is_better_in_order(body: Graph) -> bool:

@@ -178,13 +178,8 @@ def _backwards(node: Node, reverse: Graph, seeds: Nodes, sums: Nodes) -> list[No
             for tape, x in zip(tapes, first[1:], strict=True)
         ]
         refilled = sweep(origin + 1 < step, origin, state, tapes, step)[1:]
-        return [
-            step > 0,
-            step,
-            *refilled,
-            *terms[: len(seeds)],
-            *map(add, totals, terms[len(seeds) :]),
-        ]
+        totals = (*map(add, totals, terms[len(seeds) :]),)
+        return [step > 0, step, *refilled, *terms[: len(seeds)], *totals]
 
     empty = [full((digits.slots, *x.shape), 0, x.dtype) for x in first[1:]]
     trips, *tapes = sweep(first[0], full((), 0, INT64), first[1:], empty, None)

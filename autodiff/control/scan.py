@@ -53,10 +53,8 @@ def _tangent(node: Node, given: Sequence[Node | None]) -> list[Node | None]:
         seeds = [x for group, count in pairs for x in group[count:]]
         outputs = body(*inputs)
         path = Path([*compress(outputs, reached)], [*compress(inputs, moving)])
-        pushed, count = (
-            or_absent(push_forward(path, seeds), path.outputs),
-            len(groups[0]) - steps.carries,
-        )
+        pushed = or_absent(push_forward(path, seeds), path.outputs)
+        count = len(groups[0]) - steps.carries
         return outputs[: steps.carries] + pushed[:count], pushed[count:]
 
     carries, sequences, shared = ([*old, *new] for old, new in zip(primals, tangents, strict=True))

@@ -7,11 +7,12 @@ value of each, and gives the new carries and then this step's entry of each stac
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, NamedTuple
 
-from autodiff.core.graph import Graph, reapply, trace
-from autodiff.core.node import PRIMITIVES, Node, Nodes, Scope, Spec
+from autodiff.control.closures import closed
+from autodiff.core.graph import Graph, trace
+from autodiff.core.node import PRIMITIVES, Node, Nodes, Spec
 from autodiff.core.state import setting, state
 from autodiff.primitives.structure import absent_like
 from autodiff.transforms.path import Path
@@ -51,27 +52,27 @@ def scan(
     specs = [Spec(x.shape[1:], x.dtype) for x in sequences]
     specs = [*(x.spec for x in carries), *specs, *(x.spec for x in shared)]
     with setting(recording=True):
-        graph = trace(lambda *nodes: _joined(*step(*steps.split(nodes))), specs, live=True)
+        graph = trace(lambda *nodes: [*chain(*step(*steps.split(nodes)))], specs, live=True)
     return apply_scan(graph, [*carries, *sequences, *shared], steps)
-
-
-def _joined(first: Nodes, second: Nodes) -> list[Node]:
-    return [*first, *second]
 
 
 def apply_scan(graph: Graph, operands: Nodes, steps: Steps) -> tuple[list[Node], list[Node]]:
     # A constant index stays inside, where a lowering can read it.
     captured = [node for node in graph.captured if node.scope or node.dtype.kind == "f"]
-    with Scope("scan") as scope, setting(recording=True):
-        inputs = [scope.input(*x.spec, x.dtype.kind == "f") for x in (*graph.inputs, *captured)]
-        own = inputs[: len(graph.inputs)]
-        outer = dict(zip(captured, inputs[len(own) :], strict=True))
-        body = Graph(inputs, graph.interpret(own, reapply, lambda node: outer.get(node, node)))
+    body = closed(graph, captured, "scan")
     if state.comparisons is not None:
         state.comparisons.has_loop = True
     loop = PRIMITIVES["scan"]
     results = loop(*operands, *captured, body=body, steps=steps) if body.outputs else []
     return results[: steps.carries], results[steps.carries :]
+
+
+def with_body(loop: Node, operands: Nodes, body: Callable[..., Nodes]) -> list[Node]:
+    """The results of a loop like this one, for new operands and a new function as its body."""
+    steps = loop.params["steps"]
+    with setting(recording=True):
+        graph = trace(body, [x.spec for x in loop.params["body"].inputs], live=True)
+    return [*chain(*apply_scan(graph, operands, steps))]
 
 
 def is_loop(node: Node) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -29,14 +29,6 @@ from autodiff.primitives.structure import (
 
 _LARGEST_CONSTANT = 1 << 18
 """Beyond it, what nested loops compute from their counters alone is left to the kernel."""
-
-
-class _StepsIndex(NamedTuple):
-    """A flat index for all steps."""
-
-    node: Node
-    """Its axes are the steps, and then those that the index had before it was flattened."""
-    blocks: IndexRuns | None
 
 
 def _unflattened(index: Node) -> Shape:
@@ -76,7 +68,8 @@ class _Vectoriser:
         """For a node of one step: that for all, and whether it has their axis."""
         counter = constant(np.arange(self.length))
         widest = max((x.size for x in body.nodes if x.dtype is not None), default=1)
-        sources = [x for x in history([*body.captured, *starts], _is_unknown) if not x.operands]
+        unknown = history([*body.captured, *starts], lambda x: x.scope is not None)
+        sources = [x for x in unknown if not x.operands]
         if sources and 1 < widest > _LARGEST_CONSTANT / self.length:
             counter = after(counter, sources[0])
         self.known[scope.counter] = counter, True
@@ -86,9 +79,8 @@ class _Vectoriser:
             return node, False
         needed, waiting = set(), [node]
         while waiting:
-            if (part := waiting.pop()) in self.inside and not (
-                part in self.known or part in needed
-            ):
+            part = waiting.pop()
+            if part in self.inside and part not in self.known and part not in needed:
                 needed.add(part)
                 waiting += self._needs(part)
         for part in sorted(needed, key=by_serial):
@@ -105,13 +97,14 @@ class _Vectoriser:
     def each(self, node: Node) -> Node:
         return with_batch_axis(*self.get(node), self.length)
 
-    def _index(self, index: Node, length: int) -> _StepsIndex:
+    def _index(self, index: Node, length: int) -> tuple[Node, IndexRuns | None]:
+        """A flat index for all steps, in the shape that it had before, and its runs if any."""
         shape, table = (self.length, *_unflattened(index)), self.scope.table(index)
         if table is None or np.prod(table.shape[: self.scope.depth]) > 1:
-            return _StepsIndex(reshape(self.each(index), shape), None)
+            return reshape(self.each(index), shape), None
         rows = table.reshape(np.prod(table.shape[:DEPTHS]), *shape[1:])
         value = np.broadcast_to(rows, shape)
-        return _StepsIndex(constant(value), find_blocks(value, length))
+        return constant(value), find_blocks(value, length)
 
     def _step(self, node: Node) -> tuple[Any, bool]:
         if node in self.writes:
@@ -154,10 +147,6 @@ class _Vectoriser:
 
     def last(self, node: Node) -> Node:
         return take_region(self.each(node), (self.length - 1, *[None] * node.ndim))
-
-
-def _is_unknown(node: Node) -> bool:
-    return node.scope is not None
 
 
 def all_at_once(scope: Counting, body: Graph, starts: Nodes, roles: Roles) -> dict[int, Node]:

@@ -12,6 +12,9 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+BLOCK = "<block>"
+"""The name of a function that `capture/` has made of a run of statements."""
+
 _MATMUL = next(x.arg or 0 for x in dis.get_instructions(lambda a: a @ a) if x.argrepr == "@")
 _PAIRS = {"STORE_FAST_STORE_FAST": "STORE_FAST", "STORE_FAST_LOAD_FAST": "LOAD_FAST"}
 
@@ -67,6 +70,11 @@ def hooked(code: types.CodeType, choose: Chooser) -> types.CodeType:
         co_linetable=bytes(_line_table(steps, chunks, code.co_firstlineno)),
         co_exceptiontable=bytes(_exception_table(code, starts)),
     )
+
+
+def inner_codes(code: types.CodeType) -> list[types.CodeType]:
+    """Those of the functions that are defined directly inside it."""
+    return [each for each in code.co_consts if isinstance(each, types.CodeType)]
 
 
 def instructions(code: types.CodeType) -> Iterator[dis.Instruction]:

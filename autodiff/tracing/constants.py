@@ -35,6 +35,11 @@ def is_constant(x: Any) -> bool:
     return not isinstance(x, Tensor) or not (x.node.live or x.node.scope)
 
 
+def is_unknown(x: Any) -> bool:
+    """Whether it is a tensor that has no value, as under `jit` and `vmap`."""
+    return isinstance(x, Tensor) and x.node.scope is not None
+
+
 def all_constant(tree: Any) -> bool:
     return all(map(is_constant, trees.flatten(tree)[0]))
 

@@ -52,11 +52,8 @@ def _any_ufunc(*operands: Any) -> np.ndarray:
 def _loop(compiled: Any, args: Sequence[Any]) -> tuple[np.dtype, ...]:
     def kind(x: Any) -> Any:
         dtype = x.dtype if hasattr(x, "dtype") else as_node(x).dtype
-        return (
-            {"f": float, "i": int}.get(dtype.kind, dtype)
-            if is_weak(x) and not running.call
-            else dtype
-        )
+        is_python = is_weak(x) and not running.call
+        return {"f": float, "i": int}.get(dtype.kind, dtype) if is_python else dtype
 
     try:
         return compiled.resolve_dtypes((*map(kind, args), None)) if compiled else ()

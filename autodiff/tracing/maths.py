@@ -136,14 +136,9 @@ def _ulp(x: Any) -> Any:
 
 def _on_floats(function: Function) -> Function:
     def as_float(x: Any) -> Any:
-        is_integer = isinstance(x, Tensor) and x.dtype.kind != "f"
-        return (
-            python_numbers.number(as_floating(x))
-            if is_integer
-            else float(x)
-            if type(x) is int
-            else x
-        )
+        if isinstance(x, Tensor) and x.dtype.kind != "f":
+            return python_numbers.number(as_floating(x))
+        return float(x) if type(x) is int else x
 
     return lambda *args, **kwargs: function(*map(as_float, args), **kwargs)
 

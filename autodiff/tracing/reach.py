@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import types
 from collections.abc import Iterator
 from typing import Any
 
-from autodiff.core.user_code import is_users
+from autodiff.core.user_code import closed_over, is_users
+from autodiff.tracing.bytecode import inner_codes
 from autodiff.tracing.namespaces import own_globals
 
 
 def _names(code: types.CodeType) -> list[str]:
-    inner = [_names(each) for each in code.co_consts if isinstance(each, types.CodeType)]
-    return [name for names in (code.co_names, *inner) for name in names]
+    return [*code.co_names, *(name for each in inner_codes(code) for name in _names(each))]
 
 
 def _in(module: types.ModuleType) -> Any:
@@ -30,9 +29,7 @@ def named_by(function: Any, seen: set[int] | None = None) -> Iterator[tuple[Any,
         return
     names, space = _names(function.__code__), own_globals(function)
     pending: list[tuple[Any, Any]] = [(space[name], function) for name in names if name in space]
-    for cell in function.__closure__ or ():
-        with contextlib.suppress(ValueError):  # not yet assigned
-            pending.append((cell.cell_contents, function))
+    pending += [(value, function) for value in closed_over(function).values()]
     for value, holder in pending:
         yield value, holder
         if id(value) not in seen:

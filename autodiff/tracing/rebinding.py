@@ -30,6 +30,7 @@ from autodiff.tracing.elementwise import like_numpy
 from autodiff.tracing.namespaces import Globals, Module, own_globals
 from autodiff.tracing.njit.dialect import Dialect
 from autodiff.tracing.origins import can_extend, is_dispatcher, is_transform
+from autodiff.tracing.paths import holders
 from autodiff.tracing.paths.ledger import Ledger, version
 from autodiff.tracing.reach import named_by
 from autodiff.tracing.substitutes import BUILTINS, as_tensor, is_constant, substitute
@@ -202,10 +203,8 @@ class Converter:
         for cell, original in zip(cells, originals, strict=True):
             if cell is not original:
                 self._mirror(original, cell, "cell_contents", self(original.cell_contents))
-        twin.__defaults__, twin.__kwdefaults__ = (
-            self(function.__defaults__),
-            self(function.__kwdefaults__),
-        )
+        twin.__defaults__ = self(function.__defaults__)
+        twin.__kwdefaults__ = self(function.__kwdefaults__)
         return result
 
     def _mirror(self, original: Any, twin: Any, name: str, value: Any) -> None:
@@ -225,11 +224,8 @@ class Converter:
         """The cell itself where that will do, so that `nonlocal` reaches the original."""
         if id(cell) not in self._known:
             self.ledger.watch(cell)
-            try:
-                content = cell.cell_contents
-            except ValueError:  # not yet assigned
-                content = None
-            same = type(content) in _ATOMS or name == "__class__"
+            (content,) = holders.read(cell)
+            same = type(content) in _ATOMS or content is holders.EMPTY or name == "__class__"
             same = same or (is_transform(function) and not callable(content))
             self._remember(cell, cell if same else types.CellType())
         return self._known[id(cell)][1]
@@ -245,13 +241,15 @@ class Converter:
         if isinstance(thing, tuple):
             return tuple.__new__(kind, converted)
         twin = copy.copy(thing)
-        for key, entry in zip(
-            thing if isinstance(thing, dict) else range(len(thing)), converted, strict=True
-        ):
+        keys = list(thing if isinstance(thing, dict) else range(len(thing)))
+        for key, entry in zip(keys, converted, strict=True):
             twin[key] = entry
         self.ledger.watch(twin)
+        before = holders.read(twin)
 
         def write_back() -> None:
+            if not holders.differs(twin, before):
+                return
             if isinstance(twin, list):
                 thing[:] = map(self.original, twin)
                 return
@@ -259,13 +257,7 @@ class Converter:
             for key in keys - twin.keys():
                 del thing[key]
 
-        def write_back_if_edited() -> None:
-            now = list(twin.values() if isinstance(twin, dict) else twin)
-            if list(map(id, now)) != list(map(id, converted)):
-                write_back()
-
-        keys = set(thing) if isinstance(thing, dict) else set()
-        self._write_backs.append(write_back_if_edited)
+        self._write_backs.append(write_back)
         return twin
 
     def _namespace(self, thing: types.SimpleNamespace) -> Any:
@@ -325,10 +317,9 @@ class Converter:
             self.ledger.watch(vars(thing))
             object.__setattr__(twin, "__dict__", vars(thing))
             self._write_backs.append(functools.partial(self._tidy, vars(thing), dict(vars(thing))))
-        for kind in type(thing).__mro__:
-            for name, slot in vars(kind).items():
-                if isinstance(slot, types.MemberDescriptorType) and hasattr(thing, name):
-                    self._mirror(thing, twin, name, slot.__get__(thing))
+        for slot in holders.slots(type(thing)):
+            if hasattr(thing, slot.__name__):
+                self._mirror(thing, twin, slot.__name__, slot.__get__(thing))
         self._remember(thing, twin)
         for value in list(getattr(thing, "__dict__", {}).values()):
             if isinstance(value, Tensor):

@@ -21,8 +21,8 @@ from autodiff.numpy_api.convert import as_node
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.capture.aliases import storage_of
 from autodiff.tracing.capture.attempts import Attempts, Strategy, TooLongError, attempting
-from autodiff.tracing.capture.iterables import is_unknown
 from autodiff.tracing.compiled_calls import call_compiled
+from autodiff.tracing.constants import is_unknown
 from autodiff.tracing.origins import is_dispatcher
 from autodiff.tracing.paths import holders
 from autodiff.tracing.paths.explorer import Explorer, StartOver

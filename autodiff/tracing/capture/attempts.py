@@ -6,14 +6,13 @@ Capturing is optimistic. Whatever turns out to need another way notes that, and 
 from __future__ import annotations
 
 import enum
-import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from autodiff.core.errors import TraceError
-from autodiff.core.state import state
+from autodiff.core.state import ThreadState, state
 from autodiff.tracing.capture.sites import CodeSite
 from autodiff.tracing.paths.explorer import Explorer, StartOver
 
@@ -123,7 +122,7 @@ class Attempts:
             warnings.warn_explicit(message, RuntimeWarning, filename, line)
 
 
-class _Current(threading.local):
+class _Current(ThreadState):
     attempts: Attempts | None = None
 
 
@@ -132,12 +131,11 @@ _current = _Current()
 
 @contextmanager
 def attempting(attempts: Attempts) -> Iterator[None]:
-    before, _current.attempts = _current.attempts, attempts
     attempts.begin()
     try:
-        yield
+        with _current.setting(attempts=attempts):
+            yield
     finally:
-        _current.attempts = before
         for storage in attempts.entangled:
             storage.on_write = None
 

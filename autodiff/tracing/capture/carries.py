@@ -85,11 +85,8 @@ class Carry:
     def result(self, node: Node) -> Any:
         """Python's own number if it is known, since it may be needed as a length."""
         is_plain = self.weak or (running.call is not None and node.dtype.kind != "f")
-        return (
-            node.value.item()
-            if is_plain and not (node.scope or node.live or node.shape)
-            else (self.tensor(node))
-        )
+        is_known = not (node.scope or node.live or node.shape)
+        return node.value.item() if is_plain and is_known else self.tensor(node)
 
 
 class CarriedVariable:
@@ -129,17 +126,6 @@ class CarriedVariable:
         return self._with(results[carry] for carry in self.carries)
 
 
-def require_no_reduction(carries: Sequence[Carry], nodes: Sequence[Node]) -> None:
-    """A number that becomes an array starts as an array of it, which has another sum or norm."""
-    uniform = {x.input for x in carries if x.input is not None and x.has_grown}
-    for node in nodes if uniform else ():
-        if node.dtype is not None and not uniform.isdisjoint(node.operands):
-            if any(x in uniform and x.size > node.size for x in node.operands):
-                raise UnlikeError("a variable changes its shape")
-            if all(x in uniform or x.size == 1 for x in node.operands if x.dtype is not None):
-                uniform.add(node)
-
-
 def overwritten(
     carries: Sequence[Carry], joining: Joining, written: Sequence[Storage], since: int
 ) -> list[Storage]:
@@ -149,16 +135,13 @@ def overwritten(
     """
     arrays = [carry for carry in carries if carry.start.shape]
     ends = {x: set(map(storage_of, joining.origins(x.last))) - {None} for x in arrays}
-    changed = {x for x in arrays if x.lent is not None and storage_of(x.lent).version}  # type: ignore[union-attr]
-    while more := {
-        x
-        for x in arrays
-        if x not in changed and any(storage_of(x.lent) in ends[y] for y in changed)
-    }:
+    lent: dict[Carry, Any] = {x: storage_of(x.lent) for x in arrays if x.lent is not None}
+    changed = {x for x in lent if lent[x].version}
+    while more := {x for x in lent.keys() - changed if any(lent[x] in ends[y] for y in changed)}:
         changed |= more
-    starts = Counter(storage_of(x.origin) for x in arrays if x.lent is not None)
-    lasts = Counter(storage_of(x.last) for x in arrays if x.lent is not None)
-    for carry in (x for x in arrays if x.lent is not None):
+    starts = Counter(storage_of(x.origin) for x in lent)
+    lasts = Counter(storage_of(x.last) for x in lent)
+    for carry in lent:
         own: Any = {storage_of(carry.origin), *ends[carry]}
         is_shared = carry in changed and (
             (starts[storage_of(carry.origin)] > 1 and storage_of(carry.origin) is not None)

@@ -23,23 +23,13 @@ from autodiff.tracing.capture.attempts import (
     tracing,
 )
 from autodiff.tracing.capture.branches import two_ways
-from autodiff.tracing.capture.iterables import (
-    ENDLESS,
-    Span,
-    indexable,
-    is_unknown,
-    plain,
-    sliced,
-    span_of,
-    steps,
-)
+from autodiff.tracing.capture.iterables import ENDLESS, Span, python_iterable, span_of
 from autodiff.tracing.capture.loops import capture_loop
 from autodiff.tracing.capture.regions import Block
 from autodiff.tracing.capture.sites import CodeSite, Exit, Flag, WayOut
+from autodiff.tracing.constants import is_unknown
 from autodiff.tracing.njit.running import running
 from autodiff.tracing.njit.widths import mark
-
-__all__ = ["indexable", "sliced", "steps"]
 
 _MOST_IN_A_LOOP, _MOST_EAGER = 300, 50_000
 """Operations to unroll: inside a captured loop, and before compiling pays."""
@@ -219,7 +209,7 @@ def for_loop(site: CodeSite, iterable: Any, body: Block) -> Exit | None:
         return _capture_for(attempts, site, span, body)
     obstacle = "" if span else "it runs over something other than a range or an array"
     unrolling, exit = _LoopWatcher(site, length, obstacle), None
-    items: Iterator[Any] = plain(iterable)
+    items: Iterator[Any] = python_iterable(iterable)
     for item in items:
         exit = _unless(site, exit, functools.partial(_step, body, item), [body])
         if exit and exit.is_taken is not True:

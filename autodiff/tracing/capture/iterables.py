@@ -15,6 +15,7 @@ from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.capture.attempts import Attempts, tracing
 from autodiff.tracing.capture.regions import is_scalar
 from autodiff.tracing.capture.selections import Selection
+from autodiff.tracing.constants import is_unknown
 from autodiff.tracing.njit.operators import store
 from autodiff.tracing.njit.running import running
 
@@ -49,10 +50,6 @@ class Span(NamedTuple):
         start, _, step = self.bounds
         is_plain = [*map(type, (start, step))] == [int, int] and (start, step) == (0, 1)
         return self.item(position if is_plain else start + step * position)
-
-
-def is_unknown(x: Any) -> bool:
-    return isinstance(x, Tensor) and x.node.scope is not None
 
 
 def _holds_unknown(key: Any) -> bool:
@@ -131,7 +128,7 @@ def span_of(iterable: Any) -> Span | None:
     return None
 
 
-def plain(iterable: Any) -> Any:
+def python_iterable(iterable: Any) -> Any:
     return iterable.plain() if isinstance(iterable, Span) else iterable
 
 
@@ -177,7 +174,7 @@ def steps(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     """A call of `range`, `enumerate`, `zip` or the like, at the head of a `for`."""
 
     def call() -> Iterator[Any]:
-        return function(*map(plain, arguments), **keywords)
+        return function(*map(python_iterable, arguments), **keywords)
 
     if keywords and (function, *keywords) not in ((zip, "strict"), (enumerate, "start")):
         return call()

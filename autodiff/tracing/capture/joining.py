@@ -137,10 +137,8 @@ class Joining:
         pairs += [[ending.contents[key].node for ending in endings] for key in views]
         firsts, seconds = ([pair[side] for pair in pairs] for side in (0, 1))
         chosen = iter(choose(condition, firsts, seconds, self._since))
-        writes, contents = (
-            dict(zip(storages, chosen, strict=False)),
-            second.contents | first.contents,
-        )
+        writes = dict(zip(storages, chosen, strict=False))
+        contents = second.contents | first.contents
         for tensor, node in zip(made.values(), chosen, strict=False):
             tensor._node, contents[id(tensor)] = node, HeldContents(tensor, node)
             spacings = set(map(spacing_in, self.origins(tensor)))

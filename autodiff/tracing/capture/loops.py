@@ -19,26 +19,13 @@ from autodiff.primitives.checks import check
 from autodiff.primitives.logic import cast
 from autodiff.tensor.journal import undoing_captured_writes
 from autodiff.tensor.storage import Storage
+from autodiff.tracing.capture import regions
 from autodiff.tracing.capture.aliases import entangle, is_spoilt, spoil, storage_of
 from autodiff.tracing.capture.attempts import Attempts
-from autodiff.tracing.capture.carries import (
-    CarriedVariable,
-    Carry,
-    UnlikeError,
-    overwritten,
-    require_no_reduction,
-)
+from autodiff.tracing.capture.carries import CarriedVariable, Carry, UnlikeError, overwritten
 from autodiff.tracing.capture.joining import Joining
 from autodiff.tracing.capture.optionals import as_maybe, need_maybe
-from autodiff.tracing.capture.regions import (
-    Block,
-    CodeRegion,
-    Ending,
-    NotCapturableError,
-    containers,
-    is_scalar,
-    refusing,
-)
+from autodiff.tracing.capture.regions import Block, CodeRegion, Ending, NotCapturableError
 from autodiff.tracing.capture.sites import CodeSite, Exit, Flag, WayOut
 from autodiff.tracing.paths.holders import EMPTY
 from autodiff.tracing.paths.merging import Failure, failures
@@ -55,6 +42,17 @@ RunStep = Callable[[Any], Exit | None]
 
 def _node(flag: Flag) -> Node:
     return flag if isinstance(flag, Node) else constant(np.bool_(flag))
+
+
+def _require_no_reduction(carries: Sequence[Carry], nodes: Sequence[Node]) -> None:
+    """A number that becomes an array starts as an array of it, which has another sum or norm."""
+    uniform = {x.input for x in carries if x.input is not None and x.has_grown}
+    for node in nodes if uniform else ():
+        if node.dtype is not None and not uniform.isdisjoint(node.operands):
+            if any(x in uniform and x.size > node.size for x in node.operands):
+                raise UnlikeError("a variable changes its shape")
+            if all(x in uniform or x.size == 1 for x in node.operands if x.dtype is not None):
+                uniform.add(node)
 
 
 def _try_integers(scope: Counting, carries: Sequence[Carry], following: Nodes) -> None:
@@ -100,7 +98,7 @@ class _LoopTracer:
         self.variables = {
             name: variable
             for name, variable in self._first.items()
-            if name in site.entering and is_scalar(region.first[name])
+            if name in site.entering and regions.is_scalar(region.first[name])
         }
         """Those that a step reads and changes. Any array is first taken to stay the same one."""
         self.storages: dict[Storage, Node] = {}
@@ -160,7 +158,7 @@ class _LoopTracer:
             old = first.get(name, EMPTY)
             if name not in lent and (value is old or value is EMPTY):
                 continue
-            if self.region.entries and [*containers(value)]:
+            if self.region.entries and [*regions.containers(value)]:
                 raise NotCapturableError(_SHARED)
             if old is EMPTY and name in self.site.probed:
                 raise UnlikeError(f"an `except` may wait for `{name}` to be unset")
@@ -215,7 +213,7 @@ class _LoopTracer:
             goes_on &= ~end
         goes_on, *following = self.attempts.explorer.share.each([goes_on, *following])
         made = history([goes_on, *following], lambda x: x.serial > scope.serial)
-        require_no_reduction(self.carries, made)
+        _require_no_reduction(self.carries, made)
         if isinstance(scope, Counting):
             if not ends:
                 _try_integers(scope, self.carries, following)
@@ -265,7 +263,7 @@ def capture_loop(
 
     `step` never gives `continue`. Either loop ends with the first step that gives another exit.
     """
-    with refusing(attempts, site):
+    with regions.refusing(attempts, site):
         loop, last = _LoopTracer(attempts, site, blocks), None
         attempts.loops += 1
         try:

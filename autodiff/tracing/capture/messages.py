@@ -12,8 +12,8 @@ from collections.abc import Callable
 from typing import Any
 
 from autodiff.core import trees
-from autodiff.tracing.capture.iterables import is_unknown
 from autodiff.tracing.capture.liveness import Names, last_name, own_nodes
+from autodiff.tracing.constants import is_unknown
 
 _REPORTING = {"debug", "error", "info", "print", "warn", "warning"}
 

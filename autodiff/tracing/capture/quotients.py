@@ -20,8 +20,8 @@ from autodiff.primitives.checks import required
 from autodiff.primitives.logic import isinf
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.capture.attempts import Attempts, tracing
-from autodiff.tracing.capture.iterables import is_unknown
 from autodiff.tracing.capture.liveness import SCOPES, Names, last_name, own_nodes
+from autodiff.tracing.constants import is_unknown
 
 _FACTORIALS = np.array([*(float(math.factorial(k)) for k in range(171)), np.inf])
 

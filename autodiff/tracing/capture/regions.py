@@ -22,7 +22,7 @@ from autodiff.tracing.capture.attempts import Attempts
 from autodiff.tracing.capture.sites import CodeSite, Exit
 from autodiff.tracing.njit.widths import dtype_for_numba
 from autodiff.tracing.paths import holders
-from autodiff.tracing.paths.explorer import stored_cells, traits
+from autodiff.tracing.paths.effects import stored_cells, traits
 from autodiff.tracing.paths.ledger import Ledger
 from autodiff.tracing.paths.merging import Outcome
 

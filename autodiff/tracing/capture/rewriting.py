@@ -23,21 +23,13 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any, NamedTuple
 
-from autodiff.tracing.capture import drivers
-from autodiff.tracing.capture.liveness import (
-    SCOPES,
-    Exits,
-    Liveness,
-    assigned,
-    last_name,
-    own_nodes,
-    probed_names,
-    shared_names,
-)
+from autodiff.tracing.bytecode import BLOCK
+from autodiff.tracing.capture import drivers, iterables, liveness
+from autodiff.tracing.capture.liveness import SCOPES, Exits, assigned, last_name, own_nodes
 from autodiff.tracing.capture.messages import Formatting
 from autodiff.tracing.capture.optionals import Unwrapping, optional_names
 from autodiff.tracing.capture.quotients import Rounding
-from autodiff.tracing.capture.sites import BLOCK, CodeSite, WayOut
+from autodiff.tracing.capture.sites import CodeSite, WayOut
 from autodiff.tracing.capture.source import compiled, tree_of
 
 _PLACEHOLDER = "\0capture "
@@ -49,6 +41,7 @@ _REWRITTEN = (ast.If, ast.For, ast.While, ast.IfExp, ast.BoolOp, ast.Subscript, 
 
 
 def _can_split(function: ast.FunctionDef) -> bool:
+    """Whether its statements mean the same when they are moved into inner functions."""
     kinds = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.TryStar)
     return not any(
         isinstance(node, kinds)
@@ -171,17 +164,17 @@ class _Expressions(ast.NodeTransformer):
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Load) and not isinstance(node.slice, ast.Constant):
-            node.value = self.objects.call(node.value, drivers.indexable, node.value)
+            node.value = self.objects.call(node.value, iterables.indexable, node.value)
         return node
 
     def iterable(self, node: ast.expr) -> ast.expr:
         match node:
             case ast.Subscript(value, ast.Slice(lower, upper, None)):
                 parts = (x and self.visit(x) for x in (value, lower, upper))
-                return self.objects.call(node, drivers.sliced, *parts)
+                return self.objects.call(node, iterables.sliced, *parts)
         if not isinstance(node, ast.Call) or _called(node) not in _ITERABLES:
             return self.visit(node)
-        call = self.objects.call(node, drivers.steps, node.func, *map(self.iterable, node.args))
+        call = self.objects.call(node, iterables.steps, node.func, *map(self.iterable, node.args))
         call.keywords = [*map(self.visit, node.keywords)]
         return call
 
@@ -201,13 +194,14 @@ class _FunctionRewriter:
         self.count = itertools.count()
         names = " ".join(map(last_name, ast.walk(ast.Module(function.body, []))))
         self.may_define_numba = for_numba or "jit" in names or "vectorize" in names
-        shared, call = shared_names(function), objects.call
-        self.optional, self.probed = optional_names(function) - shared, probed_names(function)
+        shared, call = liveness.shared_names(function), objects.call
+        self.optional = optional_names(function) - shared
+        self.probed = liveness.probed_names(function)
         rewrites = [Formatting(function, shared, call), Unwrapping(self.optional, call)]
         # Numba's integers wrap, and so must stay integers.
         for rewrite in rewrites if for_numba else [Rounding(function, shared, call), *rewrites]:
             function.body = [*map(rewrite.visit, function.body)]
-        self.liveness = Liveness(function)
+        self.liveness = liveness.Liveness(function)
         parts = list(own_nodes(function.body))
         self.indexed = {
             x.value.id
@@ -241,7 +235,9 @@ class _FunctionRewriter:
         exits = self.liveness.exits[last]
         live = self.liveness.after[last] | exits.broken | exits.continued
         broken = None if parts == [model] and not isinstance(model, ast.If) else exits.broken
-        changed = assigned(parts) & (live if _escapes_any(parts) else self.liveness.after[last])
+        changed = assigned(parts) & (
+            live if any(map(_escapes, parts)) else self.liveness.after[last]
+        )
         entering = changed & self.liveness.entering.get(model, changed)
         facts = changed, entering, _obstacle(parts), self.liveness.always, broken, self.optional
         return CodeSite(self.objects.filename, model.lineno, *facts, self.probed)
@@ -344,14 +340,10 @@ class _FunctionRewriter:
         if isinstance(found, ast.Assign):
             found.value = self.writable(found.targets[0], found.value)
         if isinstance(found, ast.AugAssign) and isinstance(found.target, ast.Subscript):
-            found.target.value = call(drivers.indexable, found.target.value)
+            found.target.value = call(iterables.indexable, found.target.value)
         if isinstance(found, ast.Return) and place.in_block:
             found.value = call(drivers.returning, found.value or ast.Constant(None))
         return found
-
-
-def _escapes_any(nodes: Sequence[ast.AST]) -> bool:
-    return any(map(_escapes, nodes))
 
 
 def captured(code: CodeType, for_numba: bool = False) -> CodeType:

@@ -8,9 +8,6 @@ from typing import Any, NamedTuple
 
 from autodiff.core.node import Node
 
-BLOCK = "<block>"
-"""The name of a function that was a run of statements."""
-
 Flag = Node | bool
 
 

@@ -11,6 +11,8 @@ import linecache
 from types import CodeType
 from typing import Any
 
+from autodiff.tracing.bytecode import inner_codes
+
 _DEPENDS_ON_THE_MODULE = {"EXTENDED_ARG", "NOP", "PUSH_NULL"}
 _OPERATORS = ("BINARY_OP", "COMPARE_OP", "UNARY_")
 """Numba's meaning of these is looked up by their positions. Those of calls depend on imports."""
@@ -38,8 +40,7 @@ def compiled(tree: ast.FunctionDef, like: CodeType) -> CodeType:
         maker.body[0].body.insert(0, ast.Global([tree.name]))
     flags = like.co_flags & __future__.annotations.compiler_flag
     code = compile(ast.fix_missing_locations(maker), like.co_filename, "exec", flags, True)
-    for _ in range(2):
-        *_, code = (each for each in code.co_consts if isinstance(each, CodeType))
+    code = inner_codes(inner_codes(code)[-1])[-1]
     return code.replace(co_qualname=like.co_qualname)
 
 

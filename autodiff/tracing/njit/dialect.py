@@ -22,6 +22,7 @@ from autodiff.tensor import Tensor
 from autodiff.tracing.capture.attempts import Attempts
 from autodiff.tracing.capture.rewriting import captured
 from autodiff.tracing.capture.unwritten import watching_loops
+from autodiff.tracing.constants import is_unknown
 from autodiff.tracing.elementwise import like_numba
 from autodiff.tracing.namespaces import Globals, Meaning, Module, own_globals
 from autodiff.tracing.njit import internals, library, unsigned, widths
@@ -31,6 +32,7 @@ from autodiff.tracing.njit.numbers import boxed, converted, kind_of
 from autodiff.tracing.njit.oracle import Oracle
 from autodiff.tracing.njit.rewriting import has_merges, rewritten
 from autodiff.tracing.njit.running import NumbaCall, running
+from autodiff.tracing.paths import holders
 from autodiff.tracing.paths.explorer import Explorer
 
 Function = Callable[..., Any]
@@ -106,17 +108,13 @@ class Dialect:
         """Numba assigns to no global and no closure's variable, so nothing is written back."""
 
         def cell(original: types.CellType) -> types.CellType:
-            try:
-                content = original.cell_contents
-            except ValueError:  # not yet assigned
-                return original
+            (content,) = holders.read(original)
             self.ledger.watch(original)
-            return original if self(content) is content else types.CellType(self(content))
+            found = content if content is holders.EMPTY else self(content)
+            return original if found is content else types.CellType(found)
 
-        names, cells = (
-            Globals(self, own_globals(source)),
-            tuple(map(cell, source.__closure__ or ())),
-        )
+        names = Globals(self, own_globals(source))
+        cells = tuple(map(cell, source.__closure__ or ()))
         twin = types.FunctionType(code, names, None, self._plain(source.__defaults__), cells)
         twin.__kwdefaults__ = self._plain(source.__kwdefaults__)
         return self._plain.explorer.merging_calls(twin)
@@ -126,8 +124,7 @@ class Dialect:
         print(*args)
 
     def _is_traced(self) -> bool:
-        leaves = trees.flatten(self._arguments)[0]
-        return state.compiling or any(isinstance(x, Tensor) and x.node.scope for x in leaves)
+        return state.compiling or any(map(is_unknown, trees.flatten(self._arguments)[0]))
 
     def _overloaded(self, original: Any, overloads: Sequence[Function], default: Any) -> Function:
         """Runs what the user's `@overload` picks for the arguments' types, or else `default`."""

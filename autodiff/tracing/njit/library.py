@@ -16,18 +16,12 @@ from autodiff.core.primitive import stop
 from autodiff.core.user_code import package_of
 from autodiff.primitives.callbacks import callback
 from autodiff.tensor import Tensor, wrap
-from autodiff.tracing.constants import as_tensor, is_constant
+from autodiff.tracing.constants import as_tensor, is_constant, plain
 from autodiff.tracing.maths import MATH
+from autodiff.tracing.njit import operators
 from autodiff.tracing.njit.internals import natively, resolve, unify
 from autodiff.tracing.njit.numbers import cast, kind_of, unboxed
-from autodiff.tracing.njit.operators import (
-    ARITHMETIC,
-    COMPARISONS,
-    Operator,
-    integer_power,
-    unrounded,
-    update,
-)
+from autodiff.tracing.njit.operators import ARITHMETIC, COMPARISONS, Operator
 from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small
 from autodiff.tracing.substitutes import substitute
 
@@ -39,7 +33,7 @@ _MOST_SORTED_STABLY = 15
 
 def native(function: Any, *args: Any, **kwargs: Any) -> Any:
     """Numba's own code, on constants."""
-    given = [x.numpy()[()] if isinstance(x, Tensor) else x for x in (*args, *kwargs.values())]
+    given = [*map(plain, (*args, *kwargs.values()))]
     result = natively(function, len(args), tuple(kwargs))(*given)
     for argument, array in zip(args, given, strict=False):  # as by np.random.shuffle
         if isinstance(argument, Tensor) and not np.array_equal(argument.numpy(), array, True):
@@ -64,16 +58,16 @@ class _Ufunc:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         original = self._original
         if len(args) == original.nin + 1 and not kwargs:
-            return update(self, args[:-1], args[-1])
+            return operators.update(self, args[:-1], args[-1])
         kinds = None if kwargs or len(args) != original.nin else _kinds(args)
         found = kinds and any(x.dtype != FLOAT64 for x in kinds) and resolve(original, *kinds)
         if not found:
             with np.errstate(all="ignore"):
                 return self._ours(*args, **kwargs)
-        args = tuple(map(cast, map(unrounded, args), found[0]))
+        args = tuple(map(cast, map(operators.unrounded, args), found[0]))
         is_whole_power = original is np.power and found[0][0].kind != "f"
         with np.errstate(all="ignore"):
-            result = (integer_power if is_whole_power else self._ours)(*args)
+            result = (operators.integer_power if is_whole_power else self._ours)(*args)
         return cast(result, found[1]) if found[1] and is_small(found[1]) else result
 
 
@@ -224,8 +218,7 @@ def _number_type(original: Any) -> type:
             if original in (float, int) and kind.dtype.kind in {float: "f", int: "iu"}[original]:
                 return args[0]
             result = cast(args[0], dtype)
-            is_known = isinstance(result, Tensor) and is_constant(result)
-            return unboxed(result.numpy()[()] if is_known else result)
+            return unboxed(plain(result) if is_constant(result) else result)
 
         def __eq__(cls, other: object) -> bool:
             return original == getattr(other, "original", other)
@@ -270,9 +263,8 @@ _BY_ID = {id(original): ours for original, ours in _OWN.items()}
 def numbas_own(thing: Any) -> Any:
     """What stands for a library's object in `@njit` code, or None if it means the same there."""
     if isinstance(thing, np.ufunc) and thing.nout == 1 and thing.signature is None:
-        return (
-            _Ufunc(thing) if thing.__name__ in vars(np) and package_of(thing) == "numpy" else None
-        )
+        is_numpys = thing.__name__ in vars(np) and package_of(thing) == "numpy"
+        return _Ufunc(thing) if is_numpys else None
     if package_of(type(thing)) == "numba" and type(thing).__name__ in ("Float", "Integer"):
         thing = np.dtype(thing.name).type
     return _BY_ID.get(id(thing))

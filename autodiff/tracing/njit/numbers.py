@@ -73,9 +73,8 @@ def converted(x: Any, numba_type: Any) -> Any:
     if isinstance(x, tuple) and len(getattr(numba_type, "types", ())) == len(x):
         return make_sequence(type(x), list(map(converted, x, numba_type.types)))
     kind = kind_of(x)
-    dtype = (
-        None if kind is None or kind.is_array else dtype_of(getattr(numba_type, "type", numba_type))
-    )
+    number_type = getattr(numba_type, "type", numba_type)
+    dtype = None if kind is None or kind.is_array else dtype_of(number_type)
     if kind is None or dtype is None or dtype == kind.dtype:
         return x
     result = cast(x, dtype)

@@ -11,7 +11,7 @@ import numpy as np
 from autodiff.core.arrays import BOOL, FLOAT32, FLOAT64, INT64
 from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.tensor import Tensor
-from autodiff.tracing.constants import is_constant, plain
+from autodiff.tracing.constants import is_constant, is_unknown, plain
 from autodiff.tracing.njit import unsigned
 from autodiff.tracing.njit.internals import NumberKind, dtype_of, resolve
 from autodiff.tracing.njit.numbers import cast, converted, kind_of, unboxed
@@ -20,12 +20,8 @@ from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small, mark
 
 Function = Callable[..., Any]
 
-COMPARISONS = {
-    symbol: getattr(operator, name)
-    for symbol, name in {
-        "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne",
-    }.items()
-}  # fmt: skip
+_RELATIONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
+COMPARISONS = {symbol: getattr(operator, name) for symbol, name in _RELATIONS.items()}
 _NAMES = {
     "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow",
     "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor",
@@ -204,8 +200,7 @@ def update(function: Function, operands: Sequence[Any], out: Any) -> Any:
 def store(value: Any, target: Any, key: Any) -> None:
     """An integer that is too large for the array wraps."""
     if type(target) is np.ndarray and target.dtype.kind in "iu" and kind_of(value):
-        is_unknown = isinstance(value, Tensor) and value.node.scope is not None
-        value = value if is_unknown else cast(value, target.dtype)
+        value = value if is_unknown(value) else cast(value, target.dtype)
     elif type(target) is Tensor and is_small(dtype_for_numba(target)) and kind_of(value):
         value = cast(value, dtype_for_numba(target))
     elif isinstance(target, dict) and isinstance(key, Tensor):

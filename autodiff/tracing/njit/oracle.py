@@ -17,7 +17,7 @@ import numpy as np
 from autodiff.core import trees
 from autodiff.core.errors import user_stacklevel
 from autodiff.tensor import Tensor
-from autodiff.tracing.constants import as_tensor
+from autodiff.tracing.constants import as_tensor, is_unknown
 from autodiff.tracing.njit import internals
 from autodiff.tracing.njit.widths import dtype_for_numba
 from autodiff.tracing.reach import named_by
@@ -48,7 +48,7 @@ def _snapshot(tree: Any) -> Any:
 
 def _example(leaf: Any) -> Any:
     """Made-up entries for an unknown tensor: inside most domains, or valid indices."""
-    if not isinstance(leaf, Tensor) or leaf.node.scope is None:
+    if not is_unknown(leaf):
         return leaf
     entries = np.random.default_rng(leaf.node.size).uniform(0.25, 0.75, leaf.shape)
     return entries.astype(dtype_for_numba(leaf))[()]

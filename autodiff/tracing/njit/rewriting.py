@@ -13,17 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.tracing.bytecode import Hook, hooked, instructions
-from autodiff.tracing.capture.sites import BLOCK
+from autodiff.tracing.bytecode import BLOCK, Hook, hooked, inner_codes, instructions
+from autodiff.tracing.njit import operators
 from autodiff.tracing.njit.numbers import converted
-from autodiff.tracing.njit.operators import (
-    ARITHMETIC,
-    COMPARISONS,
-    IN_PLACE,
-    Operator,
-    is_same,
-    store,
-)
+from autodiff.tracing.njit.operators import ARITHMETIC, COMPARISONS, IN_PLACE, Operator
 
 Function = Callable[..., Any]
 Instructions = Sequence[dis.Instruction]
@@ -56,14 +49,11 @@ def rewritten(
             hooks.clear()
             hooks.update(_operator_hooks(instructions, uses))
         if each.opname == "STORE_SUBSCR":
-            return Hook(store, 3, result=False)
+            return Hook(operators.store, 3, result=False)
         if each.opname == "IS_OP":
-            return Hook(lambda a, b: is_same(a, b) != bool(each.arg), 2)
-        if (
-            each.opname in _STORES
-            and each.argval in declared
-            and (part is code or part.co_name == BLOCK)
-        ):
+            return Hook(lambda a, b: operators.is_same(a, b) != bool(each.arg), 2)
+        is_own = part is code or part.co_name == BLOCK
+        if is_own and each.opname in _STORES and each.argval in declared:
             return Hook(lambda x: converted(x, declared[each.argval]), 1, keep=True)
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and each.argval in attributes:
             return Hook(functools.partial(owner, each.argval), 1, keep=True)
@@ -93,9 +83,8 @@ def _uses(code: types.CodeType) -> Iterator[tuple[Any, Operator]]:
             place, is_part = (line or 0, nth, len(positions)), _is_part(listed, position)
             use = Operator(function, place, has_merges(code), _catches(code), is_part)
             yield (listed[position].positions, function), use
-    for inner in code.co_consts:
-        if isinstance(inner, types.CodeType):
-            yield from _uses(inner)
+    for inner in inner_codes(code):
+        yield from _uses(inner)
 
 
 def _operator_hooks(listed: Instructions, uses: dict[Any, Operator]) -> dict[int, Hook]:

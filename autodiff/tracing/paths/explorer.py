@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dis
 import functools
 import types
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +18,7 @@ from autodiff.core.node import Node, next_serial
 from autodiff.core.state import state
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor
-from autodiff.tracing.capture.sites import BLOCK
+from autodiff.tracing.paths.effects import traits
 from autodiff.tracing.paths.identity import with_identity_by_value
 from autodiff.tracing.paths.ledger import Ledger, version
 from autodiff.tracing.paths.merging import (
@@ -290,39 +289,3 @@ def _plain_leaves(values: Any, ledger: Ledger) -> list[Any] | None:
         elif not ledger.watches(value):
             return None
     return leaves
-
-
-class Traits(NamedTuple):
-    has_effects: bool
-    """It yields, or assigns to more than its own variables and items."""
-    has_unseen_effects: bool
-    """Not all of those effects show in its closure."""
-    catches: bool
-
-
-@functools.lru_cache(maxsize=4096)
-def traits(code: types.CodeType) -> Traits:
-    instructions = list(dis.get_instructions(code))
-    inner = [each for each in code.co_consts if isinstance(each, types.CodeType)]
-    is_unseen = any(
-        each.opname in ("STORE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "YIELD_VALUE")
-        or (each.opname == "LOAD_GLOBAL" and each.argval in ("setattr", "delattr"))
-        for each in instructions
-    ) or any(traits(each).has_unseen_effects for each in inner if each.co_name == BLOCK)
-    handlers = ("PUSH_EXC_INFO", "SETUP_FINALLY", "SETUP_WITH")
-    catches = any(each.opname in handlers for each in instructions)
-    return Traits(
-        is_unseen or not stored_cells(code).isdisjoint(code.co_freevars),
-        is_unseen,
-        catches or any(traits(each).catches for each in inner),
-    )
-
-
-@functools.lru_cache(maxsize=4096)
-def stored_cells(code: types.CodeType) -> set[str]:
-    """Those that the code, or a block inside it, assigns."""
-    found = {
-        x.argval for x in dis.get_instructions(code) if x.opname in ("STORE_DEREF", "DELETE_DEREF")
-    }
-    inner = (x for x in code.co_consts if isinstance(x, types.CodeType) and x.co_name == BLOCK)
-    return found.union(*map(stored_cells, inner))

@@ -10,7 +10,7 @@ from typing import Any
 
 from autodiff.core.caller_bytecode import identity_tests
 from autodiff.tensor import Tensor
-from autodiff.tracing.bytecode import Hook, hooked
+from autodiff.tracing.bytecode import Hook, hooked, inner_codes
 
 
 def _is(x: Any, truth: bool) -> bool:
@@ -26,8 +26,7 @@ def _choose(code: CodeType, instructions: Sequence[dis.Instruction], at: int) ->
 
 
 def _has_tests(code: CodeType) -> bool:
-    inner = (each for each in code.co_consts if isinstance(each, CodeType))
-    return bool(identity_tests(code)) or any(map(_has_tests, inner))
+    return bool(identity_tests(code)) or any(map(_has_tests, inner_codes(code)))
 
 
 def with_identity_by_value(code: CodeType) -> CodeType:

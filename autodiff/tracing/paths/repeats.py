@@ -68,13 +68,8 @@ class Repeats:
         if node.primitive.name == "pick":
             return reapply(node, operands)
         sides = self._sides[bisect.bisect(self._times, node.serial) - 1] if can_raise(node) else ()
-        key = (
-            node.primitive,
-            node.live,
-            sides,
-            *operands,
-            *map(self._outline, node.params.values()),
-        )
+        params = map(self._outline, node.params.values())
+        key = node.primitive, node.live, sides, *operands, *params
         if key not in self._by_content:
             if sides:
                 found = guarded(node, operands, functools.reduce(both, sides))

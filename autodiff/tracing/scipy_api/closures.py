@@ -6,12 +6,13 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from autodiff.complex_api.tensors import parts_of
+from autodiff.control.closures import closed
 from autodiff.core.catching import run_watched
 from autodiff.core.errors import UnsupportedError, user_line
-from autodiff.core.graph import Graph, reapply, trace
+from autodiff.core.graph import Graph, trace
 from autodiff.core.node import Node, Spec
 from autodiff.core.state import setting, state
 from autodiff.numpy_api.convert import as_floating
@@ -23,13 +24,6 @@ from autodiff.tracing.constants import all_constant, as_tensor, plain
 from autodiff.tracing.traceable import traceable
 
 Function = Callable[..., Any]
-
-
-class Closure(NamedTuple):
-    graph: Graph
-    """(the variable, *parameters) -> one array for each function. It captures only constants."""
-    parameters: list[Node]
-    """The tensors that the functions were passed or closed over, and that may vary."""
 
 
 def _traceable(function: Function) -> Function:
@@ -47,10 +41,11 @@ def close(
     weak: bool,
     name: str,
     parts: bool = False,
-) -> Closure:
+) -> tuple[Graph, list[Node]]:
     """Trace each `function(variable, *args)`. Its result has the variable's shape.
 
-    With `parts` a result may be complex, and makes two outputs.
+    Gives the graph of the variable and the parameters, and those parameters: the tensors that the
+    functions were passed or closed over. With `parts`, a complex result makes two outputs.
     """
 
     def evaluate(x: Node) -> list[Node]:
@@ -64,14 +59,10 @@ def close(
                 )
         return [broadcast(reshape(y, x.shape if y.size > 1 else ()), x.shape) for y in found]
 
-    def closed(x: Node, *inputs: Node) -> list[Node]:
-        inner = dict(zip(parameters, inputs, strict=True))
-        return graph.interpret([x], reapply, lambda node: inner.get(node, node))
-
     with setting(recording=True, depth=state.depth + 1):
         graph = trace(evaluate, [variable], True, f"the function given to {name}")
         parameters = [node for node in graph.captured if node.live or node.scope]
-        return Closure(trace(closed, [variable, *(x.spec for x in parameters)], True), parameters)
+        return closed(graph, parameters), parameters
 
 
 def is_moving(x: Node, tangent: Node) -> bool:

@@ -13,23 +13,15 @@ from autodiff import linalg
 from autodiff.complex_api.tensors import as_complex
 from autodiff.core.complex_parts import holds_complex
 from autodiff.core.errors import UnsupportedError
+from autodiff.linalg import polar
 from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.linalg import square
 from autodiff.primitives.linalg import solving
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import wrap
 
-NAMES: tuple[str, ...] = (
-    "cho_factor",
-    "cho_solve",
-    "cholesky",
-    "det",
-    "inv",
-    "norm",
-    "solve",
-    "solve_triangular",
-)
-NAMES += ("expm", "funm", "logm", "polar", "sqrtm")
+__all__ = ["cho_factor", "cho_solve", "cholesky", "det", "expm", "funm", "inv", "logm", "norm"]
+__all__ += ["polar", "solve", "solve_triangular", "sqrtm"]
 
 
 def _tensor(x: Any) -> Any:
@@ -138,7 +130,3 @@ def sqrtm(A: Any, disp: bool = True, blocksize: int = 64) -> Any:
 def funm(A: Any, func: Any, disp: bool = True) -> Any:
     _without_estimate("funm", disp)
     return linalg.funm(A, func)
-
-
-def polar(a: Any, side: str = "right") -> Any:
-    return linalg.polar(a, side)

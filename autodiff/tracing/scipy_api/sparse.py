@@ -129,9 +129,8 @@ def _function_for(original: Function) -> Function:
         result = ArrayFunction(original)(*args, **kwargs)
         if name in ("splu", "factorized"):
             matrix = args[0] if args else kwargs["A"]
-            if matrix.dtype.kind != "c" and hasattr(
-                own := getattr(result, "__self__", result), "L"
-            ):
+            own = getattr(result, "__self__", result)
+            if matrix.dtype.kind != "c" and hasattr(own, "L"):
                 return Factors(matrix, own) if name == "splu" else Factors(matrix, own).solve
         return _adopted(result)
 

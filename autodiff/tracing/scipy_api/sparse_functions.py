@@ -17,14 +17,8 @@ from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.constants import as_tensor, is_constant, plain, stacked
-from autodiff.tracing.scipy_api.sparse_tensor import (
-    SparseTensor,
-    lift,
-    placed,
-    rearranged,
-    tensor_of,
-    unsupported,
-)
+from autodiff.tracing.scipy_api import sparse_tensor
+from autodiff.tracing.scipy_api.sparse_tensor import SparseTensor, lift, tensor_of, unsupported
 
 Function = Callable[..., Any]
 
@@ -130,7 +124,9 @@ class Factors:
 def _on_blocks(original: Function, *args: Any, **kwargs: Any) -> Any:
     """For a function whose first argument holds matrices, of which it only moves the entries."""
     (blocks, nesting), dtype = trees.flatten(args[0]), kwargs.pop("dtype", None)
-    found = rearranged(lambda x: original(trees.unflatten(nesting, x), *args[1:], **kwargs), blocks)
+    found = sparse_tensor.rearranged(
+        lambda x: original(trees.unflatten(nesting, x), *args[1:], **kwargs), blocks
+    )
     return found if dtype is None else found.astype(dtype)
 
 
@@ -143,7 +139,9 @@ def _on_diagonals(original: Function, diagonals: Any, *args: Any, **kwargs: Any)
         for x, end in zip(leaves, ends, strict=True)
     ]
     values = wrap(concat([reshape(x, (x.size,)) for x in promote(*leaves, floating=True)], 0))
-    found = placed(values, original(trees.unflatten(nesting, numbers), *args, **kwargs))
+    found = sparse_tensor.placed(
+        values, original(trees.unflatten(nesting, numbers), *args, **kwargs)
+    )
     return found if dtype is None else found.astype(dtype)
 
 

@@ -112,6 +112,7 @@ _METHODS: dict[type, dict[str, Function]] = {
     },
     type(stats.multivariate_normal): {"logpdf": _normal_logpdf, "pdf": _normal_pdf},
 }
+_NORMAL_PARAMETERS = ("mean", "cov", "allow_singular")
 _FROZEN_NORMAL = type(stats.multivariate_normal())
 
 
@@ -159,11 +160,8 @@ class _Distribution(_StandIn):
         is_constant = all_constant((args, kwargs))
         original = ArrayFunction(self._original)(*args, **kwargs) if is_constant else None
         if self._original is stats.multivariate_normal:
-            named = dict(zip(("mean", "cov", "allow_singular"), args, strict=False), **kwargs)
-            args, kwargs = (
-                (),
-                {k: named[k] for k in named.keys() & {"mean", "cov", "allow_singular"}},
-            )
+            named = dict(zip(_NORMAL_PARAMETERS, args, strict=False), **kwargs)
+            args, kwargs = (), {k: named[k] for k in _NORMAL_PARAMETERS if k in named}
         return _FrozenDistribution(self._original, args, kwargs, original)
 
 
@@ -213,7 +211,7 @@ def substitute(original: Any) -> Any:
     if kind in _METHODS:
         return _Distribution(original)
     if kind is _FROZEN_NORMAL:
-        given = {name: getattr(original, name) for name in ("mean", "cov", "allow_singular")}
+        given = {name: getattr(original, name) for name in _NORMAL_PARAMETERS}
         return _FrozenDistribution(stats.multivariate_normal, (), given, original)
     if kind is types.FunctionType and original.__qualname__.count(".") == 1:
         return _unbound(original)
