@@ -21,6 +21,8 @@ _MOST_RUNS = 3
 
 
 class IndexRuns(NamedTuple):
+    """An index array, described so that taking, putting and scattering need only slices."""
+
     shape: Shape
     """Of the index."""
     axes: list[int]
@@ -89,7 +91,7 @@ def _runs(line: Any) -> list[range] | None:
 
 
 def find_blocks(index: np.ndarray, length: int) -> IndexRuns | None:
-    """For an index that is within an axis of `length`."""
+    """The index as runs, or None if it is irregular. It must lie within an axis of `length`."""
     if not index.size:
         return None
     first = int(index.flat[0])

@@ -26,6 +26,8 @@ Prepare = Callable[[Graph], Callable[..., Sequence[Any]]]
 
 @dataclass(eq=False)
 class Routine:
+    """The parameter of a call: a graph, and the means to run it on arrays."""
+
     graph: Graph
     """It captures only constants."""
     prepare: Prepare

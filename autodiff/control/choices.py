@@ -1,6 +1,7 @@
-"""Choosing between two versions of an array, at the cost of the few entries in which they differ.
+"""`where` between two versions of an array, at the cost of the few entries in which they differ.
 
-A `while` is such a choice in each step, between the new carries and the old.
+`where(c, put(x, v, i), x)` becomes `put(x, where(c, v, x[i]), i)`. A `while` makes such a choice in
+each step, between the new carries and the old.
 """
 
 from __future__ import annotations
@@ -57,7 +58,7 @@ def _versions(node: Node, since: int) -> list[Node]:
 
 
 def _masked(node: Node, operands: Sequence[Any], taken: Node) -> Any:
-    """The change, which is made only where `taken` is true."""
+    """The node's write or loop on these operands, with no effect where `taken` is false."""
     if is_loop(node):
         return guarded(node, operands, taken) if is_while(node) else _scan_if(node, operands, taken)
     if node.primitive is put:

@@ -108,7 +108,7 @@ class Counting(Scope):
         return None if (table := self.table(condition)) is None else bool(table.all())
 
     def table(self, node: Node, chain: int = 0) -> np.ndarray | None:
-        """None if the node depends on more than counters and constants, or a check may fail."""
+        """The node's value in every step. None if it depends on data, or a check may fail."""
         if node.scope is None:
             return None if node.value is None else _lifted(node.value)
         if node not in self.tables:

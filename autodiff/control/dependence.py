@@ -1,4 +1,4 @@
-"""Which carries of a loop over a range do not tie its steps to one another."""
+"""Finds whether the steps of a loop over a range are independent, and what each carry is for."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _LARGEST_PIECEMEAL = 64
 
 
 class Roles(NamedTuple):
-    """The carries, by their positions."""
+    """The positions of the carries, by what the steps do to them."""
 
     sums: list[int]
     """The steps only add to them."""
@@ -109,7 +109,7 @@ def _map_writes(scope: Counting, body: Graph, carry: Node, last: Node) -> list[N
 
 
 def roles_of(scope: Counting, body: Graph) -> Roles | None:
-    """For a body of the counter and the carries. None if the steps must be taken in order."""
+    """The roles in a body of the counter and the carries. None if its steps must go in order."""
     roles = Roles([], [], [], [], set())
     for position, (carry, last) in enumerate(zip(body.inputs[1:], body.outputs, strict=True)):
         fate = fate_of(body, carry, position)

@@ -19,6 +19,8 @@ _PARTIAL = {"concat", "embed", "gather", "put", "slice", "slice_assign"}
 
 
 class Fate(NamedTuple):
+    """What one step does with one carry."""
+
     is_sum: bool
     """The next value is the old one, plus terms that do not depend on it."""
     is_replaced: bool
@@ -30,7 +32,7 @@ class Fate(NamedTuple):
 
 
 def _moved(node: Node, labels: list[Any]) -> Any:
-    """Through an operation that adds or places its operands' entries, each times one."""
+    """The labels after an operation that only adds or places its operands' entries."""
     is_indexed = node.primitive.name in ("gather", "put")
     index = [node.operands[-1].value] * is_indexed
     if is_indexed and (index[0] is None or labels[-1] is not None):
@@ -74,7 +76,7 @@ def _labels(node: Node, labels: list[Any]) -> Any:
 
 
 def fate_of(body: Graph, carry: Node, position: int) -> Fate:
-    """Of an input of the body, whose next value is the output at `position`."""
+    """The fate of `carry`, an input of the body whose next value is the output at `position`."""
     first = np.arange(1.0, carry.size + 1).reshape(carry.shape)
     known: dict[Node, Any] = {carry: first}
     for node in body.nodes:

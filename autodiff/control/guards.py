@@ -1,4 +1,7 @@
-"""Both sides of a branch are computed for every sample, so what can raise must know which count."""
+"""Keeps checks, solves and loops from raising for the samples that do not take their branch.
+
+Both sides of a branch are computed for every sample, so each such operation is given a condition.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ _FACTORISATIONS = {"cholesky", "inverse", "solve", "solve_triangular"}
 
 
 def can_raise(node: Node) -> bool:
-    """A `while` counts, since on the wrong values it may never end."""
+    """Whether the operation can fail. A `while` counts, since it may never end."""
     if is_loop(node):
         return is_while(node) or any(map(can_raise, node.params["body"].nodes))
     if node.primitive is call_p:

@@ -55,7 +55,10 @@ def _sink_side(capacities: Capacities) -> dict[Any, Any]:
 
 
 def residuals_of(reverse: Graph, carries: Sequence[Node], seeds: Sequence[Node]) -> list[Node]:
-    """Nodes of a reverse step that need no seed, from which it can do without the carries."""
+    """The nodes to save in each step, so that the graph `reverse` needs none of the carries.
+
+    `seeds` are its cotangents, on which nothing that is saved may depend.
+    """
     capacities: Capacities = {_SOURCE: {}, _SINK: {}}
     seeded, forward = set(seeds), dict[Node, None]()
 

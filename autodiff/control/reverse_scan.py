@@ -59,7 +59,10 @@ def _in_segments(loop: Node, operands: Nodes, size: int) -> list[Node]:
 
 
 def reverse_scan(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> list[Node | None]:
-    """The loop runs again, saving what its reverse steps read. Shared operands sum in carries."""
+    """The cotangents of a loop's `wanted` operands, from those `given` for its results.
+
+    The loop runs again and saves what its reverse steps read. Shared operands sum in carries.
+    """
     body, steps = node.params["body"], node.params["steps"]
     moving, _ = spread(node, wanted, True)
     carries, sequences, shared = steps.split(node.operands)

@@ -42,7 +42,7 @@ Terms = list[Node | None]
 
 
 class Digits(NamedTuple):
-    """Beyond so many places, of so many bits each, the steps are run again from the first."""
+    """The odometer: its number of digits, and the bits of each. Beyond it, steps rerun from 0."""
 
     places: int
     bits: int
@@ -66,6 +66,7 @@ SMALL_CARRIES, LARGE_CARRIES = Digits(5, 4), Digits(8, 2)
 
 
 def reverse_while(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> Terms:
+    """The cotangents of a `while`'s `wanted` operands, from those `given` for its results."""
     body, count = node.params["body"], node.params["steps"].carries
     moving, _ = spread(node, wanted, True)
     carried = [*compress(range(count), moving)]
@@ -85,7 +86,7 @@ def reverse_while(node: Node, given: dict[int, Node], wanted: Sequence[bool]) ->
 
 
 def _by_tangents(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> Terms:
-    """The compiler merges these loops into one, as they share their carries."""
+    """The cotangents by one forward loop for each entry. The compiler merges those loops."""
 
     def entry(position: int, flat: int) -> Node:
         operand = node.operands[position]
@@ -109,7 +110,7 @@ def _by_tangents(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> 
 
 
 def _in_order(node: Node, reverse: Graph, seeds: Nodes, sums: Nodes) -> list[Node]:
-    """Where the steps only add to what moves, each has the same cotangent, and needs no other."""
+    """The cotangents by one forward loop, for steps that only add to the carries that move."""
     body, steps = node.params["body"], node.params["steps"]
     starts, _, shared = steps.split(node.operands)
 
@@ -138,6 +139,7 @@ def _needed(body: Graph, reverse: Graph, count: int) -> list[bool]:
 
 
 def _backwards(node: Node, reverse: Graph, seeds: Nodes, sums: Nodes) -> list[Node]:
+    """The cotangents by going back step by step, with the carries from the slots."""
     body, steps = node.params["body"], node.params["steps"]
     starts, _, shared = steps.split(node.operands)
     needed = _needed(body, reverse, steps.carries)

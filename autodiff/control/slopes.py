@@ -19,15 +19,16 @@ from autodiff.transforms.jacobians import forward_jacobian
 
 
 def everywhere(condition: Node) -> Node:
+    """`np.all`, as a boolean scalar."""
     if condition.size == 1:
         return reshape(condition, ())
     return sum_over(cast(~condition, np.int64), range(condition.ndim)).equals(0)
 
 
 class DenseSlope:
-    """Solutions are columns, and are not finite if the slope is singular.
+    """A dense Jacobian. A solution is a column, which is not finite if the matrix is singular.
 
-    To raise would stop a whole batch for one sample.
+    Raising instead would stop a whole batch for one sample.
     """
 
     def shape(self, x: Node) -> Shape:

@@ -23,6 +23,8 @@ Step = Callable[[Nodes, Nodes, Nodes], tuple[Nodes, Nodes]]
 
 
 class Steps(NamedTuple):
+    """The parameter of a loop: its length, its direction, and its numbers of operands."""
+
     length: int | None
     """None is for a `while`, which has no sequence and no stacked result.
 
@@ -34,7 +36,7 @@ class Steps(NamedTuple):
     sequences: int
 
     def split(self, items: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
-        """Whatever goes with the operands, in their three groups."""
+        """Divide items that match the operands into those of carries, sequences and shared ones."""
         first, second = self.carries, self.carries + self.sequences
         return list(items[:first]), list(items[first:second]), list(items[second:])
 
@@ -57,6 +59,7 @@ def scan(
 
 
 def apply_scan(graph: Graph, operands: Nodes, steps: Steps) -> tuple[list[Node], list[Node]]:
+    """As `scan`, for a step that has been traced."""
     # A constant index stays inside, where a lowering can read it.
     captured = [node for node in graph.captured if node.scope or node.dtype.kind == "f"]
     body = closed(graph, captured, "scan")
@@ -100,6 +103,7 @@ def spread(node: Node, flags: Sequence[bool], derivatives: bool) -> tuple[list[b
 
 
 def or_absent(derivatives: Sequence[Node | None], owners: Nodes) -> list[Node]:
+    """The derivatives, with an absent one of its owner's shape in place of each None."""
     pairs = zip(derivatives, owners, strict=True)
     return [absent_like(owner) if derivative is None else derivative for derivative, owner in pairs]
 

@@ -43,7 +43,7 @@ def _flat(x: Node) -> Node:
 
 
 def _terms(node: Node, carry: Node) -> Iterator[Node]:
-    """Apart from the carry. Scatters stay separate, so that no step needs a whole array."""
+    """The terms that a step adds to the carry. Scatters stay apart, to spare a whole array."""
     inner = before_reshapes(node)
     if inner.primitive is identity or (
         inner.primitive is add and all(x.shape == inner.shape for x in inner.operands)
@@ -58,6 +58,8 @@ def _terms(node: Node, carry: Node) -> Iterator[Node]:
 
 
 class _Vectoriser:
+    """Computes the nodes of a loop's body for all steps at once, as they are asked for."""
+
     def __init__(self, scope: Counting, body: Graph, starts: Nodes, roles: Roles) -> None:
         self.scope, self.length, self.writes = scope, scope.length or 0, roles.writes
         self.inside = {*body.inputs, *body.nodes}
@@ -65,7 +67,7 @@ class _Vectoriser:
             carry: (start if at in roles.maps else absent_like(carry), False)
             for at, (carry, start) in enumerate(zip(body.inputs[1:], starts, strict=True))
         }
-        """For a node of one step: that for all, and whether it has their axis."""
+        """For a node of one step, its node for all steps, and whether that has their axis."""
         counter = constant(np.arange(self.length))
         widest = max((x.size for x in body.nodes if x.dtype is not None), default=1)
         unknown = history([*body.captured, *starts], lambda x: x.scope is not None)

@@ -17,7 +17,7 @@ Function = Callable[..., Any]
 
 
 def make_complex(real: Any = 0.0, imag: Any = None) -> Any:
-    """As a Python number."""
+    """`complex(real, imag)` for tensors. The result promotes as a Python number does."""
     if imag is None or np.iscomplexobj(real) or np.iscomplexobj(imag):
         found = as_complex(real if imag is None else real + 1j * imag).reshape(()).copy()[()]
     else:

@@ -1,4 +1,4 @@
-"""Between plain arrays and the tensors that stand for them inside a traceable function."""
+"""Conversions between plain arrays and the tensors that stand for them in a traceable function."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from autodiff.tensor.stand_ins import spacing_in
 
 
 def as_tensor(x: Any) -> Any:
-    """Inside, every float array is a tensor, so that any of them can take a tensor's entries."""
+    """A float array as a tensor, which can then take a tensor's entries. Anything else stays."""
     if type(x) in (np.ndarray, np.memmap) and x.dtype.kind == "c" and x.itemsize in (8, 16):
         return joined(*map(as_tensor, map(np.asarray, complex_parts.split(x))))
     is_floats = type(x) in (np.ndarray, np.memmap) and x.dtype.kind == "f" and x.itemsize in (4, 8)
@@ -24,12 +24,14 @@ def as_tensor(x: Any) -> Any:
 
 
 def stacked(x: Any) -> Any:
+    """A list or a tuple that holds tensors, as one tensor. Anything else stays."""
     if not (isinstance(x, list | tuple) and holds_tensors(x)):
         return x
     return as_complex(x) if holds_complex(x) else wrap(as_node(x))
 
 
 def is_constant(x: Any) -> bool:
+    """Whether its value is known and has no derivative, so that plain code may have it."""
     if type(x) is ComplexTensor:
         return is_constant(x.real) and is_constant(x.imag)
     return not isinstance(x, Tensor) or not (x.node.live or x.node.scope)
@@ -45,4 +47,5 @@ def all_constant(tree: Any) -> bool:
 
 
 def plain(x: Any) -> Any:
+    """A tensor's array or NumPy number. Anything else stays."""
     return x.numpy()[()] if isinstance(x, Tensor) else x

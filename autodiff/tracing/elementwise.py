@@ -25,6 +25,7 @@ from autodiff.transforms.batching import map_graph
 
 
 def _map(function: Callable[..., Any], args: Sequence[Any], explorer: Explorer) -> Any:
+    """`function` of each entry of the broadcast arguments. It is traced once, and batched."""
     nodes = list(map(as_node, args))
     shape = common_shape(*(node.shape for node in nodes))
     if not shape:
@@ -50,6 +51,8 @@ def _any_ufunc(*operands: Any) -> np.ndarray:
 
 
 def _loop(compiled: Any, args: Sequence[Any]) -> tuple[np.dtype, ...]:
+    """The dtypes of the arguments and the result in the ufunc's matching loop, if any."""
+
     def kind(x: Any) -> Any:
         dtype = x.dtype if hasattr(x, "dtype") else as_node(x).dtype
         is_python = is_weak(x) and not running.call

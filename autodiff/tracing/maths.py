@@ -172,7 +172,7 @@ MATH: dict[str, Function] = {
 
 
 def _as_number(result: Any) -> Any:
-    """`math` gives Python numbers, which take the precision of what they meet."""
+    """The result as a Python number, which takes the precision of what it meets."""
     if isinstance(result, tuple):
         return tuple(map(_as_number, result))
     if not isinstance(result, Tensor) or result.dtype == np.float32:
@@ -181,6 +181,7 @@ def _as_number(result: Any) -> Any:
 
 
 def _on_tensors(original: Function, ours: Function) -> Function:
+    """`original` where its arguments are constants, and otherwise `ours`."""
     takes_iterables = original in (math.fsum, math.dist)
 
     def function(*args: Any, **kwargs: Any) -> Any:

@@ -20,6 +20,8 @@ class Meaning(Protocol):
 
 
 class Globals(dict[str, Any]):
+    """The globals of a function's copy. A read converts the original, and a write stays here."""
+
     def __init__(self, convert: Meaning, original: dict[str, Any]) -> None:
         fallback = _Builtins(self, convert.builtins)
         super().__init__(__builtins__=fallback, __name__=original.get("__name__"))
@@ -44,6 +46,8 @@ class _Builtins(dict[str, Any]):
 
 
 class Module:
+    """Stands for a module. A read converts its attribute, and a write goes to the module."""
+
     def __init__(self, convert: Meaning, original: types.ModuleType) -> None:
         vars(self).update(_convert=convert, _original=original)
 
@@ -56,6 +60,6 @@ class Module:
 
 
 def own_globals(function: types.FunctionType) -> dict[str, Any]:
-    """Those of its module, even if it was defined inside a traceable function."""
+    """The globals of the function's module, even if a traceable function defined it."""
     names = function.__globals__
     return names.original if isinstance(names, Globals) else names

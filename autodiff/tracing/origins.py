@@ -1,4 +1,4 @@
-"""Whose an object is, the user's or a library's, which decides whether it is copied."""
+"""Tests of whether an object is the user's or a library's. Only the user's are copied."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The values that a function's code names."""
+"""Finds the globals and closure values that a function uses, to see whether they changed."""
 
 from __future__ import annotations
 

@@ -68,7 +68,7 @@ class Converter:
         return self._remember(thing, self._convert(thing)) if known is None else known[1]
 
     def publish(self) -> None:
-        """Pass on what was assigned to our copies. Only the user's float arrays never change."""
+        """Copy to the originals what the run assigned to our copies, except to float arrays."""
         for names in self._globals.values():
             stored = {name: self.original(names[name]) for name in names.keys() - names.own}
             if stored:
@@ -180,6 +180,7 @@ class Converter:
         return like_numpy(pyfunc, np.vectorize(pyfunc, *args, **options), self.explorer)
 
     def _function(self, function: types.FunctionType) -> Callable[..., Any]:
+        """A copy with converted globals, closure and defaults, and rewritten loops if traced."""
         names = own_globals(function)
         if not is_transform(function):
             if id(names) not in self._globals:
@@ -231,6 +232,7 @@ class Converter:
         return self._known[id(cell)][1]
 
     def _container(self, thing: Any) -> Any:
+        """The container itself if no entry needs converting, and otherwise a copy."""
         self._remember(thing, thing)  # it may hold itself
         self.ledger.watch(thing)
         entries = list(thing.values() if isinstance(thing, dict) else thing)
@@ -306,6 +308,7 @@ class Converter:
         return found if is_done or id(twin) not in self._known else self(found)
 
     def _instance(self, thing: Any) -> Any:
+        """An object of the converted class, which shares the original's attributes."""
         if "__traceable_original__" in vars(type(thing)):
             return thing
         try:
@@ -327,7 +330,7 @@ class Converter:
         return twin
 
     def _tidy(self, attributes: dict[str, Any], before: dict[str, Any]) -> None:
-        """`self.work += x` and a cache filled on first use would leave tensors behind."""
+        """Turn back the constant tensors left in attributes, as by `self.work += x`."""
         for name, value in list(attributes.items()):
             if value is not before.get(name):
                 attributes[name] = self.original(value)

@@ -109,12 +109,14 @@ class _NumberType(type):
 
 
 def _number_type(original: type) -> type:
+    """The class that stands for `float`, `np.float64` or the like."""
     bases = (original,) * (original in (float, int, complex))  # so that `case float(x)` binds x
     members = {"original": original, "dtype": np.dtype(original)}
     return _NumberType(original.__name__, bases, members)
 
 
 def original_class(kind: Any) -> Any:
+    """The real class for one that stands for it here. It takes tuples and unions too."""
     if isinstance(kind, tuple):
         return tuple(map(original_class, kind))
     if isinstance(kind, types.UnionType):

@@ -63,6 +63,7 @@ class Traceable(Bindable):
         return self._attempt(args, kwargs, Strategy.EAGER)
 
     def _attempt(self, args: Any, kwargs: dict[str, Any], strategy: Strategy) -> Any:
+        """Call the function, and start over until its loops and branches are settled."""
         explorer = Explorer(self.max_paths)
         attempts = Attempts(explorer, strategy)
         while True:
@@ -84,6 +85,7 @@ class Traceable(Bindable):
                 return result
 
     def _explore(self, attempts: Attempts, args: Any, kwargs: dict[str, Any]) -> Any:
+        """Run the function once for each path that is not captured, and merge the results."""
         explorer, since = attempts.explorer, next_serial()
         edited: dict[Tensor, Node] = {}
 

@@ -1,7 +1,8 @@
 """Arrays that share memory on some paths, or after some numbers of steps, and not on others.
 
-Each has a storage of its own. A write to one spoils the others, and as long as nothing uses those
-again, no harm is done.
+After `c = a if test else b`, a write to `c` may or may not change `a`. Each has its own storage,
+and the three are "entangled": a write to one "spoils" the others. That does no harm unless a spoilt
+one is read, and then the call starts over without capturing that branch.
 """
 
 from __future__ import annotations
@@ -39,17 +40,20 @@ def is_spoilt(node: Node) -> bool:
 
 
 def storage_of(leaf: Any) -> Storage | None:
+    """The storage behind a tensor and all its views, or None if it cannot be written to."""
     is_array = isinstance(leaf, Tensor) and leaf._is_mutable()
     return root_of(leaf._linked().storage) if is_array else None
 
 
 def spoil(attempts: Attempts, site: CodeSite, storage: Storage) -> None:
+    """Mark the storage's contents as unusable."""
     if not is_spoilt(storage.node):
         attempts.spoilt.append(storage)
         storage.reset(_Spoilt(attempts, site).input(*storage.node.spec))
 
 
 def entangle(attempts: Attempts, site: CodeSite, storages: Iterable[Storage]) -> None:
+    """From now on, a write to one of the storages spoils the others."""
     group = list(dict.fromkeys(storages))
 
     def on_write(written: Storage, earlier: Any) -> None:

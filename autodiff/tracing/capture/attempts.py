@@ -1,6 +1,7 @@
 """What the runs of one traceable call have learnt about its loops and branches.
 
-Capturing is optimistic. Whatever turns out to need another way notes that, and starts over.
+Whether a loop should or can be captured shows only while it runs. That is noted here, and the call
+starts over.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from autodiff.tracing.capture.sites import CodeSite
 from autodiff.tracing.paths.explorer import Explorer, StartOver
 
 MOST_UNROLLED = 2000
-"""Operations."""
+"""A loop of up to this many operations is unrolled."""
 
 
 class TooLongError(StartOver):
@@ -25,12 +26,15 @@ class TooLongError(StartOver):
 
 
 class Strategy(enum.Enum):
+    """How a call is run."""
+
     EAGER = enum.auto()
+    """Values are known, and loops run as Python's."""
     MAY_COMPILE = enum.auto()
     """Values are known, but a long `@njit` loop raises `TooLongError`."""
     TRACED = enum.auto()
     COMPILING = enum.auto()
-    """Traced after that error, which is of no use if a long loop stays unrolled."""
+    """Traced after a `TooLongError`. A long loop that cannot be captured then raises."""
 
 
 class Attempts:
@@ -50,13 +54,13 @@ class Attempts:
         self.begin()
 
     def begin(self) -> None:
-        """Forget what holds for one run alone."""
+        """Reset what holds for one run alone."""
         for scope, count in self._counts:
             scope.count = count
         self.depth, self.loops = state.depth, 0
-        """That of the transforms around the call, and how many captured loops are open."""
+        """How many transforms are around the call, and how many captured loops are open."""
         self.used: dict[CodeSite, bool] = {}
-        """The captured ones, with whether each has made an integer or a boolean unknown."""
+        """The captured sites, with whether each has made an integer or a boolean unknown."""
         self.unrolled: dict[tuple[str, int], str] = {}
         """By file and line, why a long loop was not captured."""
         self.has_integer_arrays = False
@@ -76,6 +80,7 @@ class Attempts:
         return not any(self.explorer.ledger.draws())
 
     def obstacle(self, site: CodeSite) -> str:
+        """Why the site cannot be captured, or an empty string."""
         drawn = "" if self.can_start_over else "the function draws from a generator or an iterator"
         return site.obstacle or self.refused.get(site) or drawn
 
@@ -84,6 +89,7 @@ class Attempts:
         raise StartOver
 
     def refuse(self, site: CodeSite, reason: str) -> NoReturn:
+        """Start over without capturing the site, or first with integer arrays as tensors."""
         if self.has_integer_arrays and not self.integer_tensors:
             self.integer_tensors = True
         else:
@@ -141,11 +147,12 @@ def attempting(attempts: Attempts) -> Iterator[None]:
 
 
 def current() -> Attempts | None:
-    """Those of the call whose own code is running, and not that of a transform inside it."""
+    """The attempts of the running traceable call. None inside a transform that it calls."""
     attempts = _current.attempts
     return attempts if attempts and attempts.depth == state.depth else None
 
 
 def tracing() -> Attempts | None:
+    """As `current`, but None unless values are unknown and the rewritten code runs."""
     attempts = current()
     return attempts if attempts and attempts.is_traced and attempts.rewrites else None

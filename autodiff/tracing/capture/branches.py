@@ -19,7 +19,10 @@ from autodiff.tracing.paths.merging import failures
 def two_ways(
     site: CodeSite, condition: Flag, run: Callable[[bool], Exit | None], blocks: Sequence[Block]
 ) -> Exit | None:
-    """`run(condition)`, which calls some of the blocks."""
+    """`run(True)` or `run(False)`, as the condition says. `run` calls some of the blocks.
+
+    If the condition is unknown, both run, and their variables, writes and exits are merged.
+    """
     if not isinstance(condition, Node):
         return run(condition)
     attempts = tracing()
@@ -56,7 +59,7 @@ def _apply(region: CodeRegion, ending: Ending) -> None:
 def _entangle_choices(
     attempts: Attempts, site: CodeSite, joining: Joining, leaves: list[Any], since: int
 ) -> None:
-    """An array that was chosen shares memory with its origin, if anything else still holds that."""
+    """Entangle each merged array with the arrays that it may be, if anything holds those."""
     holders: dict[Any, list[Any]] = {}
     for leaf in leaves:
         for origin in map(storage_of, joining.origins(leaf)):

@@ -32,7 +32,7 @@ class UnlikeError(NotCapturableError):
 
 @dataclass(eq=False)
 class Carry:
-    """One number or array in a variable."""
+    """One number or array that a variable passes from step to step."""
 
     start: Node
     weak: bool
@@ -51,12 +51,13 @@ class Carry:
         return tensor
 
     def lend(self, scope: Scope) -> Tensor:
+        """A tensor for the carry's unknown value at the start of a step."""
         self.input = scope.input(*self.start.spec, self.start.dtype.kind == "f")
         self.lent = self.tensor(self.input)
         return self.lent
 
     def receive(self, leaf: Any, ending: Ending) -> bool:
-        """Gives whether the carry had to widen, so that the step must be traced again."""
+        """Take its value after a step. Gives whether its type widened, which needs a new trace."""
         new, before = operand(leaf, ending), (self.start.spec, self.weak)
         if new.shape != self.start.shape and self.start.shape:
             raise UnlikeError("a variable changes its shape")
@@ -71,7 +72,11 @@ class Carry:
         return bool(self.start.shape) and is_scalar(self.origin)
 
     def check_growth(self, is_entered: Node, is_peeled: bool) -> None:
-        """Such a carry starts as an array of its number, unless the first step can run apart."""
+        """Raise `UnlikeError` if a number became an array and the first step can run apart.
+
+        Otherwise it starts as an array of that number, and the loop must take a step unless that is
+        0.
+        """
         if self.has_grown and not (is_entered.scope or is_peeled):
             raise UnlikeError("a variable changes its shape")
         first = as_node(self.origin) if self.has_grown else None
@@ -83,17 +88,17 @@ class Carry:
             self.start = required(is_entered, self.start, UnsupportedError, message)
 
     def result(self, node: Node) -> Any:
-        """Python's own number if it is known, since it may be needed as a length."""
+        """Its value after the loop: a Python number if it is known, since it may be a length."""
         is_plain = self.weak or (running.call is not None and node.dtype.kind != "f")
         is_known = not (node.scope or node.live or node.shape)
         return node.value.item() if is_plain and is_known else self.tensor(node)
 
 
 class CarriedVariable:
-    """Its leaves are carries, or else objects that no step replaces."""
+    """A variable that steps change. Its leaves are carries, or objects that stay the same."""
 
     def __init__(self, value: Any, is_set: bool) -> None:
-        """Unless it `is_set` before the loop, the value only gives the types."""
+        """If it is not set before the loop, `value` only gives the shapes and dtypes."""
         leaves, self._nesting = trees.flatten(value, dataclass_nodes.is_mutable)
         self._leaves = [self._carry(x, is_set) if is_number(x) else x for x in leaves]
         self.carries = [x for x in self._leaves if isinstance(x, Carry)]
@@ -129,9 +134,9 @@ class CarriedVariable:
 def overwritten(
     carries: Sequence[Carry], joining: Joining, written: Sequence[Storage], since: int
 ) -> list[Storage]:
-    """The first values that some step writes to in place, and that are then out of date.
+    """The storages of the first values that a step writes to, which are then out of date.
 
-    Raises if passing the arrays on by value would lose another write that two of them share.
+    Carries are passed by value. So this raises if such a write should show in another variable too.
     """
     arrays = [carry for carry in carries if carry.start.shape]
     ends = {x: set(map(storage_of, joining.origins(x.last))) - {None} for x in arrays}

@@ -1,4 +1,7 @@
-"""What rewritten code calls. On known values, each does just what Python would have done."""
+"""The functions that rewritten code calls in place of `if`, `for`, `while`, `and` and `or`.
+
+On known values each does what Python would. Most give an `Exit`, or None if no block was left.
+"""
 
 from __future__ import annotations
 
@@ -49,7 +52,7 @@ def _holds(flag: Flag) -> bool:
 
 
 def result(exit: Exit | None) -> Any:
-    """What a function returns. Only its caller can take None on some paths and not on others."""
+    """The value that the exit returns, or None. If that differs by path, it is a decision."""
     ways = exit.ways if exit else {}
     return exit.value if exit and _holds(ways.get(WayOut.RETURN, False)) else None
 
@@ -69,7 +72,7 @@ def _where_taken(exit: Exit) -> Exit:
 
 
 def then(site: CodeSite, exit: Exit | None, rest: Block, *arguments: Any) -> Exit | None:
-    """The rest of a block, wherever it has not been left."""
+    """`rest(*arguments)`, the statements after a compound one, wherever that did not `exit`."""
     return _unless(site, exit, functools.partial(rest, *arguments), [rest])
 
 
@@ -103,13 +106,13 @@ def negated(test: Any) -> Any:
 
 
 def pass_on_ours() -> None:
-    """In a bare `except`, whose work would be in vain, since such an error is raised again."""
+    """Starts each bare `except`. Our own errors pass, as they would be raised again anyway."""
     if isinstance(error := sys.exception(), Noted):
         raise error
 
 
 def writable(array: Any) -> Any:
-    """A new array that is going to be assigned to. A plain one cannot take an unknown index."""
+    """A new array that will be assigned to, as a tensor if its integers need unknown indices."""
     attempts = tracing()
     if attempts is None or type(array) is not np.ndarray or array.dtype.kind not in "ib":
         return array
@@ -120,6 +123,7 @@ def writable(array: Any) -> Any:
 
 
 def after_loop(site: CodeSite, exit: Exit | None, otherwise: Block | None = None) -> Exit | None:
+    """End a `break`, and run the loop's `else` where there was no exit."""
     if otherwise is None:
         return exit and exit.without(WayOut.BREAK)
     if exit is None:
@@ -146,13 +150,14 @@ class _LoopWatcher:
         self._decisions = self.attempts.explorer.decisions_made if self.attempts else 0
 
     def capture_instead(self, length: int) -> None:
-        """Returns if the loop cannot be captured."""
+        """Start over, and capture the loop if it has that many steps. Returns if it cannot be."""
         attempts: Attempts | None = tracing()
         if attempts and not (self._obstacle or attempts.obstacle(self.site)):
             attempts.lengths[self.site] = length
             attempts.start_over(self.site)
 
     def count_step(self) -> None:
+        """Estimate the loop's cost from its steps so far, and capture it if that is high."""
         attempts, self._steps = self.attempts, self._steps + 1
         length = self.length or self._steps
         if attempts is None or length < _FEWEST_STEPS:
@@ -199,6 +204,7 @@ def _capture_for(attempts: Attempts, site: CodeSite, span: Span, body: Block) ->
 
 
 def for_loop(site: CodeSite, iterable: Any, body: Block) -> Exit | None:
+    """`for item in iterable: body(item)`, unrolled unless an earlier run chose to capture it."""
     span = span_of(iterable)
     length = len(iterable) if type(iterable) in (list, tuple) else span and span.length
     if span and length == ENDLESS:
@@ -224,10 +230,13 @@ def for_loop(site: CodeSite, iterable: Any, body: Block) -> Exit | None:
 
 
 def _decided(exit: Exit) -> Exit | None:
+    """The one way out that is taken. An unknown flag becomes a decision of the whole path."""
     return next((Exit({way: True}, exit.value) for way, x in exit.ways.items() if _holds(x)), None)
 
 
 def while_loop(site: CodeSite, test: Block, body: Block) -> Exit | None:
+    """`while test(): body()`, unrolled until its test is unknown or it proves long."""
+
     def holds() -> Flag:
         return _truth(result(test()))
 

@@ -29,7 +29,7 @@ ENDLESS = 1 << 61
 
 
 class Span(NamedTuple):
-    """`item(i)` for each `i` in `range(*bounds)`."""
+    """An iterable as `item(i)` for each `i` in `range(*bounds)`. Both may be unknown."""
 
     bounds: tuple[Any, Any, Any]
     item: Callable[[Any], Any]
@@ -118,6 +118,7 @@ def indexable(x: Any) -> Any:
 
 
 def span_of(iterable: Any) -> Span | None:
+    """The iterable as a `Span`, or None if an unknown index cannot pick its items."""
     if isinstance(iterable, Span):
         return iterable
     if type(iterable) is range:
@@ -154,13 +155,14 @@ def sliced(array: Any, start: Any, stop: Any) -> Any:
 
 
 def _as_now(iterable: Any) -> Any:
-    """`itertools.product` reads all items before its first step, so later writes do not show."""
+    """A copy for `itertools.product`, which reads all its items before the first step."""
     if type(iterable) is list or (type(iterable) in (Tensor, np.ndarray) and iterable.ndim == 1):
         return iterable.copy()
     return None if isinstance(iterable, Span) else iterable
 
 
 def _grid(axes: Sequence[Span], call: Callable[[], Any]) -> Span:
+    """All combinations of the axes' items, the last varying fastest."""
     lengths = [axis.length or 0 for axis in axes]
 
     def item(i: Any) -> tuple[Any, ...]:

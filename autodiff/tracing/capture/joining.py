@@ -1,4 +1,4 @@
-"""One ending from those of all the paths through a region."""
+"""Merges the endings of all paths through a region into one, by choosing on their conditions."""
 
 from __future__ import annotations
 
@@ -39,6 +39,7 @@ def operand(leaf: Any, ending: Ending | None = None) -> Tensor:
 
 
 def _flag(condition: Node, first: Flag, second: Flag) -> Flag:
+    """`where(condition, first, second)`, which stays a bool if it can."""
     if first is second:
         return first
     chosen, other = (
@@ -59,16 +60,19 @@ def _is_read(region: CodeRegion, name: str, ending: Ending) -> bool:
 
 
 class Joining:
+    """`before` has the storages' contents at the region's start, and `since` a serial from then."""
+
     def __init__(self, region: CodeRegion, before: dict[Storage, Node], since: int) -> None:
         self._region, self._before, self._since = region, before, since
         self.sources: dict[int, tuple[Tensor, list[Any]]] = {}
         """By id, each array that was made here, and the user's own that it may be."""
 
     def origins(self, leaf: Any) -> list[Any]:
+        """The arrays that a merged array may be. Any other leaf is its own origin."""
         return self.sources[id(leaf)][1] if id(leaf) in self.sources else [leaf]
 
     def __call__(self, outcomes: Sequence[Outcome], depth: int = 0) -> Ending:
-        """For paths that have an ending."""
+        """The merged ending of these paths, which share their first `depth` decisions."""
         if len(outcomes) == 1:
             return outcomes[0].result
         while len({each.decisions[depth].taken for each in outcomes}) == 1:

@@ -20,6 +20,7 @@ def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
 
 
 def assigned(nodes: Sequence[ast.AST]) -> Names:
+    """The names that these statements bind or delete."""
     parts = list(own_nodes(nodes))
     hidden = {
         x for each in parts if isinstance(each, ast.comprehension) for x in ast.walk(each.target)
@@ -75,6 +76,8 @@ class Exits(NamedTuple):
 
 
 class Liveness:
+    """For each statement of a function, the variables that may be read after it."""
+
     def __init__(self, function: ast.FunctionDef) -> None:
         self.after: dict[ast.AST, Names] = {}
         """For each statement, wherever it leads."""

@@ -1,4 +1,8 @@
-"""Tracing one step of a user's loop, until it is known what the steps hand on."""
+"""Turns a user's loop into one of the graph's, by tracing a single step on unknown values.
+
+A trace shows which variables and arrays the step changes. Those become carries, and the step is
+traced again, until no more turn up and their types stay the same.
+"""
 
 from __future__ import annotations
 
@@ -45,7 +49,7 @@ def _node(flag: Flag) -> Node:
 
 
 def _require_no_reduction(carries: Sequence[Carry], nodes: Sequence[Node]) -> None:
-    """A number that becomes an array starts as an array of it, which has another sum or norm."""
+    """Raise if the step reduces a number that was made an array, as its sum would differ."""
     uniform = {x.input for x in carries if x.input is not None and x.has_grown}
     for node in nodes if uniform else ():
         if node.dtype is not None and not uniform.isdisjoint(node.operands):
@@ -100,15 +104,15 @@ class _LoopTracer:
             for name, variable in self._first.items()
             if name in site.entering and regions.is_scalar(region.first[name])
         }
-        """Those that a step reads and changes. Any array is first taken to stay the same one."""
+        """The variables that a step reads and replaces. Arrays join them once that is seen."""
         self.storages: dict[Storage, Node] = {}
-        """Those that a step writes to, with their first contents."""
+        """The storages that a step writes to, with their first contents."""
         self._traces, self._optional = 0, set[str]()
         self.in_try = is_handled(())
         """Then a step that raises must end the loop, and leave its variables as they are."""
 
     def trace(self, scope: Scope, step: RunStep) -> bool:
-        """Run one step on unknown carries. Gives whether those turned out to be all."""
+        """Run one step on unknown carries. Gives False if it found more, and must run again."""
         region, self._traces = self.region, self._traces + 1
         if self._traces > _MOST_TRACES:
             raise NotCapturableError("its variables keep changing their types")
@@ -185,7 +189,7 @@ class _LoopTracer:
         return [x for each in (self.variables | self.leaving).values() for x in each.carries]
 
     def close(self, scope: Scope, running: Node | None) -> list[Node]:
-        """The last values: of the carries, the storages, the ways out and the failures' counts."""
+        """Make the loop. Gives the last carries, storages, exit flags and counts of failures."""
         ways = self.ending.exit.ways if self.ending.exit else {}
         is_entered = scope.first < scope.last if isinstance(scope, Counting) else running
         assert is_entered is not None
@@ -238,7 +242,7 @@ class _LoopTracer:
         return Exit(flags, value) if flags else None, failed
 
     def _entangle(self, results: dict[Carry, Any], since: int) -> None:
-        """A last value may be a first one, an older array, or that of another variable."""
+        """Entangle each last array with those that it may be, such as a first value."""
         lent = {storage_of(x.lent): storage_of(x.origin) for x in results if x.lent is not None}
         holders: dict[Any, list[Any]] = {}
         for carry, result in results.items():

@@ -12,24 +12,25 @@ from autodiff.tracing.capture.regions import is_scalar
 
 
 class Maybe(NamedTuple):
-    """The user's code never sees one: it reads such a variable through `present` or `is_none`."""
+    """None or a number. The user's code reads it only through `present` or `is_none`."""
 
     is_set: Any
     value: Any
 
 
 def as_maybe(x: Any) -> Maybe:
-    """False stands for the missing number, as it takes the dtype of whatever it meets."""
+    """`x` as a `Maybe`. False stands for no number, as it takes the dtype of what it meets."""
     return x if type(x) is Maybe else Maybe(x is not None, False if x is None else x)
 
 
 def need_maybe(*values: Any) -> bool:
-    """Whether only a `Maybe` can hold each of them."""
+    """Whether the values are a mix of None, numbers and `Maybe`s."""
     kinds = {type(x) if x is None or type(x) is Maybe else is_scalar(x) for x in values}
     return len(kinds) > 1 and False not in kinds
 
 
 def present(x: Any) -> Any:
+    """The number or None that `x` holds. If that is unknown, it is a decision."""
     return x if type(x) is not Maybe else x.value if x.is_set else None
 
 
@@ -54,7 +55,7 @@ def _pairs(target: ast.expr, value: ast.expr) -> Iterator[tuple[ast.expr, ast.ex
 
 
 def optional_names(function: ast.FunctionDef) -> Names:
-    """Those that start as None or are set to it, and are never updated in place."""
+    """The variables that start as None or are set to it, and are never updated in place."""
     parts, given = list(own_nodes(function.body)), function.args
     defaults = [*zip((given.posonlyargs + given.args)[::-1], given.defaults[::-1], strict=False)]
     defaults += zip(given.kwonlyargs, given.kw_defaults, strict=True)  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Running blocks once for each of their paths, and undoing what each did."""
+"""Runs the blocks of a loop or a branch once for each path, and undoes what each run did."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class NotCapturableError(BaseException):
 
 
 class _MoreEntries(BaseException):
-    """The region has found more of them, and must run its paths again."""
+    """The region has found more changed entries, and must run its paths again."""
 
 
 class HeldContents(NamedTuple):
@@ -45,6 +45,8 @@ class HeldContents(NamedTuple):
 
 
 class Ending(NamedTuple):
+    """What one path leaves: how it exits, its variables, and the contents of what it wrote to."""
+
     exit: Exit | None
     variables: dict[str, Any]
     writes: dict[Storage, Node]
@@ -93,7 +95,7 @@ class CodeRegion:
             self._watch(cell)
 
     def _watch(self, thing: Any) -> None:
-        """All that a block can change through it."""
+        """Record everything that a block could change through `thing`."""
         if id(thing) in self._seen or isinstance(thing, Tensor):
             return
         self._seen.add(id(thing))
@@ -114,11 +116,12 @@ class CodeRegion:
             self._watch(part)
 
     def existed(self, thing: Any) -> bool:
+        """Whether the object is known to be older than the region."""
         is_seen = id(thing) in self._seen or id(thing) in self.attempts.shared
         return is_seen or self.explorer.ledger.watches(thing)
 
     def is_old_container(self, thing: Any) -> bool:
-        """Whether others may hold it, or a part of it, and so see a later change."""
+        """Whether it holds an older list or dict, in which others would see a later change."""
         return any(map(self.existed, containers(thing)))
 
     @property
@@ -138,7 +141,7 @@ class CodeRegion:
                 holder[key] = value
 
     def _require_no_effect(self, is_unseen: bool) -> None:
-        """This undoes the changes to the known entries."""
+        """Undo the path's changes to entries, and raise if it changed anything else."""
         ledger, own = self.explorer.ledger, set(map(id, self._cells.values()))
         self.assign({name: self.first[name] for name in self.entries})
         known, is_changed = len(self.entries), ledger.changed_since(self._marked, own)
@@ -154,7 +157,7 @@ class CodeRegion:
             raise NotCapturableError("it changes a list, a dict, an object or an integer array")
 
     def _require_own_containers(self, kept: tuple[Any, ...]) -> None:
-        """Each new list or dict is rebuilt from its leaves, which would part two names for one."""
+        """Raise if a new list or dict has two names, since merging would copy it for each."""
         new = [id(x) for x in containers(kept) if not self.existed(x)]
         if len(set(new)) < len(new):
             raise NotCapturableError("it makes a list or a dict that has two names")
@@ -217,7 +220,7 @@ class CodeRegion:
 
 @contextmanager
 def refusing(attempts: Attempts, site: CodeSite) -> Iterator[None]:
-    """Whatever goes wrong while the site is captured, Python's own way gets its turn."""
+    """After any error inside, start the call over without capturing the site."""
     attempts.used.setdefault(site, False)
     try:
         yield
@@ -229,7 +232,7 @@ def refusing(attempts: Attempts, site: CodeSite) -> Iterator[None]:
 
 
 def is_number(leaf: Any) -> bool:
-    """Whether a tensor can stand for it. Other integers would not wrap as they do."""
+    """Whether it is a number or an array that a tensor can stand for, with the same wrapping."""
     if isinstance(leaf, Tensor):
         return dtype_for_numba(leaf) == leaf.dtype
     if type(leaf) is np.ndarray or isinstance(leaf, np.generic):
@@ -238,7 +241,7 @@ def is_number(leaf: Any) -> bool:
 
 
 def is_scalar(value: Any) -> bool:
-    """Unlike an array of no axes, it cannot be written to."""
+    """Whether it is a number, and not an array of no axes, which can be written to."""
     is_array = value._is_mutable() if isinstance(value, Tensor) else type(value) is np.ndarray
     return is_number(value) and not is_array
 

@@ -115,6 +115,8 @@ class _Objects:
 
 
 class _Expressions(ast.NodeTransformer):
+    """Rewrites `and`, `or`, `not`, `a if test else b` and subscripts as calls."""
+
     def __init__(self, objects: _Objects) -> None:
         self.objects = objects
 
@@ -180,7 +182,7 @@ class _Expressions(ast.NodeTransformer):
 
 
 class _Enclosure(NamedTuple):
-    """Where statements are."""
+    """What surrounds the statements that are being rewritten."""
 
     in_block: bool = False
     in_plain_loop: bool = False
@@ -189,6 +191,8 @@ class _Enclosure(NamedTuple):
 
 
 class _FunctionRewriter:
+    """Rewrites a function's tree in place. Code `for_numba` keeps its integers."""
+
     def __init__(self, function: ast.FunctionDef, objects: _Objects, for_numba: bool) -> None:
         self.objects, self.expressions = objects, _Expressions(objects)
         self.count = itertools.count()
@@ -232,6 +236,7 @@ class _FunctionRewriter:
         return _at(model, _name(name))
 
     def site(self, model: ast.stmt, parts: Sequence[ast.AST], last: ast.stmt) -> CodeSite:
+        """What a driver must know of the statement `model`, whose blocks are the `parts`."""
         exits = self.liveness.exits[last]
         live = self.liveness.after[last] | exits.broken | exits.continued
         broken = None if parts == [model] and not isinstance(model, ast.If) else exits.broken
@@ -272,7 +277,7 @@ class _FunctionRewriter:
         return found
 
     def compound(self, statement: Any, into: list[ast.stmt]) -> ast.expr:
-        """The call that runs it, and gives how it was left."""
+        """The call of the statement's driver. Its blocks are defined `into` that list."""
         if isinstance(statement, _ENCLOSING):
             return _at(statement, ast.Call(self.block(statement, [statement], into), [], []))
         call, block = functools.partial(self.objects.call, statement), self.block
@@ -353,7 +358,7 @@ def captured(code: CodeType, for_numba: bool = False) -> CodeType:
 
 @functools.lru_cache(maxsize=1024)
 def _captured(code: CodeType, filename: str, for_numba: bool) -> CodeType:
-    """Equal code may come from two files."""
+    """The file name is in the cache's key, since equal code may come from two files."""
     tree = tree_of(code)
     if tree is None or not _can_split(tree):
         return code

@@ -23,6 +23,8 @@ def _refuse(*arguments: Any, **keywords: Any) -> NoReturn:
 
 
 class Selection(np.lib.mixins.NDArrayOperatorsMixin):
+    """It takes entrywise operations, `sum`, `mean`, and assignment to the same mask."""
+
     __pandas_priority__ = 5000
 
     def __init__(self, whole: Any, mask: Node) -> None:

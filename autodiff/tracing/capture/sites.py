@@ -1,4 +1,4 @@
-"""What rewritten code and its drivers tell each other."""
+"""The facts about a statement that its driver gets, and the exits that a block gives back."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class CodeSite:
 
 
 class WayOut(enum.Enum):
-    """To leave a block before its end."""
+    """A way to leave a block before its end."""
 
     CONTINUE = enum.auto()
     BREAK = enum.auto()

@@ -45,7 +45,7 @@ def compiled(tree: ast.FunctionDef, like: CodeType) -> CodeType:
 
 
 def _meaning(code: CodeType) -> list[Any]:
-    """What is the same wherever a function is compiled. A call of `np.sin` depends on imports."""
+    """A key that is equal for the same function, whichever module it was compiled in."""
     found: list[Any] = [code.co_varnames, code.co_freevars]
     for each in dis.get_instructions(code):
         if isinstance(each.argval, CodeType):
@@ -60,7 +60,7 @@ def _meaning(code: CodeType) -> list[Any]:
 
 
 def tree_of(code: CodeType) -> ast.FunctionDef | None:
-    """A copy, for the caller to change."""
+    """A fresh syntax tree of the code, or None if its file is missing or was edited."""
     text = "".join(linecache.getlines(code.co_filename))
     tree = _functions(text).get((code.co_name, code.co_firstlineno))
     try:

@@ -1,1 +1,5 @@
-"""Numba's meaning for the code of `@njit` functions: the truth is what the dispatcher returns."""
+"""Makes the code of an `@njit` function compute on tensors what Numba's dispatcher would return.
+
+`dialect.py` copies the function, and `rewriting.py` hooks its bytecode to `operators.py`.
+`library.py` has the functions that Numba computes in its own way, and `oracle.py` checks results.
+"""

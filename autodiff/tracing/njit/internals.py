@@ -1,4 +1,4 @@
-"""Questions that only Numba's private parts can answer. It is imported when first asked."""
+"""Questions that only private parts of Numba can answer. Numba is imported on the first call."""
 
 from __future__ import annotations
 
@@ -37,6 +37,8 @@ class Declared(NamedTuple):
 
 
 class Inferred(NamedTuple):
+    """The types that Numba infers for a function's operators and its result."""
+
     operands: dict[tuple[int, Function], list[list[Any]]]
     """By line and operator, the types of the operands of each use, in order."""
     result: Any
@@ -108,6 +110,7 @@ def resolve(function: Function, *kinds: NumberKind) -> tuple[list[Any], np.dtype
 
 @functools.cache
 def unify(*dtypes: np.dtype) -> np.dtype | None:
+    """The dtype that Numba gives a variable that is assigned all of these."""
     return dtype_of(_context().unify_types(*(_type(NumberKind(each, False)) for each in dtypes)))
 
 

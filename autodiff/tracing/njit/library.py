@@ -47,7 +47,7 @@ def _kinds(values: Any) -> list[Any] | None:
 
 
 class _Ufunc:
-    """Numba picks its loop by other rules than NumPy."""
+    """A ufunc that picks its dtypes by Numba's rules, which differ from NumPy's."""
 
     def __init__(self, original: np.ufunc) -> None:
         self._original, self._ours = original, substitute(original)
@@ -72,7 +72,7 @@ class _Ufunc:
 
 
 def _math(original: Function, ours: Function) -> Function:
-    """It keeps float32, and gives NaN or an infinity where Python raises."""
+    """A `math` function as in Numba: it keeps float32, and gives NaN or inf where Python raises."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
         kinds = None if kwargs else _kinds(args)
@@ -97,7 +97,7 @@ def _math(original: Function, ours: Function) -> Function:
 
 
 def _extreme(original: Function, pairwise: np.ufunc) -> Function:
-    """The first entry stays until one beats it, which a NaN never does."""
+    """`min` or `max`, in which the first entry stays until one beats it. A NaN never does."""
 
     def better(best: Any, other: Any) -> Any:
         if not isinstance(other, Tensor):
@@ -123,7 +123,7 @@ def _sum(iterable: Any, start: Any = 0) -> Any:
 
 
 def _round(number: Any, ndigits: Any = None) -> Any:
-    """To some digits, it scales and rounds as NumPy does."""
+    """`round`, which to some digits scales and rounds as NumPy does."""
     if ndigits is None:
         return substitute(round)(number)
     with np.errstate(all="ignore"):
@@ -142,7 +142,7 @@ def _divide_with_remainder(a: Any, b: Any) -> tuple[Any, Any]:
 
 
 def _strong(original: Function) -> Function:
-    """A Python number among the arguments does not take the precision of an array."""
+    """The function, in which a Python number does not take the precision of an array."""
 
     def function(*args: Any, **kwargs: Any) -> Any:
         pairs = zip(args, map(kind_of, args), strict=True)
@@ -158,7 +158,7 @@ def _linspace(start: Any, stop: Any, num: int = 50, **others: Any) -> Any:
 
 
 def argsort(a: Any, kind: str = "quicksort") -> Any:
-    """Only Numba's own sort can tell in which order it leaves ties."""
+    """`np.argsort` with ties in Numba's order, for which long arrays go to Numba's own sort."""
     if kind != "quicksort" or np.ndim(a) != 1 or len(a) <= _MOST_SORTED_STABLY:
         return np.argsort(a, kind="stable")
     if not isinstance(a, Tensor):
@@ -207,7 +207,7 @@ def _native_on_constants(original: Function) -> Function:
 
 
 def _number_type(original: Any) -> type:
-    """As a conversion it wraps around, and `float` and `int` keep a number of their sort."""
+    """Stands for a type of number. It wraps, and `float` and `int` keep their sort's dtypes."""
     dtype, ours = np.dtype(original), substitute(original)
 
     class Conversion(type):

@@ -56,7 +56,7 @@ def cast(x: Any, dtype: np.dtype) -> Any:
 
 
 def _narrowed(x: Tensor, dtype: np.dtype) -> Tensor:
-    """A tensor holds any integer as an int64."""
+    """The int64 tensor of `x`, wrapped to the range of the smaller `dtype`."""
     whole, limits = x.astype(INT64), np.iinfo(dtype)
     if not (x.dtype == BOOL or dtype in (UINT64, dtype_for_numba(x))):
         whole = ((whole - limits.min) & (limits.max - limits.min)) + limits.min

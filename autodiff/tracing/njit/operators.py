@@ -151,12 +151,13 @@ def _is_single(x: Any) -> bool:
 
 
 def is_same(a: Any, b: Any) -> bool:
-    """Numbers have no identity, so `is` compares those of one type by value."""
+    """`a is b`. Numba's numbers have no identity, so those of one type compare by value."""
     kind = kind_of(a)
     return a is b if kind is None or kind.is_array or kind != kind_of(b) else bool(a == b)
 
 
 def unrounded(x: Any) -> Any:
+    """A part of an array expression at the full width that Numba keeps. Anything else stays."""
     parts = running.call and running.call.unrounded
     return parts.pop(id(x), (x, x))[1] if parts else x
 
@@ -198,7 +199,7 @@ def update(function: Function, operands: Sequence[Any], out: Any) -> Any:
 
 
 def store(value: Any, target: Any, key: Any) -> None:
-    """An integer that is too large for the array wraps."""
+    """`target[key] = value`, where an integer that is too large for the array wraps."""
     if type(target) is np.ndarray and target.dtype.kind in "iu" and kind_of(value):
         value = value if is_unknown(value) else cast(value, target.dtype)
     elif type(target) is Tensor and is_small(dtype_for_numba(target)) and kind_of(value):

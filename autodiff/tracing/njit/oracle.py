@@ -86,7 +86,7 @@ def _is_same(then: Any, now: Any) -> bool:
 
 
 class Oracle:
-    """Serves one dispatcher during one run."""
+    """Warns where our run of an `@njit` function differs from its dispatcher's."""
 
     def __init__(self, dispatcher: Any) -> None:
         self._dispatcher, self._changed = dispatcher, _changed_names(dispatcher)
@@ -126,7 +126,7 @@ class Oracle:
         return is_alone and given is not None and internals.is_compiled_for(self._dispatcher, given)
 
     def _try_example(self, call: Callable[[Any], Any], args: Sequence[Any]) -> None:
-        """Only a run can show that an array or a module's attribute was edited."""
+        """Compare on made-up arguments, which can show that a global array was edited."""
         digest = _digest(self._dispatcher.py_func)
         if digest is None or _agreed.get(self._dispatcher) == digest:
             return

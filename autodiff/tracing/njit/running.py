@@ -9,6 +9,8 @@ from autodiff.tracing.njit import internals
 
 
 class NumbaCall:
+    """One call of an `@njit` function. `arguments()` gives the values of its parameters."""
+
     def __init__(self, function: Any, arguments: Any, declared: Any, dialect: Any) -> None:
         self.dialect = dialect
         self.function, self.declared, self._arguments = function, declared, arguments
@@ -17,7 +19,7 @@ class NumbaCall:
         """By the id of a part of an array expression: it, and its entries at their full width."""
 
     def inferred(self) -> internals.Inferred:
-        """It takes about as long as compiling, so ask only where the answer can matter."""
+        """Numba's types for this call. Finding them takes about as long as compiling."""
         if self._inferred is None:
             given = tuple(map(internals.type_of, self._arguments()))
             self._inferred = internals.infer(self.function, given, self.declared.variables)

@@ -23,12 +23,12 @@ def _halved(x: Any) -> Any:
 
 
 def to_float(x: Any) -> Any:
-    """The last bit is kept through the halving, so that it rounds once."""
+    """The uint64 as a float. Its last bit is kept through the halving, so it rounds once."""
     return np.where(x < 0, 2 * (_halved(x) | (x & 1)).astype(FLOAT64), x.astype(FLOAT64))[()]
 
 
 def handed_out(result: Any) -> Any:
-    """What `@njit` code returns to other code, which would read the highest bit as a sign."""
+    """The result of `@njit` code, checked for a uint64 that other code would take as negative."""
     if isinstance(result, tuple):
         return make_sequence(type(result), list(map(handed_out, result)))
     if not isinstance(result, Tensor) or dtype_for_numba(result) is not UINT64:
@@ -38,13 +38,13 @@ def handed_out(result: Any) -> Any:
 
 
 def _quotient(a: Any, b: Any) -> Any:
-    """Twice that of half of `a` is short by one at most."""
+    """`a // b`, from twice the quotient of half of `a`, which is short by one at most."""
     rough = np.where(b < 0, 0, 2 * (_halved(a) // b))
     return rough + apply(operator.ge, a - rough * b, b)
 
 
 def apply(function: Callable[..., Any], *operands: Any) -> Any:
-    """An operator. Only these differ from the signed ones."""
+    """An operator on uint64 numbers. Only order, shifts and division differ from int64's."""
     a, b = operands[0], operands[-1]
     if function in (operator.lt, operator.le, operator.gt, operator.ge):
         return function(a ^ _SIGN, b ^ _SIGN)

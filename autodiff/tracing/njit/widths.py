@@ -33,6 +33,7 @@ _known = _Known()
 
 
 def is_small(dtype: Any) -> bool:
+    """Whether it is an integer dtype of fewer than 64 bits."""
     return isinstance(dtype, np.dtype) and dtype.kind in "iu" and dtype.itemsize < INT64.itemsize
 
 
@@ -80,6 +81,7 @@ def mark(x: Any, dtype: Any) -> Any:
 
 
 def dtype_for_numba(x: Tensor) -> np.dtype:
+    """The dtype that the tensor's plain value would have."""
     if x.dtype is not INT64:
         return x.dtype
     owner = x._link.storage if x.shape and x._link is not None else x

@@ -11,6 +11,8 @@ from autodiff.tracing.bytecode import BLOCK, inner_codes
 
 
 class Traits(NamedTuple):
+    """`catches` says that it holds a `try` or a `with`."""
+
     has_effects: bool
     """It yields, or assigns to more than its own variables and items."""
     has_unseen_effects: bool
@@ -38,7 +40,7 @@ def traits(code: types.CodeType) -> Traits:
 
 @functools.lru_cache(maxsize=4096)
 def stored_cells(code: types.CodeType) -> set[str]:
-    """Those that the code, or a block inside it, assigns."""
+    """The names of the cells that the code, or a block inside it, assigns."""
     found = {
         x.argval for x in dis.get_instructions(code) if x.opname in ("STORE_DEREF", "DELETE_DEREF")
     }

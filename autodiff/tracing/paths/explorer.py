@@ -1,4 +1,8 @@
-"""A Python `if` on an unknown value: run the function once for each path."""
+"""Runs a function once for each way through its `if`s on unknown values.
+
+`bool()` of an unknown tensor asks `Explorer.decide`, which answers True at first. The function is
+then run again with its last True turned to False, until every path has been taken.
+"""
 
 from __future__ import annotations
 
@@ -52,7 +56,7 @@ def _not_repeatable(line: str) -> TraceError:
 
 
 class _Level:
-    """The paths of one call."""
+    """The paths of one call. `script` has the decisions that the next run must repeat."""
 
     def __init__(self) -> None:
         self.start = next_serial()
@@ -144,7 +148,7 @@ class Explorer:
     def explore(
         self, run: Callable[[], Any], undo: Callable[[], None], only: Sequence[Decision] = ()
     ) -> list[Outcome]:
-        """Every path, true branches first, or `only` one. `undo` follows a run that branched."""
+        """What `run()` gives on each path, or on `only` one. `undo()` follows any that branched."""
         level, before = _Level(), state.decide
         outcomes, level.script = level.outcomes, list(only)
         self._levels.append(level)
@@ -183,7 +187,7 @@ class Explorer:
     def require_repeatable(
         self, run: Callable[[], Any], undo: Callable[[], None], outcomes: Sequence[Outcome]
     ) -> None:
-        """State that cannot be undone shows as a new constant when a path is run a second time."""
+        """Run one path again, and raise if it makes new constants, as hidden state would."""
 
         def constants_with(outcome: Outcome) -> int:
             for node in number_nodes(outcome.result).values():
@@ -199,13 +203,16 @@ class Explorer:
                 raise _not_repeatable(line)
 
     def merge(self, outcomes: Sequence[Outcome], arguments: Any = ()) -> Any:
-        """One result for all paths."""
+        """One result for all paths, which raises at run time where a failing one is taken."""
         result = select(outcomes, self.share)
         failed = failures(outcomes)
         return checked(result, failed, self.share, arguments) if failed else result
 
     def fail(self, failed: Sequence[Failure], returns: bool) -> None:
-        """Branch on each failure, as the caller may catch the error or not use the result."""
+        """Raise each error on a new path of its own, so that the caller may catch it.
+
+        `returns` says that some other path gave a result. If none did, the last error is certain.
+        """
         for condition, error in failed if returns else failed[:-1]:
             if self.decide(condition, error) if condition.scope else condition.value:
                 raise error
@@ -213,6 +220,7 @@ class Explorer:
             raise failed[-1][1]
 
     def merging_calls(self, function: types.FunctionType) -> Callable[..., Any]:
+        """The function, with its paths merged where it returns if it has no side effect."""
         code = function.__code__
         function.__code__ = with_identity_by_value(code)
         has_effects, _, catches = traits(code)

@@ -60,6 +60,7 @@ def entries(contents: Any) -> list[Any]:
 
 
 def differs(holder: Any, before: Any) -> bool:
+    """Whether it holds other objects than when `read` gave `before`."""
     now = read(holder)
     if isinstance(now, bytearray | array.array):
         return bytes(now) != bytes(before)
@@ -71,6 +72,7 @@ def differs(holder: Any, before: Any) -> bool:
 
 
 def restore(holder: Any, before: Any) -> None:
+    """Put back what `read` gave."""
     if isinstance(holder, dict):  # never emptied, since it may be a module's globals
         for key in holder.keys() - before.keys():
             del holder[key]
@@ -102,7 +104,7 @@ def restore(holder: Any, before: Any) -> None:
 
 
 def is_stream(thing: Any) -> bool:
-    """Whether it gives something new each time, and cannot be wound back."""
+    """Whether it is an iterator or a random generator, which cannot be wound back."""
     return isinstance(thing, (Iterator, *_GENERATORS))
 
 

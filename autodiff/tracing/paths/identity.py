@@ -36,5 +36,5 @@ def with_identity_by_value(code: CodeType) -> CodeType:
 
 @functools.lru_cache(maxsize=1024)
 def _hooked(code: CodeType, filename: str) -> CodeType:
-    """Equal code may come from two files."""
+    """The file name is in the cache's key, since equal code may come from two files."""
     return hooked(code, _choose)

@@ -1,4 +1,4 @@
-"""What a function changed outside itself. Each path must start from the same state."""
+"""Records the state that a function can reach, so that its changes can be found and undone."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _CONTAINERS = (dict, set, *holders.SEQUENCES)
 
 
 def version(tensor: Tensor | np.ndarray) -> int | bytes:
-    """It changes with a write to the array or to any view of it."""
+    """A value that changes with each write to the array or to a view of it."""
     if isinstance(tensor, np.ndarray):
         return tensor.tobytes()
     return tensor._linked().storage.version if tensor._is_mutable() else 0
@@ -111,7 +111,7 @@ class Ledger:
         )
 
     def replaced(self) -> Iterator[tuple[Any, Any, Any]]:
-        """(holder, key, old entry), in the cells, and the lists and dicts that kept their keys."""
+        """(holder, key, old entry) for each entry that was replaced in a cell, a list or a dict."""
         for holder, before in self._holders.values():
             if type(holder) in (list, dict, types.CellType) and holders.differs(holder, before):
                 now = holders.read(holder)

@@ -31,6 +31,8 @@ Failure = tuple[Node, Exception]
 
 
 class Decision(NamedTuple):
+    """Which way a path went at one condition."""
+
     condition: Node
     taken: bool
     line: str
@@ -39,13 +41,15 @@ class Decision(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """One path, and what it returned or raised."""
+
     decisions: list[Decision]
     result: Any
     error: Exception | None
 
 
 class CannotMergeError(TraceError):
-    pass
+    """The results of the paths cannot be made into one."""
 
 
 def _like(model: Any, node: Node) -> Tensor:
@@ -54,12 +58,13 @@ def _like(model: Any, node: Node) -> Tensor:
 
 
 def number_nodes(result: Any) -> dict[int, Node]:
-    """By position among the leaves."""
+    """The nodes of the numbers and arrays in a result, by their positions among its leaves."""
     leaves = trees.flatten(result)[0]
     return {at: as_node(x) for at, x in enumerate(leaves) if isinstance(x, _NUMBERS)}
 
 
 def failures(outcomes: Sequence[Outcome]) -> list[Failure]:
+    """For each path that raised, the condition under which it is taken, and its error."""
     return [
         (functools.reduce(both, [each.side for each in decisions]), error)
         for decisions, _, error in outcomes

@@ -1,4 +1,7 @@
-"""Each path repeats the work that came before its branch. This finds those nodes to be the same."""
+"""Merges the nodes that each path computes anew, so that work before a branch is done once.
+
+It also guards each node that can raise by the conditions of the path that made it.
+"""
 
 from __future__ import annotations
 
@@ -15,12 +18,14 @@ from autodiff.primitives.logic import both
 
 
 class Repeats:
+    """Maps a node to the first one with the same operation and operands."""
+
     def __init__(self) -> None:
         self._start = next_serial()
         self._same: dict[Node, Any] = {}
         self._by_content: dict[Any, Any] = {}
         self.constants = 0
-        """How many different ones it has met."""
+        """How many different constants it has met."""
         self._times: list[int] = [self._start]
         self._sides: list[tuple[Node, ...]] = [()]
 
@@ -30,7 +35,7 @@ class Repeats:
         self._sides.append(tuple(sides))
 
     def sources(self, nodes: Sequence[Node]) -> list[Node]:
-        """What they were computed from: nodes that have values, are inputs, or are older."""
+        """The nodes that these were computed from: constants, inputs and those from before."""
         inside = history(nodes, lambda x: x.serial > self._start and bool(x.scope and x.operands))
         known = set(inside)
         return [x for x in (*nodes, *(x for y in inside for x in y.operands)) if x not in known]
@@ -46,7 +51,7 @@ class Repeats:
         return [self._same.get(node, node) for node in nodes]
 
     def _outline(self, body: Any) -> Any:
-        """Equal for the bodies of loops that compute the same. Anything else stays as it is."""
+        """A key that is equal for loop bodies that compute the same. Other parameters stay."""
         if not isinstance(body, Graph):
             return body
         numbers: dict[Node, Any] = {x: at for at, x in enumerate(body.inputs + body.nodes)}

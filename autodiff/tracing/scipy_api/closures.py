@@ -27,7 +27,7 @@ Function = Callable[..., Any]
 
 
 def _traceable(function: Function) -> Function:
-    """Its paths must be joined inside the trace. What stands for `@njit` code stays as it is."""
+    """The function, with its paths merged inside our trace. `@njit` code is not converted again."""
     home = getattr(function, "__globals__", {}).get("__name__") or ""
     if home.startswith("autodiff.tracing.njit"):
         return traceable(lambda *args: function(*args))
@@ -71,6 +71,7 @@ def is_moving(x: Node, tangent: Node) -> bool:
 
 
 def refuse(name: str, option: str, remedy: str = "Leave it out.") -> UnsupportedError:
+    """The error for an option of a solver that tensors cannot have."""
     return UnsupportedError(f"{user_line()}: {name} does not support {option} on tensors. {remedy}")
 
 

@@ -34,6 +34,8 @@ _log_ndtr, _ndtri = FUNCTIONS["log_ndtr"], FUNCTIONS["ndtri"]
 
 
 class Family(NamedTuple):
+    """A continuous distribution: the names of its shapes, its formulas and its support."""
+
     shapes: tuple[str, ...]
     formulas: dict[str, Formula]
     """By method: (z, *shapes) -> its value within the support, for loc 0 and scale 1."""
@@ -144,7 +146,7 @@ FAMILIES = {
 
 
 def _where_valid(found: Node, conditions: Nodes) -> Node:
-    """NaN elsewhere, and so are the derivatives."""
+    """`found` where all conditions hold. Elsewhere it and its derivatives are NaN."""
     valid = functools.reduce(lambda first, second: first & second, conditions)
     return found * where(valid, full((), 1, found.dtype), math.nan)
 
@@ -160,6 +162,7 @@ def _standardised(family: Family, x: Node, loc: Node, scale: Node) -> Node:
 
 
 def continuous(family: Family, method: str, x: Node, shapes: Nodes, loc: Node, scale: Node) -> Node:
+    """`family.method(x, *shapes, loc, scale)`, outside the support too."""
     conditions = [each > 0 for each in (scale, *shapes)]
     if method == "ppf":
         return _where_valid(family.formulas[method](x, *shapes) * scale + loc, conditions)

@@ -36,7 +36,7 @@ _PRECISION = 1e-11
 
 @dataclass(frozen=True, eq=False)
 class _Integral:
-    """Of each entry of each output of `graph(t, *parameters)`."""
+    """The integral over t of each entry of each output of `graph(t, *parameters)`."""
 
     graph: Graph
     options: dict[str, Any]
@@ -77,7 +77,7 @@ class _Integral:
         return integrate.quad(function, a, b, **options)
 
     def apply(self, limits: Nodes, points: Node, parameters: Nodes) -> list[Node]:
-        """The same on nodes."""
+        """The integrals and the estimate of their error, as nodes with a derivative rule."""
         specs = (*(Spec(y.shape, FLOAT64) for y in self.graph.outputs), Spec((), FLOAT64))
         operands = [*limits, points, *parameters]
         *totals, error = callback(*map(stop, operands), function=self, specs=specs)

@@ -34,7 +34,7 @@ def _switches(graph: Graph, moving: Sequence[int]) -> list[Node]:
 
 
 class Jumps:
-    """Of `graph(t, *parameters)`, at places that depend on the `moving` parameters."""
+    """Finds jumps of `graph(t, *parameters)` at places that depend on the `moving` parameters."""
 
     def __init__(self, graph: Graph, moving: Sequence[int], line: str) -> None:
         self._graph, self._line = graph, line
