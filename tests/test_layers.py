@@ -1,6 +1,7 @@
 """Imports point one way. Those inside functions count too."""
 
 import ast
+import collections
 import graphlib
 import subprocess
 import sys
@@ -92,6 +93,27 @@ def test_every_package_has_its_place_in_the_order():
 
 def test_no_modules_import_each_other_in_a_cycle():
     graphlib.TopologicalSorter(imports(at_run_time=True)).prepare()
+
+
+def source_nodes(kind):
+    for folder in FOLDERS.values():
+        for path in (ROOT / folder).rglob("*.py"):
+            tree = ast.parse(path.read_text(encoding="utf-8"))
+            yield from ((path, node) for node in ast.walk(tree) if isinstance(node, kind))
+
+
+def test_no_two_classes_share_a_name():
+    counts = collections.Counter(node.name for _, node in source_nodes(ast.ClassDef))
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_primitives_are_declared_in_two_packages():
+    folders = {
+        path.relative_to(ROOT).parts[1]
+        for path, call in source_nodes(ast.Call)
+        if getattr(call.func, "id", None) == "Primitive"
+    }
+    assert folders - {"compiler"} == {"primitives", "control"}  # the compiler has one for itself
 
 
 def test_importing_autodiff_loads_neither_numba_nor_scipy():

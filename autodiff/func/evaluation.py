@@ -78,7 +78,7 @@ class Evaluation:
         if self.input_structure[2] != (trees.LEAF,):
             self._refuse_derived_attributes()
         self._connected = state.recording and (
-            self.path.leaves_off or Path(self._aux_nodes, self.inputs).leaves_off
+            self.path.leaves_off or (has_aux and Path(self._aux_nodes, self.inputs).leaves_off)
         )
 
     def conjugated(self, nodes: Sequence[Node], for_inputs: bool) -> list[Node]:

@@ -82,9 +82,8 @@ def value_and_grad(
 
     def both(*args: Any, **kwargs: Any) -> Any:
         run = Evaluation("value_and_grad", function, args, kwargs, numbers, has_aux)
-        return (run.value(), run.aux()) if has_aux else run.value(), _gradient(
-            run, argnums, holomorphic
-        )
+        value = (run.value(), run.aux()) if has_aux else run.value()
+        return value, _gradient(run, argnums, holomorphic)
 
     return named_after(fun, both)
 

@@ -46,6 +46,5 @@ class Split(NamedTuple):
     def with_others(self, convert: Callable[[Any], Any]) -> Split:
         """A split with the other leaves converted, and without the taken ones."""
         taken = set(self.places)
-        return self._replace(
-            leaves=[None if at in taken else convert(x) for at, x in enumerate(self.leaves)]
-        )
+        leaves = [None if at in taken else convert(x) for at, x in enumerate(self.leaves)]
+        return Split(leaves, self.structure, self.places)

@@ -182,8 +182,9 @@ def name_of(original: Any) -> str:
     )
 
 
-def complex_refusal(original: Any, what: str = "") -> UnsupportedError:
+def complex_refusal(original: Any, option: str = "") -> UnsupportedError:
+    """The error for a function, or an `option` of one, that takes no complex tensors."""
+    what = f"does not support {option} for" if option else "is not supported on"
     return UnsupportedError(
-        f"{name_of(original)} does not support {what}{' for ' * bool(what)}complex tensors. Apply "
-        "it to z.real and z.imag, or to abs(z)."
+        f"{name_of(original)} {what} complex tensors. Apply it to z.real and z.imag, or to abs(z)."
     )

@@ -20,6 +20,7 @@ from autodiff.numpy_api.einsum import viewed_operand
 from autodiff.numpy_api.indexing import read_key
 from autodiff.numpy_api.registry import (
     Implementation,
+    complex_refusal,
     find,
     find_complex,
     name_of,
@@ -81,10 +82,7 @@ def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
 
 def call_complex(original: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     if (implementation := find_complex(original)) is None:
-        raise UnsupportedError(
-            f"{name_of(original)} is not supported on complex tensors. Apply it to z.real and "
-            "z.imag, or to abs(z)."
-        )
+        raise complex_refusal(original)
     if isinstance(original, np.ufunc) and len(arguments) > original.nin:
         *arguments, keywords["out"] = arguments
     if isinstance(original, np.ufunc) and (where := keywords.pop("where", True)) is not True:

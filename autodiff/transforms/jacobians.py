@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, constant, full
-from autodiff.core.shapes import total_size
+from autodiff.core.shapes import spans, total_size
 from autodiff.core.size_limits import ALWAYS_FITS, require_memory
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import fill_absent
@@ -72,18 +72,14 @@ def _sweep(walk: Walk, path: Path, sources: Sequence[Node], targets: Sequence[No
         seeds = [scope.input(source.shape, source.dtype) for source in sources]
         results = walk(path, seeds)
         graph = Graph(seeds, list(map(settle, results, targets)))
-    identities, starts = [], [0]
-    for source in sources:
+    identities, bounds = [], spans(source.size for source in sources)
+    for source, (start, stop) in zip(sources, bounds, strict=True):
         rows = np.full((count, source.size), ABSENT, source.dtype)
-        np.fill_diagonal(rows[starts[-1] : starts[-1] + source.size], 1)
+        np.fill_diagonal(rows[start:stop], 1)
         identities.append(constant(rows.reshape(count, *source.shape)))
-        starts.append(starts[-1] + source.size)
     require_room(graph, identities, count, "This dense derivative")
     stacks = map_graph(graph, identities, count)
-    return [
-        [take_range(stack, 0, start, start + source.size) for stack in stacks]
-        for source, start in zip(sources, starts, strict=False)
-    ]
+    return [[take_range(stack, 0, *part) for stack in stacks] for part in bounds]
 
 
 def reverse_jacobian(outputs: Sequence[Node], inputs: Sequence[Node]) -> Blocks:

@@ -2,21 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.core import trees
+from autodiff.core.caller_bytecode import attributes_read
+from autodiff.core.errors import is_library, is_ours, module_of
 from autodiff.core.node import Spec
 from autodiff.core.user_code import parameters_of
 from autodiff.func.boundary import Function
-from autodiff.func.compiled.attributes import Attributes
 from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.func.splitting import replaced
 from autodiff.tensor import is_weak
 from autodiff.tensor.stand_ins import APART, Arrangement
 from autodiff.tracing.njit import widths
+
+_BY_COMPUTED_NAME = {"__dict__", "attrgetter", "getattr", "getmembers", "vars"}
 
 
 class Signature(NamedTuple):
@@ -42,6 +48,38 @@ class Signature(NamedTuple):
     def is_current(self) -> bool:
         """Whether no static argument has changed since."""
         return all(static.is_current for _, static in self.statics)
+
+
+class Attributes:
+    """The attribute names that the traces of one function have read.
+
+    Only those go into a key, so a counter or a log in a static object causes no new trace.
+    """
+
+    def __init__(self) -> None:
+        self.read: frozenset[str] | None = None
+        """None while any attribute may matter."""
+
+    @contextmanager
+    def watching(self, has_changed: bool) -> Iterator[None]:
+        """Collect the names while a trace runs. It is slow, so it starts once `has_changed`."""
+        before, self.read = self.read, None
+        if (before is None and not has_changed) or sys.getprofile() is not None:
+            yield
+            return
+        is_own: dict[CodeType, bool] = {}
+
+        def note(frame: FrameType, event: str, _: Any) -> None:
+            if event == "call" and frame.f_code not in is_own and not is_ours(frame):
+                is_own[frame.f_code] = not is_library(frame) or module_of(frame) == "dataclasses"
+
+        sys.setprofile(note)
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
+        if all(_BY_COMPUTED_NAME.isdisjoint(code.co_names) for code, own in is_own.items() if own):
+            self.read = frozenset(before or ()).union(*map(attributes_read, is_own))
 
 
 class Statics:
