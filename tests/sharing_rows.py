@@ -20,6 +20,8 @@ cov diag diagonal fliplr flipud gradient matrix_transpose rot90 trace trapezoid 
 linalg.cholesky linalg.det linalg.diagonal linalg.eigh linalg.eigvalsh linalg.inv
 linalg.matrix_norm linalg.matrix_transpose linalg.norm linalg.pinv linalg.slogdet linalg.svd
 linalg.qr linalg.svdvals linalg.trace linalg.vector_norm
+fft.fft fft.fft2 fft.fftn fft.fftshift fft.hfft fft.ifft fft.ifft2 fft.ifftn fft.ifftshift fft.ihfft
+fft.irfft fft.irfft2 fft.irfftn fft.rfft fft.rfft2 fft.rfftn
 """
 ALONG_AN_AXIS = """
 all any argmax argmin argsort average count_nonzero cumprod cumsum cumulative_prod cumulative_sum

@@ -11,13 +11,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autodiff.complex_api.tensors import as_complex, implements_complex, joined
+from autodiff.complex_api.tensors import as_complex, implements_complex, joined, real_parts
 from autodiff.core.complex_parts import holds_complex
 from autodiff.core.errors import ComplexError
 from autodiff.numpy_api.convert import as_floating
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.fourier import BACKWARD, FORWARD, FROM_REAL, TO_REAL, fourier
-from autodiff.tensor import wrap
+from autodiff.tensor import Tensor, wrap
+from autodiff.tensor.dispatch import follow_order
 
 
 def _resized(x: Any, axis: int, length: int) -> Any:
@@ -124,6 +125,17 @@ def _is_complex(*arguments: Any, **keywords: Any) -> None:
     raise ComplexError
 
 
+def _register(original: Any, function: Callable[..., Any]) -> None:
+    @implements_complex(original)
+    def in_numpys_order(*arguments: Any, **keywords: Any) -> Any:
+        found = function(*arguments, **keywords)
+        models = [x.real if isinstance(x, Tensor) else x for x in arguments]
+        for part in real_parts([found]):
+            follow_order(part, original, models, keywords)
+        return found
+
+    implements(original)(_is_complex)
+
+
 for _name, _function in TRANSFORMS.items():
-    implements(getattr(np.fft, _name))(_is_complex)
-    implements_complex(getattr(np.fft, _name))(_function)
+    _register(getattr(np.fft, _name), _function)
