@@ -1,6 +1,6 @@
 """An antireflection coating of six layers on glass, designed by gradient.
 
-The light's amplitudes are complex. The thicknesses and the reflectance are real, so the gradient is.
+The fields are complex. The thicknesses and the reflectance are real, and so is the gradient.
 
 Usage: python examples/thin_film.py [plot.png]
 """

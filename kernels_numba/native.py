@@ -17,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 
 from kernels_numba import internals, target
-from kernels_numba.lanes import BYTE, INT32, INT64, call, count
+from kernels_numba.lanes import BYTE, CACHE_LINE, INT32, INT64, call, count
 
 _OBJECT, _WORDS = BYTE.as_pointer(), INT64.as_pointer()
 _ENTRY = ir.FunctionType(INT64, [_WORDS])
@@ -56,6 +56,9 @@ def _parse(text: str) -> Any:
 def optimise(module: ir.Module, machine: Any) -> Any:
     from llvmlite import binding
 
+    for function in module.functions:
+        # Otherwise LLVM spills registers to unaligned slots, each across two lines of the cache.
+        function.attributes.alignstack = 0 if function.is_declaration else CACHE_LINE
     parsed = _parse(str(module))
     parsed.triple, parsed.data_layout = machine.triple, str(machine.target_data)
     parsed.verify()

@@ -1,15 +1,21 @@
 """Cases of one kind: the Jacobian or Hessian of a small function, at each sample of a batch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from . import casadi_peer, checks, peers
+from . import casadi_peer, checks, drjit_peer, peers
 from .case import OURS, Contender, Inputs, Namespace
 from .workloads import WORKLOADS, Workload, tanh_network
+
+
+def _operations(compiled: Any, inputs: Inputs) -> float | None:
+    kernels = compiled.explain(*inputs).kernels
+    return kernels[0].work * len(inputs[0]) if kernels and kernels[0].rows is None else None
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,8 @@ class BatchedDerivative:
             from autodiff import func
 
             derivative = getattr(func, "grad" if self.task == "gradient" else self.task)
-            return [Contender(self.task, func.jit(func.vmap(derivative(self.function(np, dtype)))))]
+            compiled = func.jit(func.vmap(derivative(self.function(np, dtype))))
+            return [Contender(self.task, compiled, operations=partial(_operations, compiled))]
         if library == "JAX":
             jax = peers.load_jax()
             modes = peers.nestings(jax, self.function(jax.numpy, dtype), self.order)
@@ -57,14 +64,25 @@ class BatchedDerivative:
             torch = peers.load_torch()
             modes = peers.nestings(torch.func, self.function(torch, dtype), self.order)
             return [peers.torch_contender(mode, torch.vmap(each)) for mode, each in modes.items()]
+        shape = self.workload.samples(1).shape[1:]
         if library == "CasADi":
-            shape = self.workload.samples(1).shape[1:]
             return casadi_peer.contenders(self.function(np, dtype), shape, self.order, dtype)
+        if library == "Dr.Jit" and self.order == 1:
+            return drjit_peer.contenders(self.function(np, dtype), shape, dtype)
         return []
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
         function = self.function(np, "float64")
         checks.check_batched_derivative(function, self.order, inputs[0], result, self.step)
+
+
+@dataclass(frozen=True)
+class Gradient(BatchedDerivative):
+    """Of a workload whose own name stands for its Hessian."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload.name}_gradient"
 
 
 def draw_layers(*widths: int) -> list[np.ndarray]:
@@ -91,5 +109,10 @@ def tanh_network_128(xp: Any, x: Any) -> Any:
 CASES = [
     BatchedDerivative(workload, in_mean=workload.function is not tanh_network)
     for workload in WORKLOADS
+]
+GRADIENTS = [
+    Gradient(replace(case.workload, derivative="gradient"))
+    for case in CASES
+    if case.in_mean and case.order == 2
 ]
 WIDE_NETWORK = BatchedDerivative(Workload(tanh_network_128, "hessian", 3, 5_000))

@@ -1,7 +1,6 @@
 """CasADi at its best: scalar expressions, merged, as C that loops over the batch, threaded."""
 
 import ctypes
-import operator
 import os
 import shlex
 import shutil
@@ -17,6 +16,7 @@ import numpy as np
 
 from .case import Contender, SkippedError
 from .checks import stored_entries
+from .scalars import on_scalars
 
 MOST_INSTRUCTIONS = 10_000
 """A C compiler's time grows faster than the program, and reaches minutes at twice this."""
@@ -51,65 +51,20 @@ def _compiler() -> list[str]:
     return shlex.split(os.environ.get("CC", "")) or ["cc"]
 
 
-class Entry:
-    """An SX scalar for NumPy's object arrays. A bare one would turn them into CasADi's columns."""
-
-    def __init__(self, expression: Any) -> None:
-        self.expression = expression
-
-    def apply(self, operation: Callable[..., Any], *others: Any) -> Any:
-        if any(isinstance(other, np.ndarray) for other in others):
-            return NotImplemented
-        return Entry(operation(self.expression, *map(_expression, others)))
-
-    def __getattr__(self, name: str) -> Any:
-        """NumPy computes `np.sin(entry)` as `entry.sin()`."""
-        if not isinstance(getattr(np, name, None), np.ufunc):
-            raise AttributeError(name)
-        import casadi
-
-        return partial(self.apply, getattr(casadi, name.replace("arc", "a")))
-
-    def __bool__(self) -> bool:
-        raise TypeError("a symbol has no truth value")
-
-    def __neg__(self) -> Any:
-        return self.apply(operator.neg)
-
-    def __abs__(self) -> Any:
-        return self.fabs()
-
-
-def _add_operator(name: str) -> None:
-    operation = getattr(operator, name)
-    setattr(Entry, f"__{name}__", lambda x, y: x.apply(operation, y))
-    setattr(Entry, f"__r{name}__", lambda x, y: x.apply(lambda a, b: operation(b, a), y))
-
-
-for _name in ("add", "sub", "mul", "truediv", "pow"):
-    _add_operator(_name)
-
-
-def _expression(value: Any) -> Any:
-    return value.expression if isinstance(value, Entry) else float(value)
-
-
 def contenders(
     function: Callable[[Any], Any], shape: tuple[int, ...], order: int, dtype: str
 ) -> list[Contender]:
     casadi = load()
     x = casadi.SX.sym("x", int(np.prod(shape)))
-    result = np.asarray(
-        function(np.array([Entry(x[at]) for at in range(x.numel())]).reshape(shape))
-    )
-    y = casadi.cse(casadi.SX(casadi.vertcat(*map(_expression, result.ravel()))))
+    results, result_shape = on_scalars(function, casadi.vertsplit(x), shape, casadi)
+    y = casadi.cse(casadi.SX(casadi.vertcat(*results)))
     _refuse_if_large(casadi.n_nodes(y))
     modes = ["forward", "reverse"] if order == 1 else ["symmetric", "fwd(fwd)", "fwd(rev)"]
     derive = partial(_derive, casadi, x, y)
     by_size = {derive(mode).n_instructions(): mode for mode in reversed(modes)}
     _refuse_if_large(min(by_size))
     return [
-        Contender(mode, _batched(partial(derive, mode), result.shape + shape * order, dtype))
+        Contender(mode, _batched(partial(derive, mode), result_shape + shape * order, dtype))
         for size, mode in by_size.items()
         if size <= _WORTH_COMPILING * min(by_size)
     ]

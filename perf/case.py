@@ -60,6 +60,8 @@ class Contender:
     """Not timed. It turns the result into one array, to be checked."""
     check: Callable[[Inputs, np.ndarray], None] | None = None
     """In place of the comparison with ours, for a peer whose result is not meant to equal it."""
+    operations: Callable[[Inputs], float | None] = lambda inputs: None
+    """Those on whole registers in a call, where they can be counted."""
 
     def bind(self, inputs: Inputs) -> Callable[[], Any]:
         function, arguments = self.function, [self.place(array) for array in inputs]

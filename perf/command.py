@@ -45,7 +45,7 @@ def _make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="autodiff-perf",
         usage="%(prog)s [options] [WORKLOAD ...]",
-        description="Check and time derivatives, beside JAX, PyTorch and CasADi where installed.",
+        description="Check and time derivatives, beside JAX, PyTorch, CasADi and Dr.Jit.",
         epilog="The exit status is 1 if any result is wrong or a file could not be written.",
         allow_abbrev=False,  # or a new flag would break scripts that abbreviate an old one
     )
@@ -54,10 +54,9 @@ def _make_parser() -> argparse.ArgumentParser:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help="a name from --list, a group (small, networks, programs, whole, growth, eager, "
+        help="a name from --list, a group (small, first, networks, programs, whole, growth, eager, "
         "lazy, linalg, hencky, complex, numba, loops, iterations, to_numba, sparse, solve, "
-        "startup, all), "
-        "or your own file.py:function "
+        "startup, all), or your own file.py:function "
         "(default: small networks programs)",
     )
     add("--list", action="store_true", help="name the workloads and exit")
@@ -86,7 +85,7 @@ def _make_parser() -> argparse.ArgumentParser:
         type=lambda text: [name.strip() for name in text.lower().split(",")],
         action="extend",
         metavar="NAME[,NAME...]",
-        help="any of jax, torch and casadi, or none (default: all that are installed)",
+        help="any of jax, torch, casadi and drjit, or none (default: all that are installed)",
     )
     add(
         "--memory",

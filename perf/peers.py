@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from . import casadi_peer
+from . import casadi_peer, drjit_peer
 from .case import Contender, SkippedError
 
 
@@ -83,6 +83,7 @@ PEERS = [
     Peer("JAX", load_jax, "jax", "bench", _start_jax),
     Peer("PyTorch", load_torch, "torch", "torch", _start_torch),
     Peer("CasADi", casadi_peer.load, "casadi", "casadi"),
+    Peer("Dr.Jit", drjit_peer.load, "drjit", "drjit"),
 ]
 
 

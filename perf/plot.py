@@ -12,7 +12,13 @@ from .saved import Run, check_writable
 from .speed import Speed
 
 _FORMATS = (".png", ".svg", ".pdf")
-_COLOURS = {"JAX": "#0072b2", "PyTorch": "#e69f00", "CasADi": "#009e73", "Numba": "#cc79a7"}
+_COLOURS = {
+    "JAX": "#0072b2",
+    "PyTorch": "#e69f00",
+    "CasADi": "#009e73",
+    "Numba": "#cc79a7",
+    "Dr.Jit": "#d55e00",
+}
 
 
 def check_ready(path: Path) -> None:

@@ -41,7 +41,8 @@ def speed_report(run: Run, baseline: Baseline | None) -> str:
     if timed:
         parts += ["FIRST CALL, seconds: it traces and compiles. Beside a peer's, its fastest mode."]
         parts += [_first_table(group) for group in groups if any(each.best for each in group)]
-    legend = "STEADY CALL, milliseconds. write: merely allocating and filling the result."
+        parts += [_throughput_table(timed, run.hardware)]
+    legend = "STEADY CALL, milliseconds. write: merely filling the result."
     if any(result.peers for result in results):
         legend += "\nratio: the peer's time over ours. Above 1 we win; * marks a loss."
     parts += [legend, *map(_steady_table, groups), _whole_means(timed), _dtype_table(timed)]
@@ -70,6 +71,27 @@ def _first_table(results: Sequence[Speed]) -> str:
                 [f"{timing.first_seconds:.2f}", _brief(timing.mode)] if timing else ["-", ""]
             )
     return _align(header, rows)
+
+
+def _throughput_table(results: Sequence[Speed], hardware: dict[str, Any]) -> str:
+    rows = []
+    for result in results:
+        if result.operations and result.write_seconds and "peak" in hardware:
+            cycles = result.seconds * 1e9 * hardware["gigahertz"] * hardware["threads"]
+            rate = result.operations / cycles
+            rows.append([result.workload, result.dtype, f"{result.batch:,}", figure(rate)])
+            rows[-1] += [
+                f"{rate / hardware['peak']:.0%}",
+                figure(result.seconds / result.write_seconds),
+            ]
+    if not rows:
+        return ""
+    legend = (
+        "THROUGHPUT, vector operations in a cycle of each thread. At "
+        f"{figure(hardware['gigahertz'])} GHz, this machine's peak is {figure(hardware['peak'])}."
+    )
+    header = ["workload", "dtype", "batch", "operations", "of the peak", "time over write"]
+    return f"{legend}\n\n{_align(header, rows)}"
 
 
 def _brief(mode: str) -> str:

@@ -20,6 +20,7 @@ from . import (
     memory,
     mesh_hessian,
     numba_code,
+    peak,
     peers,
     plot,
     programs,
@@ -37,6 +38,7 @@ from .speed import Speed, measure_speed
 
 GROUPS: dict[str, Sequence[Case]] = {
     "small": [case for case in batched.CASES if case.in_mean],
+    "first": [*batched.GRADIENTS, *(case for case in batched.CASES if case.order == 1)],
     "networks": [*(case for case in batched.CASES if not case.in_mean), batched.WIDE_NETWORK],
     "programs": programs.CASES,
     "whole": whole_cases.CASES,
@@ -84,6 +86,8 @@ class Benchmark:
         try:
             for result in self._measure(run):
                 run.results.append(result)
+                if getattr(result, "operations", None) and "peak" not in run.hardware:
+                    run.hardware |= peak.measure()
                 self._save(run)
             run.complete = True
         except KeyboardInterrupt:

@@ -40,6 +40,8 @@ class Speed:
     skipped: dict[str, str] = field(default_factory=dict)
     write_seconds: float | None = None
     failure: str | None = None
+    operations: float | None = None
+    """Those on whole registers in one of our calls, as the compiler counts them."""
 
     @property
     def seconds(self) -> float:
@@ -88,6 +90,7 @@ def _measure(case: Case, fields: dict[str, list[Contender] | Exception], speed: 
     ours = contender.collect(call())
     if not np.array_equal(ours, contender.collect(result)):
         case.check(inputs, ours)
+    speed.operations = contender.operations(inputs)
     entries = {(OURS, contender.mode): (call, seconds)}
     for peer in speed.peers:
         entries |= _enter(peer, fields[peer], inputs, ours, speed.skipped)

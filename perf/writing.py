@@ -1,4 +1,4 @@
-"""The floor under any time: allocate a result and write every byte, on our threads."""
+"""The floor under any time: write every byte of a result whose memory is ready, on our threads."""
 
 from collections.abc import Callable
 from functools import cache
@@ -33,10 +33,9 @@ def _kernel() -> Any:
 def writer(size: int) -> Callable[[], np.ndarray]:
     from kernels_numba import pool
 
-    kernel, blocks = _kernel(), -(-size // _BLOCK_BYTES)
+    kernel, blocks, result = _kernel(), -(-size // _BLOCK_BYTES), np.ones(size, np.uint8)
 
     def write() -> np.ndarray:
-        result = np.empty(size, np.uint8)
         pool.run(kernel, (size, result), blocks, _BLOCK_NANOSECONDS)
         return result
 

@@ -36,6 +36,7 @@ _MOST_OPERATIONS, _MANY_STEPS = 20_000, 5000
 _MOST_KERNELS = 64
 _LARGEST_SAMPLE, _LARGEST_SHARED, _LARGEST_WITH_LOOPS = 1 << 15, 1 << 18, 1 << 20
 _LARGEST_PRODUCT = 1 << 16
+_SHORT_SAMPLE, _FEW_RESULTS = 300, 12
 
 kernels: dict[str, Kernel | None] = {}
 """The most recently wanted, by fingerprint, with None for a graph that is too large.
@@ -147,6 +148,18 @@ def _suits_lanes(graph: Graph, in_axes: Sequence[int | None]) -> bool:
     )
 
 
+def _registers(graph: Graph) -> int:
+    """For each value. A short sample mostly waits for its own results, so two tiles take turns.
+
+    A longer one has enough to do, and twice its values would not stay in the registers.
+    """
+    entries = sum(
+        x.size for x in operations_of(graph) if x.dtype is not None and not x.primitive.view
+    )
+    is_short = entries <= _SHORT_SAMPLE and sum(x.size for x in graph.outputs) <= _FEW_RESULTS
+    return 2 if is_short else 1
+
+
 def compile_mapped(
     graph: Graph, in_axes: Sequence[int | None], out_axes: Sequence[int]
 ) -> Executable | None:
@@ -154,10 +167,12 @@ def compile_mapped(
     if _is_huge(graph):
         return None
     is_single = all(x.dtype is None or x.dtype != np.float64 for x in operations_of(graph))
-    batch = Batch(tuple(in_axes), tuple(out_axes), target.vector_bytes() // (4 if is_single else 8))
     with setting(recording=False):
         graph = prepare(graph, in_lanes=True)
-    return _compile(graph, batch) if _suits_lanes(graph, in_axes) else None
+    if not _suits_lanes(graph, in_axes):
+        return None
+    lanes = _registers(graph) * target.vector_bytes() // (4 if is_single else 8)
+    return _compile(graph, Batch(tuple(in_axes), tuple(out_axes), lanes))
 
 
 class Inlined(NamedTuple):

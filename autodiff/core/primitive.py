@@ -90,6 +90,13 @@ class Primitive:
     """Whether it is meant to have no `lower`, and to run `kernel` where it does not decompose."""
     lanes: Callable[..., Any] | None = None
     """For an elementwise primitive: (*lanes, **params) -> lanes."""
+    fold: Callable[..., int | None] | None = None
+    """(algebra, *values, **params) -> the same scalar, simplified, or None to apply `lanes`.
+
+    `compiler/ir/algebra.py` has the identities. This is how a kernel's masks fold away.
+    """
+    cost: int | None = None
+    """The time of `lanes`, in simple instructions, where counting its code would not tell it."""
     view: bool = False
     """Whether the kernel returns a view, and so costs nothing."""
     small_kernel: Callable[..., Any] | None = None

@@ -25,8 +25,23 @@ def _sign(x: Lanes) -> Lanes:
     return (x > 0).select(1, (x < 0).select(-1, abs(x)))
 
 
-neg = elementwise("neg", np.negative, operator.neg, partials=[negated], linear=always)
-sub = elementwise("sub", np.subtract, operator.sub, partials=[unchanged, negated], linear=always)
+neg = elementwise(
+    "neg",
+    np.negative,
+    operator.neg,
+    partials=[negated],
+    linear=always,
+    fold=lambda algebra, x: algebra.negate(x),
+    cost=0,
+)
+sub = elementwise(
+    "sub",
+    np.subtract,
+    operator.sub,
+    partials=[unchanged, negated],
+    linear=always,
+    fold=lambda algebra, x, y: algebra.on_indices(operator.sub, x, y),
+)
 mul = elementwise(
     "mul",
     np.multiply,
@@ -34,13 +49,21 @@ mul = elementwise(
     partials=[lambda y: y, lambda x: x],
     cotangent=fused_rule("multiply", "xy"),
     linear=one_at_a_time,
+    fold=lambda algebra, x, y, rounded=True: algebra.multiply(x, y, rounded),
 )
-square = elementwise("square", np.square, lambda x: x * x, partials=[lambda x: 2 * x])
+square = elementwise(
+    "square",
+    np.square,
+    lambda x: x * x,
+    partials=[lambda x: 2 * x],
+    fold=lambda algebra, x: algebra.multiply(x, x),
+)
 sqrt = elementwise(
     "sqrt",
     np.sqrt,
     lambda x: x.intrinsic("sqrt"),
     partials=[lambda tangent, result: over(tangent, result, 0.5)],
+    cost=8,
 )
 sign = elementwise("sign", np.sign, _sign)
 absolute = elementwise(

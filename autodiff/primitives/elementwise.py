@@ -187,7 +187,13 @@ def _pass_back(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node
 
 
 add = elementwise(
-    "add", np.add, operator.add, partials=[unchanged] * 2, cotangent=_pass_back, linear=always
+    "add",
+    np.add,
+    operator.add,
+    partials=[unchanged] * 2,
+    cotangent=_pass_back,
+    linear=always,
+    fold=lambda algebra, x, y: algebra.add(x, y),
 )
 scale = elementwise(
     "scale",
@@ -196,6 +202,7 @@ scale = elementwise(
     partials=[lambda y: y, lambda tangent, x: scale_both(tangent, x)],
     linear=one_at_a_time,
     exact=True,
+    fold=lambda algebra, x, y: algebra.scale(x, y),
 )
 """tangent * partial, and absent wherever the tangent is."""
 
@@ -206,6 +213,7 @@ scale_both: Primitive = elementwise(
     partials=[lambda tangent, y: scale_both(tangent, y), lambda tangent, x: scale_both(tangent, x)],
     linear=one_at_a_time,
     exact=True,
+    fold=lambda algebra, x, y: algebra.scale_both(x, y),
 )
 """A product that is absent wherever either factor is."""
 
@@ -216,5 +224,10 @@ def negated(tangent: Node) -> Node:
 
 
 fill_absent = elementwise(
-    "fill_absent", lambda x: x + 0.0, lambda x: x + 0.0, partials=[unchanged], linear=always
+    "fill_absent",
+    lambda x: x + 0.0,
+    lambda x: x + 0.0,
+    partials=[unchanged],
+    linear=always,
+    fold=lambda algebra, x: algebra.fill(x),
 )

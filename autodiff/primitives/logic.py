@@ -12,13 +12,41 @@ from autodiff.core.primitive import Primitive, reads_nothing
 from autodiff.primitives.elementwise import always, elementwise, unchanged
 from kernels_numba.absence import ABSENT, narrow
 
-less = elementwise("less", np.less, operator.lt, dtype=bool, prebuilt=False)
-less_equal = elementwise("less_equal", np.less_equal, operator.le, dtype=bool, prebuilt=False)
+less = elementwise(
+    "less",
+    np.less,
+    operator.lt,
+    dtype=bool,
+    prebuilt=False,
+    fold=lambda algebra, x, y: algebra.is_apart(x, y, 1),
+)
+less_equal = elementwise(
+    "less_equal",
+    np.less_equal,
+    operator.le,
+    dtype=bool,
+    prebuilt=False,
+    fold=lambda algebra, x, y: algebra.is_apart(x, y, 0),
+)
 equal = elementwise("equal", np.equal, operator.eq, dtype=bool, prebuilt=False)
 not_equal = elementwise("not_equal", np.not_equal, operator.ne, dtype=bool, prebuilt=False)
-both = elementwise("and", np.bitwise_and, operator.and_, prebuilt=False)
-either = elementwise("or", np.bitwise_or, operator.or_, prebuilt=False)
-invert = elementwise("not", np.invert, operator.invert, prebuilt=False)
+both = elementwise(
+    "and",
+    np.bitwise_and,
+    operator.and_,
+    prebuilt=False,
+    fold=lambda algebra, x, y: algebra.both(x, y),
+    cost=1,
+)
+either = elementwise("or", np.bitwise_or, operator.or_, prebuilt=False, cost=1)
+invert = elementwise(
+    "not",
+    np.invert,
+    operator.invert,
+    prebuilt=False,
+    fold=lambda algebra, x: algebra.invert(x),
+    cost=1,
+)
 
 where_p = elementwise(
     "where",
@@ -30,6 +58,8 @@ where_p = elementwise(
         lambda tangent, x: where(x, ABSENT, tangent),
     ],
     linear=always,
+    fold=lambda algebra, condition, x, y: algebra.where(condition, x, y),
+    cost=1,
 )
 
 
@@ -46,7 +76,7 @@ def _convert(x: Any, dtype: np.dtype) -> Any:
     return x.astype(dtype)
 
 
-def _conversion(name: str, convert: Any) -> Primitive:
+def _conversion(name: str, convert: Any, **rules: Any) -> Primitive:
     return elementwise(
         name,
         convert,
@@ -58,11 +88,17 @@ def _conversion(name: str, convert: Any) -> Primitive:
         reads=reads_nothing,
         linear=always,
         prebuilt=False,
+        **rules,
     )
 
 
-cast_p, narrow_p = _conversion("cast", _convert), _conversion("narrow", narrow)
-truncate_p = elementwise("truncate", _convert, _convert, prebuilt=False)
+cast_p = _conversion(
+    "cast", _convert, fold=lambda algebra, x, dtype: algebra.cast(x, dtype), cost=1
+)
+narrow_p = _conversion(
+    "narrow", narrow, fold=lambda algebra, x, dtype: algebra.narrow(x, dtype), cost=4
+)
+truncate_p = elementwise("truncate", _convert, _convert, prebuilt=False, cost=1)
 
 
 def cast(x: Node, dtype: Any) -> Node:

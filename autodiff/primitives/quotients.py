@@ -43,6 +43,7 @@ div = elementwise(
         lambda tangent, x, y: through_divisor(tangent, x, y),
     ],
     tangent=_tangent_of_quotient,
+    cost=6,
     linear=lambda flags: not flags[1],
 )
 

@@ -53,7 +53,7 @@ def power_of_two(field: Lanes) -> Lanes:
 def scale(x: Lanes, n: Lanes, fields: Lanes) -> Lanes:
     """x * 2**n, rounded once, given what `nearest` returns for an offset of twice the bias."""
     if _fills_avx512(x):
-        return _avx512("scalef", x, n.value)
+        return _avx512("scalef", x, n)
     # 2**n itself may be out of range.
     half = fields >> 1
     return x * power_of_two(half) * power_of_two(fields - half)
@@ -86,11 +86,20 @@ def _bits(number: float, dtype: np.dtype) -> int:
 
 
 def _fills_avx512(x: Lanes) -> bool:
-    return x.width * x.dtype.itemsize == 64 and target.vector_bytes() == 64
+    return x.width * x.dtype.itemsize % 64 == 0 and target.vector_bytes() == 64
 
 
 def _avx512(operation: str, x: Lanes, *others: Any) -> Lanes:
+    """On each of the registers that `x` fills. The other operands are lanes or flags."""
+    if x.width * x.dtype.itemsize > 64:
+        low, high = (
+            _avx512(
+                operation, *(y.shuffle(half) if isinstance(y, Lanes) else y for y in (x, *others))
+            )
+            for half in (range(x.width // 2), range(x.width // 2, x.width))
+        )
+        return low.shuffle(range(x.width), high)
     name = f"llvm.x86.avx512.mask.{operation}.{'pd' if x.dtype.itemsize == 8 else 'ps'}.512"
     every_lane, current_rounding = ir.IntType(x.width)(-1), INT32(4)
-    arguments = (x.value, *others, x.value, every_lane, current_rounding)
-    return x.holding(call(x.builder, name, x.value.type, *arguments))
+    operands = (y.value if isinstance(y, Lanes) else y for y in (x, *others, x))
+    return x.holding(call(x.builder, name, x.value.type, *operands, every_lane, current_rounding))

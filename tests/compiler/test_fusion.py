@@ -7,7 +7,6 @@ import pytest
 
 import autodiff
 from autodiff.compiler import pipeline
-from autodiff.compiler.runtime import arena
 from autodiff.func import grad, jit
 from autodiff_perf import whole_cases
 from autodiff_perf.case import OURS
@@ -112,19 +111,6 @@ def test_a_scatter_has_the_same_bits_on_any_number_of_threads():
     finally:
         autodiff.set_num_threads(before)
     assert len(results) == 1
-
-
-def test_the_arena_is_used_again_and_results_are_not(monkeypatch):
-    monkeypatch.setattr(arena, "_free", type(arena._free)())
-    function, x = jit(lambda x: np.diff(np.exp(np.sin(x)), 3)), np.linspace(0, 1, 50_000)
-    first = function(x)
-    (memory,), kept = arena._free, first.copy()
-    assert not np.shares_memory(function(-x), memory)
-    assert [each is memory for each in arena._free] == [True]
-    np.testing.assert_array_equal(first, kept)
-    monkeypatch.setattr(arena, "MOST_KEPT_BYTES", 1000)
-    function(x)
-    assert not arena._free
 
 
 def test_an_error_in_a_call_reaches_the_caller():

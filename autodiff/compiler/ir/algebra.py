@@ -1,6 +1,7 @@
 """Identities applied as scalar operations are interned. This is where masks fold away.
 
-Besides primitives, there are four kinds of arithmetic:
+A primitive names its identity in its declaration, as `fold`. Besides primitives, there are four
+kinds of arithmetic:
 
 - `sum` and `product` may fuse into one rounding. Only tangents and contractions make a `product`.
 - `fill` is x + 0.0, which marks a tangent as present. It moves outwards through sums and products,
@@ -12,6 +13,7 @@ Apart from that fusing, each identity is exact, for NaN, infinities and signed z
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -22,12 +24,14 @@ from autodiff.compiler.ir.values import Values
 from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import mul, neg
-from autodiff.primitives.elementwise import fill_absent
+from autodiff.primitives.elementwise import add, fill_absent
 from autodiff.primitives.extrema import maximum, minimum
 from autodiff.primitives.logic import both, cast_p, invert, where_p
 from kernels_numba.absence import ABSENT
 
 Params = tuple[tuple[str, Any], ...]
+
+_NO_OVERFLOW = 1 << 62
 
 
 class Algebra(Values):
@@ -40,29 +44,31 @@ class Algebra(Values):
     def apply(
         self, primitive: Primitive, operands: tuple[int, ...], dtype: np.dtype, params: Params = ()
     ) -> int:
-        rule = _RULES.get(primitive.name) if dtype.kind == "f" or primitive in _LOGIC else None
-        found = rule(self, *operands, **dict(params)) if rule else None
-        if found is None and primitive.name in _ON_INDICES:
-            found = self._on_indices(primitive.name, *operands)
+        found = primitive.fold and primitive.fold(self, *operands, **dict(params))
         return self._plain(primitive, operands, dtype, params) if found is None else found
 
-    def _on_indices(self, name: str, x: int, y: int) -> int | None:
-        """Arithmetic on loops' counters stays affine, and their bounds settle most checks."""
+    def _is_float(self, x: int) -> bool:
+        return self.table[x].dtype.kind == "f"
+
+    def _indices(self, x: int, y: int) -> tuple[Index, Index] | None:
+        """Two values as indices, if one follows a loop's counter and the other does or is known."""
         if self.table[x].dtype != INT64 or "index" not in (self.table[x].kind, self.table[y].kind):
             return None
         first, second = self.as_index(x), self.as_index(y)
-        if first is None or second is None:
+        return None if first is None or second is None else (first, second)
+
+    def on_indices(self, operation: Callable[[Any, Any], Index], x: int, y: int) -> int | None:
+        """Arithmetic on loops' counters stays affine."""
+        if not (pair := self._indices(x, y)):
             return None
-        if name in ("less", "less_equal"):
-            known = lies_within(second - first, int(name == "less"), 2 * _NO_OVERFLOW)
-            return None if known is None else self.constant(known, BOOL)
-        if name != "mul":
-            result = first + second if name == "add" else first - second
-        elif isinstance(first, int) or isinstance(second, int):
-            result = first * second  # type: ignore[operator]
-        else:
-            return None
+        result = operation(*pair)
         return self.index(result) if max(map(abs, bounds(result))) < _NO_OVERFLOW else None
+
+    def is_apart(self, x: int, y: int, least: int) -> int | None:
+        """Whether y - x >= least, where the counters' bounds settle it, as they do most checks."""
+        pair = self._indices(x, y)
+        known = pair and lies_within(pair[1] - pair[0], least, 2 * _NO_OVERFLOW)
+        return None if known is None else self.constant(known, BOOL)
 
     def clamped(self, number: int, length: int) -> Index:
         """An int64 value as an index into `length` entries, which no bad value can leave."""
@@ -125,7 +131,7 @@ class Algebra(Values):
         self.present.add(result)
         return result
 
-    def _negate(self, x: int) -> int:
+    def negate(self, x: int) -> int:
         value = self.table[x]
         return value.operands[0] if value.kind is neg else self._plain(neg, (x,), value.dtype)
 
@@ -137,7 +143,7 @@ class Algebra(Values):
             result = self._like(x, self.constants[x] * self.constants[y])
         else:
             result = self.intern(kind, (min(x, y), max(x, y)), None, self.table[x].dtype)
-        return self._negate(result) if x_negative != y_negative else result
+        return self.negate(result) if x_negative != y_negative else result
 
     def _sum(self, x: int, y: int) -> int:
         if x in self.constants and y in self.constants:
@@ -153,7 +159,7 @@ class Algebra(Values):
             return y if self.constants.get(x) == 0 else x
         first = min(x, y, key=lambda term: self._unsigned(term)[1])
         if self._unsigned(first)[0] and x not in self.present and y not in self.present:
-            return self._negate(self._sum(self._negate(x), self._negate(y)))
+            return self.negate(self._sum(self.negate(x), self.negate(y)))
         return self._sum(x, y)
 
     def fill(self, x: int) -> int:
@@ -169,6 +175,9 @@ class Algebra(Values):
         return result
 
     def add(self, x: int, y: int) -> int:
+        if not self._is_float(x):
+            found = self.on_indices(operator.add, x, y)
+            return self._plain(add, (x, y), self.table[x].dtype) if found is None else found
         if x in self.absent or y in self.absent:
             return y if x in self.absent else x
         left, right = self.table[x], self.table[y]
@@ -186,7 +195,11 @@ class Algebra(Values):
         return self._sum(self._unfused(x), self._unfused(y))
 
     def multiply(self, x: int, y: int, rounded: bool = True) -> int:
-        return self._product(x, y, mul if rounded else "product")
+        if self._is_float(x):
+            return self._product(x, y, mul if rounded else "product")
+        is_affine = x in self.constants or y in self.constants
+        found = self.on_indices(operator.mul, x, y) if is_affine else None
+        return self._plain(mul, (x, y), self.table[x].dtype) if found is None else found
 
     def scale(self, tangent: int, partial: int) -> int:
         if tangent in self.absent:
@@ -218,6 +231,8 @@ class Algebra(Values):
 
     def cast(self, x: int, dtype: np.dtype) -> int | None:
         source = self.table[x].dtype
+        if dtype.kind != "f":
+            return None
         if x not in self.present or (source.kind == "f" and source.itemsize > dtype.itemsize):
             return None  # a negative number may underflow to -0.0
         return self.narrow(x, dtype)
@@ -237,22 +252,3 @@ class Algebra(Values):
         if self.table[x].dtype == BOOL and self._false in (x, y):
             return self._false
         return y if x in (y, self._true) else x if y == self._true else None
-
-
-_NO_OVERFLOW = 1 << 62
-_ON_INDICES = {"add", "sub", "mul", "less", "less_equal"}
-_LOGIC = {both, invert, where_p}
-_RULES: dict[str, Callable[..., int | None]] = {
-    "add": Algebra.add,
-    "and": Algebra.both,
-    "cast": Algebra.cast,
-    "fill_absent": Algebra.fill,
-    "mul": Algebra.multiply,
-    "narrow": Algebra.narrow,
-    "neg": Algebra._negate,
-    "not": Algebra.invert,
-    "scale": Algebra.scale,
-    "scale_both": Algebra.scale_both,
-    "square": lambda algebra, x: algebra.multiply(x, x),
-    "where": Algebra.where,
-}

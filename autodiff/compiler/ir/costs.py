@@ -20,9 +20,7 @@ NANOSECONDS_PER_INSTRUCTION = 0.2
 MANY_ROWS = (1 << 40) + 1
 """The bound of a number of samples that the caller chooses. It is odd, as that may be."""
 
-_FREE = {"constant", "neg"}
-_SIMPLE = {"where", "and", "or", "not", "cast", "truncate", "mul"}
-_SLOW = {"div": 6, "sqrt": 8, "narrow": 4, "within": 2}
+_WORDS = {"constant": 0, "within": 2}
 _LOOP_SIZE, _TURN, _CALL = 20, 2, 50_000
 
 
@@ -30,8 +28,8 @@ _LOOP_SIZE, _TURN, _CALL = 20, 2, 50_000
 def instructions(primitive: Primitive, params: Any) -> int:
     """Of an elementwise primitive."""
     assert primitive.lanes is not None
-    if primitive.name in _SIMPLE or primitive.name in _SLOW:
-        return _SLOW.get(primitive.name, 1)
+    if primitive.cost is not None:
+        return primitive.cost
     signature = ir.FunctionType(ir.VoidType(), [ir.VectorType(ir.DoubleType(), 1)])
     function = ir.Function(ir.Module(), signature, "probe")
     builder = ir.IRBuilder(function.append_basic_block())
@@ -46,12 +44,7 @@ def instructions(primitive: Primitive, params: Any) -> int:
 
 def weight(value: Value) -> int:
     kind = value.kind
-    name = getattr(kind, "name", kind)
-    if name in _FREE:
-        return 0
-    if isinstance(kind, str) or name == "mul":
-        return _SLOW.get(name, 1)
-    return instructions(kind, value.detail)
+    return _WORDS.get(kind, 1) if isinstance(kind, str) else instructions(kind, value.detail or ())
 
 
 def own_instructions(block: Block, values: Values) -> int:

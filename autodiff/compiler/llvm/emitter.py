@@ -24,6 +24,7 @@ from autodiff.compiler.ir.statements import (
 )
 from autodiff.compiler.llvm.function import Function
 from autodiff.compiler.llvm.memory import MAY_FUSE, Memory
+from autodiff.compiler.llvm.streaming import streamed
 from autodiff.compiler.schedule.buffers import Layout
 from autodiff.compiler.schedule.totals import outer_sums
 from kernels_numba.absence import ABSENT, is_absent
@@ -67,6 +68,7 @@ class Emitter:
         self, program: Procedure, layout: Layout, builder: ir.IRBuilder, around: Surroundings
     ) -> None:
         self.values, self.builder, self.around = program.values, builder, around
+        self.program = program
         self.function = Function(program, builder, around.outside)
         self.memory = Memory(self.function, layout)
         self._leave_if: list[Callable[[ir.Value], None]] = []
@@ -209,5 +211,6 @@ class Emitter:
             repeats = Lanes.splat(builder, builder.sub(first, row), "int64", lanes)
             function.counted = function.ramp(lanes) >= repeats
             self.memory.unrepeatable = set(outer_sums(loop, self.values))
-        self.block(case, row)
+        with streamed(function, self.program, loop, row):
+            self.block(case, row)
         function.loops, function.lanes, function.counted = 0, 1, None

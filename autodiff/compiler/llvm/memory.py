@@ -16,6 +16,7 @@ from autodiff.compiler.llvm.function import Function
 from autodiff.compiler.schedule.buffers import Layout
 from autodiff.compiler.schedule.totals import identity_of
 from autodiff.core.primitive import Primitive
+from kernels_numba import target
 from kernels_numba.lanes import CACHE_LINE, INT64, Lanes, element_type, prefetch
 from kernels_numba.transposes import columns_of, rows_of, strips
 
@@ -66,8 +67,10 @@ class Memory:
                 open_groups[key][constant] = statement
         for group in groups:
             for run in _runs(sorted(group)):
-                exact = isinstance(group[run[0]], Accumulate)
-                for strip in strips(len(run), function.lanes, exact):
+                first = group[run[0]]
+                itemsize = access_of(first, function.values).buffer.dtype.itemsize
+                longest = min(function.lanes, target.vector_bytes() // itemsize)
+                for strip in strips(len(run), longest, exact=isinstance(first, Accumulate)):
                     members = [group[run[at]] for at in strip]
                     for member in members:
                         self._strips.setdefault(member, []).append(members)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, NamedTuple
 
+from autodiff.compiler.ir.costs import NANOSECONDS_PER_INSTRUCTION
 from autodiff.compiler.runtime.kernel import Executable
 from autodiff.primitives.contraction import contract_p
 
@@ -28,6 +29,8 @@ class Summary(NamedTuple):
     seconds: float
     nests: int
     listing: list[str]
+    work: float
+    """The instructions that it runs for a call, or for each sample if it serves any number."""
 
     def __str__(self) -> str:
         return (
@@ -61,6 +64,7 @@ def describe(run: Any) -> tuple[list[Summary], list[Unfused]]:
         run.seconds,
         facts.nests,
         facts.listing,
+        facts.nanoseconds / NANOSECONDS_PER_INSTRUCTION,
     )
     reasons = ["BLAS" if node.primitive is contract_p else "no lowering" for node in called]
     return [summary], [

@@ -11,11 +11,13 @@ import numpy as np
 from autodiff.compiler.llvm.emitter import FIRST_FAILURE
 from autodiff.compiler.lower.program import Batch
 from autodiff.compiler.passes.constants import operations_of
-from autodiff.compiler.runtime import arena
+from autodiff.compiler.runtime import recycling
 from autodiff.compiler.runtime.host import HostCall, serve
 from autodiff.core.graph import Graph, bytes_of
 from autodiff.core.size_limits import ALWAYS_FITS, require_memory
 from kernels_numba import jit, native, pool
+
+_BYTE = np.dtype(np.uint8)
 
 
 class Facts(NamedTuple):
@@ -69,8 +71,7 @@ class Executable:
     def __call__(self, *arrays: Any) -> list[Any]:
         if self.batch:
             return self._run_batch(self.batch, arrays)
-        results = [np.empty(shape, dtype) for shape, dtype in self._specs]
-        self._launch(1, arrays, results)
+        results = self._launch(1, arrays, self._specs)
         for position in self._scalars:
             results[position] = results[position][()]
         return results
@@ -86,23 +87,25 @@ class Executable:
             return [y.take(range(rows), at) for y, at in zip(padded, batch.outputs, strict=True)]
         if rows * self._bytes > ALWAYS_FITS:
             require_memory(rows * self._bytes, "This batch's result", "Or pass a Dask array.")
-        results = [
-            np.empty((*shape[:axis], rows, *shape[axis:]), dtype)
+        specs = [
+            ((*shape[:axis], rows, *shape[axis:]), dtype)
             for (shape, dtype), axis in zip(self._specs, batch.outputs, strict=True)
         ]
-        if rows:
-            self._launch(rows, arrays, results)
-        return results
+        return self._launch(rows, arrays, specs) if rows else [np.empty(*spec) for spec in specs]
 
-    def _launch(self, rows: int, arrays: Sequence[Any], results: list[np.ndarray]) -> None:
+    def _launch(self, rows: int, arrays: Sequence[Any], specs: Sequence[Any]) -> list[Any]:
+        """Run the kernel, and give its results, which have these shapes and dtypes."""
         entry, facts = self.kernel
         board, threads = pool.threads_for(rows * facts.nanoseconds) if facts.has_threads else (0, 1)
-        arguments = (rows, *map(jit.clean, arrays), *self._pools, *results)
-        if size := facts.shared_bytes + threads * facts.local_bytes:
-            with arena.borrowed(size) as memory:
-                status = entry(id(self._host), board, threads, memory, *arguments)
+        size = facts.shared_bytes + threads * facts.local_bytes
+        if (total := size + rows * self._bytes) < recycling.SMALLEST_BLOCK:
+            results = [np.empty(shape, dtype) for shape, dtype in specs]
         else:
-            status = entry(id(self._host), board, threads, 0, *arguments)
+            results = [recycling.empty(shape, dtype, total) for shape, dtype in specs]
+        arena = size and recycling.empty((size,), _BYTE, total)
+        inputs = map(jit.clean, arrays)
+        status = entry(id(self._host), board, threads, arena, rows, *inputs, *self._pools, *results)
         if status:
             params = self.operations[FIRST_FAILURE - status].params
             raise params["error"](params["message"])
+        return results

@@ -1,0 +1,105 @@
+"""Large results take the memory of dropped ones, and are written past the cache."""
+
+import gc
+from collections import deque
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from random_programs.guards import guarded
+
+from autodiff import to_tensor
+from autodiff.compiler.llvm import streaming
+from autodiff.compiler.runtime import recycling
+from autodiff.func import jit, vmap
+
+X = np.arange(60_000.0).reshape(-1, 3)
+doubled = jit(vmap(lambda x: 2 * x))
+
+
+@pytest.fixture(autouse=True)
+def kept(monkeypatch):
+    gc.collect()
+    monkeypatch.setattr(recycling, "_kept", found := deque())
+    return found
+
+
+def test_a_dropped_result_is_used_again(kept):
+    address = doubled(X).ctypes.data
+    assert len(kept) == 1
+    again = doubled(-X)
+    assert (again.ctypes.data, len(kept)) == (address, 0)
+    assert again.flags.writeable and again.flags.c_contiguous
+    assert_array_equal(again, -2 * X)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda y: y,
+        lambda y: y[5:7, ::-1].T[1:],
+        lambda y: y.view(np.int64).view(np.recarray),
+        lambda y: y.base,
+        memoryview,
+        lambda y: np.frombuffer(y[3:].data),
+        lambda y: np.lib.stride_tricks.as_strided(y[1], (2,), (8,)),
+        lambda y: np.broadcast_to(y[0], (2, 3)),
+        np.from_dlpack,
+        np.ctypeslib.as_ctypes,
+        to_tensor,
+    ],
+)
+def test_a_result_is_not_touched_while_any_view_of_it_lives(view):
+    held, expected = view(doubled(X)), np.array(view((2 * X.ravel()).reshape(X.shape)))
+    gc.collect()
+    others = [doubled(-X) for _ in range(2)]
+    assert_array_equal(np.array(held), expected)
+    assert not np.shares_memory(*others)
+
+
+def test_the_arena_is_used_again(kept):
+    function, x = jit(lambda x: np.diff(np.exp(np.sin(x)), 3)), np.linspace(0, 1, 50_000)
+    first = function(x)
+    (arena,), expected = kept, first.copy()
+    second = function(-x)
+    assert len(kept) == 1
+    assert_array_equal(first, expected)
+    assert not np.shares_memory(first, second) and len(arena.block) >= x.nbytes
+
+
+def test_what_is_kept_is_bounded(kept, monkeypatch):
+    monkeypatch.setattr(recycling, "ALWAYS_KEPT", 0)
+    results = [doubled(X[: len(X) - 1000 * at]) for at in range(8)]
+    del results
+    assert 0 < sum(len(entry.block) for entry in kept) <= 2 * X.nbytes
+    monkeypatch.setattr(recycling, "memory_bytes", lambda: X.nbytes)
+    doubled(X)
+    assert not kept
+
+
+def test_threads_never_share_a_block():
+    def is_right(factor):
+        return all(np.array_equal(doubled(factor * X), 2 * factor * X) for _ in range(30))
+
+    with ThreadPoolExecutor(4) as threads:
+        assert all(threads.map(is_right, range(8)))
+
+
+def several(x):
+    total = np.zeros(5, x.dtype, like=x)
+    total[[0, 0, 4]] += x
+    return np.outer(x, x), x[0], np.sin(np.arange(40, dtype=x.dtype) * x[1]), total, x > 9
+
+
+@pytest.mark.parametrize(("dtype", "out_axes"), [("f8", 0), ("f4", 0), ("f8", -1)])
+def test_streamed_results_have_the_same_bits(dtype, out_axes, monkeypatch):
+    x = X.astype(dtype)
+    expected = jit(vmap(several, out_axes=out_axes))(x)
+    assert_array_equal(np.moveaxis(expected[0], out_axes, 0), x[:, :, None] * x[:, None])
+    monkeypatch.setattr(streaming, "STREAMED_BYTES", 0)
+    with guarded():  # which also tries addresses that are not aligned
+        function = jit(vmap(several, out_axes=out_axes))
+        for rows in (3, 64, 1003):
+            for found, whole in zip(function(x[:rows]), expected, strict=True):
+                assert_array_equal(found, whole.take(range(rows), out_axes))
