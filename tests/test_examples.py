@@ -192,6 +192,8 @@ def check_topology_optimisation(example):
     assert np.sum(np.linalg.eigvalsh(example.element) < 1e-12) == 3  # the rigid motions
 
 
+# SciPy's BDF subtracts a row of `np.empty` that it has not written yet, and never uses the result.
+@pytest.mark.filterwarnings("ignore:invalid value:RuntimeWarning:scipy.integrate._ivp.bdf")
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
 def test_example(script, tmp_path, monkeypatch, capsys):
     plot = tmp_path / "plot.png"

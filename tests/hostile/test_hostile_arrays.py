@@ -64,7 +64,7 @@ KINDS = {
 
 REFUSED = {
     "masked": (lambda x: np.ma.masked_greater(x, 1), "masked"),
-    "long complex": (lambda x: x.astype(np.clongdouble), "Complex"),
+    "long complex": (lambda x: x.astype(np.clongdouble), "longdouble"),
     "float16": (lambda x: x.astype(np.float16), "float16"),
     "text": (lambda x: x.astype(str), "Text"),
     "pandas text": (lambda x: pd.DataFrame(x.astype(str)), "Text"),

@@ -1,5 +1,6 @@
 """What is too large falls back or is refused with advice, and repeated calls hold on to nothing."""
 
+import functools
 import gc
 import sys
 import tracemalloc
@@ -18,9 +19,8 @@ X = np.array([0.0, 0.5])
 
 def unrolled(steps):
     def function(x):
-        for _ in range(steps):
-            x = np.sin(x) + 0.1
-        return np.sum(x)
+        # Not a `for`, which traceable would capture as one loop.
+        return np.sum(functools.reduce(lambda x, _: np.sin(x) + 0.1, range(steps), x))
 
     return function
 
