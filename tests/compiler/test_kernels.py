@@ -97,7 +97,7 @@ def test_the_assembly_holds_vector_instructions(kernels, assembly_of):
     register = {64: "zmm", 32: "ymm", 16: r"(xmm|\.2d)"}[vector_bytes()]
     products = re.findall(rf"(?:mulpd|fmadd\d*pd|fmul|fmla).*{register}", assembly)
     assert len(products) > 20
-    assert kernel.facts.lanes == vector_bytes() // 8
+    assert kernel.facts.lanes == 2 * vector_bytes() // 8  # a short sample takes two registers
 
 
 @pytest.mark.parametrize("features", [None, "+avx2,+avx,+fma"])
