@@ -68,6 +68,7 @@ NAMES = {
     "definite": definite,
     "regular": regular,
     "positive": lambda a: 1.5 + np.sin(a),
+    "mixed": lambda z: z.real + z.imag / 2,
     "unit": lambda a: 0.8 * np.sin(a),
     "whole": lambda u: np.floor(3 * np.sin(u)).astype(np.int64),
     "holes": lambda a: np.where(noise(a) > 0.5, np.nan, a),
@@ -234,6 +235,10 @@ ELEMENTWISE = [
     *each("np.where(np.#(u > 0), a, b)", "logical_not invert"),
     *each("a * np.#(whole(u), whole(v))", "bitwise_and bitwise_or bitwise_xor gcd lcm"),
     *each("a * np.#(whole(u), whole(v) % 3)", "left_shift right_shift"),
+    *each("np.emath.#(positive(a)).real", "log log10 log2 sqrt"),
+    *each("np.emath.#(unit(a)).real", "arccos arcsin arctanh"),
+    *each("np.emath.#(1 + positive(a), positive(b)).real", "logn power"),
+    "np.emath.sqrt(-positive(a)).imag * np.emath.log(-positive(b)).real",
     *each("special.#(a)", "erf erfc expit log_expit ndtr sigmoid softplus"),
     *each("special.#(positive(a))", "digamma gammaln"),
     *each("scipy.special.#(a)", "erf erfc expit expm1 i0 i1 log_expit ndtr"),
@@ -273,8 +278,11 @@ REDUCTIONS = [
     *each("np.#(u)", "min var cumsum ediff1d linalg.norm linalg.vector_norm"),
     *each("np.#.reduce(u)", "add fmax fmin maximum minimum"),
     *each("np.#.accumulate(u)", "add maximum minimum"),
+    *each("np.#.reduceat(np.sin(u), [0, 2, 1])", "add maximum minimum multiply"),
+    *each("np.#(u, 0.3, axis=-1)", "percentile quantile"),
+    *each("np.#(holes(u), 0.3)", "nanpercentile nanquantile"),
     *each("np.#(np.cos(a), axis=0)", "prod cumprod cumulative_prod multiply.reduce"),
-    *each("np.#(holes(u))", "nancumsum nanmax nanmean nanmin nansum nanvar"),
+    *each("np.#(holes(u))", "nancumsum nanmax nanmean nanmedian nanmin nansum nanvar"),
     # The logarithm rules out a single entry, whose deviation sits on the kink at 0.
     *each("np.log(np.#)", "std(u) std(u,0) nanstd(holes(u))"),
     *each("np.#(holes(np.cos(a)))", "nanprod nancumprod"),
@@ -289,6 +297,8 @@ np.average(a, weights=positive(a * b), axis=0)
 np.cov(a)
 np.take_along_axis(a, np.argsort(u, axis=0), 0)
 a[np.searchsorted(np.sort(u)[1:], v)]
+a[np.digitize(v, np.sort(u)[1:])]
+np.bincount(places(a) % 3, a, 3)
 """),
 ]
 
@@ -338,7 +348,7 @@ MATRICES = [
     *each("np.#(a, b)", "matvec vecmat" if hasattr(np, "matvec") else ""),
     *each("np.linalg.#(a, b)", "cross matmul outer vecdot"),
     *each("np.#(a, b, axes=1)", "tensordot linalg.tensordot"),
-    *each("np.linalg.#(regular(a))", "det inv matrix_norm pinv svdvals"),
+    *each("np.linalg.#(regular(a))", "cond det inv matrix_norm pinv svdvals"),
     *each("np.linalg.#(definite(a))", "cholesky det eigvalsh inv"),
     *rows("""
 np.einsum("...i,...j->...ji", a, b)
@@ -349,9 +359,19 @@ np.linalg.slogdet(regular(a))[1]
 np.linalg.solve(regular(a), b)
 np.linalg.lstsq(regular(a), b)[0]
 np.linalg.eigh(definite(a))[1] ** 2
+np.sum(np.sin(np.linalg.eigvals(definite(a) + np.triu(unit(a), 1) / len(a) ** 2).real), -1)
+np.sum(np.linalg.eig(definite(a) + np.triu(unit(a), 1) / len(a) ** 2)[1].real ** 4, -1)
 np.linalg.qr(regular(a))[1] ** 2
 np.linalg.svd(regular(a), full_matrices=False)[2] ** 2
 """),
 ]
 
+FOURIER = [
+    *each("mixed(np.fft.#(a + 1j * b))", "fft fft2 fftn ifft ifft2 ifftn"),
+    *each("mixed(np.fft.#(a))", "ihfft rfft rfft2 rfftn"),
+    *each("np.fft.#(a + 1j * b)", "hfft irfft irfft2 irfftn"),
+    *each("np.fft.#(a)", "fftshift ifftshift"),
+]
+
 EVERYTHING = ARITHMETIC + SHIFTS + LOOPS + ELEMENTWISE + REDUCTIONS + REARRANGEMENTS + MATRICES
+EVERYTHING += FOURIER
