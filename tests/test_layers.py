@@ -18,6 +18,7 @@ LAYERS = [
     "autodiff.transforms",
     "autodiff.control",
     "autodiff.compiler",
+    "autodiff.sparsity",
     "autodiff.numpy_api",
     "autodiff.tensor",
     "autodiff.complex_api",
@@ -116,10 +117,17 @@ def test_primitives_are_declared_in_two_packages():
     assert folders - {"compiler"} == {"primitives", "control"}  # the compiler has one for itself
 
 
-def test_importing_autodiff_loads_neither_numba_nor_scipy():
-    program = "import sys, autodiff; print(*{'numba', 'scipy'} & set(sys.modules))"
-    loaded = subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, text=True)
-    assert loaded.split() == []
+def test_importing_loads_only_what_is_needed_so_far():
+    program = """
+import sys, autodiff
+assert not {"autodiff.compiler", "autodiff.tracing"} & set(sys.modules)
+assert {"func", "Hessian"} <= set(dir(autodiff)) and not hasattr(autodiff, "other")
+autodiff.func.grad, autodiff.linalg.expm, autodiff.sparse.solve, autodiff.static.data
+autodiff.testing.grad_check, autodiff.special.erf, autodiff.primitives.__all__
+from autodiff import *
+assert not {"numba", "scipy"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,17 +25,10 @@ from autodiff.primitives.arithmetic import negated
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import reshape
+from autodiff.sparsity.triplets import jacobian_triplets
 from autodiff.tensor import wrap
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path
-
-_jacobian_triplets: Callable[[Graph, dict[int, Node]], Graph]
-
-
-def register_sparse_jacobian(jacobian_triplets: Callable[[Graph, dict[int, Node]], Graph]) -> None:
-    """Called by `autodiff.sparse`, which this layer may not import, for `sparse=True`."""
-    global _jacobian_triplets
-    _jacobian_triplets = jacobian_triplets
 
 
 def implicit_root(
@@ -89,7 +81,7 @@ def _sparse_slope(equations: Any, nodes: Nodes) -> SparseSlope:
 
     def find() -> Graph:
         try:
-            return _jacobian_triplets(equations, known)
+            return jacobian_triplets(equations, known)
         except MemoryError as error:
             error.add_note(
                 "It is the Jacobian of the residual given to implicit_root. An index that is an "

@@ -19,7 +19,7 @@ from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.func.splitting import replaced
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.indexing import gather, scatter_add
-from autodiff.sparse.matrices import scipy_sparse
+from autodiff.sparsity.matrices import scipy_sparse
 
 _MOST_TRIED_ALONE = 8
 

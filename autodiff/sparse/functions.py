@@ -27,8 +27,8 @@ from autodiff.func.products import Argnums
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.identity import stand_in
 from autodiff.sparse.arguments import SparseCall, used_as_index
-from autodiff.sparse.evaluation import Blocks, Matrix
-from autodiff.sparse.matrices import scipy_sparse
+from autodiff.sparsity.evaluation import Blocks, Matrix
+from autodiff.sparsity.matrices import scipy_sparse
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.stand_ins import APART, Arrangement, Dependence, lending
 from autodiff.transforms.matrices import gradients, join

@@ -10,7 +10,7 @@ from autodiff.complex_api.tensors import as_complex
 from autodiff.core.complex_parts import holds_complex, join
 from autodiff.func.boundary import deliver, holds_tensor
 from autodiff.numpy_api.sparse import checked_places, solve_triplets
-from autodiff.sparse.matrices import scipy_sparse
+from autodiff.sparsity.matrices import scipy_sparse
 from autodiff.tensor import wrap
 
 

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse
 
 from autodiff import func, sparse
-from autodiff.sparse import assembly, budget, evaluation, products
+from autodiff.sparsity import assembly, budget, evaluation, products
 
 RANDOM = np.random.default_rng(0)
 SIDE = 7

@@ -6,7 +6,7 @@ import scipy.sparse
 
 from autodiff import func, sparse
 from autodiff.compiler.pipeline import Uncompiled
-from autodiff.sparse import assembly, evaluation, products
+from autodiff.sparsity import assembly, evaluation, products
 
 ROWS, COLUMNS = 18, 3
 

@@ -7,8 +7,8 @@ import pytest
 import scipy.sparse
 
 from autodiff import sparse
-from autodiff.sparse import evaluation, products
-from autodiff.sparse.compression import compress, compress_symmetric
+from autodiff.sparsity import evaluation, products
+from autodiff.sparsity.compression import compress, compress_symmetric
 
 N = 100_000
 X = np.linspace(1, 2, N)

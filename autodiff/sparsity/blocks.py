@@ -18,8 +18,8 @@ from autodiff.primitives.elementwise import add
 from autodiff.primitives.logic import cast_tangent
 from autodiff.primitives.slicing import take_region
 from autodiff.primitives.structure import reshape, sum_over
-from autodiff.sparse.slots import ALWAYS_SHORT, is_short
-from autodiff.sparse.terms import Term
+from autodiff.sparsity.slots import ALWAYS_SHORT, is_short
+from autodiff.sparsity.terms import Term
 
 
 class BlockEntry(NamedTuple):

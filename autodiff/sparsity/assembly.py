@@ -15,9 +15,9 @@ from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import flat, reshape
-from autodiff.sparse.blocks import BlockEntry
-from autodiff.sparse.budget import one_kernel
-from autodiff.sparse.matrices import index_type, places_in, rows_of, scipy_sparse
+from autodiff.sparsity.blocks import BlockEntry
+from autodiff.sparsity.budget import one_kernel
+from autodiff.sparsity.matrices import index_type, places_in, rows_of, scipy_sparse
 from kernels_numba.absence import ABSENT
 
 _SPARSEST = 4

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.sparse.matrices import rows_of
+from autodiff.sparsity.matrices import rows_of
 from kernels_numba.colouring import UNCOLOURED, colour_columns, colour_stars
 
 

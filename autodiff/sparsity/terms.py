@@ -20,8 +20,8 @@ from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope
 from autodiff.primitives.elementwise import scale_both
 from autodiff.primitives.structure import absent_like
-from autodiff.sparse.linear_maps import transposed
-from autodiff.sparse.slots import NotLocalError, Propagation, Slot, Tangent, of_inputs
+from autodiff.sparsity.linear_maps import transposed
+from autodiff.sparsity.slots import NotLocalError, Propagation, Slot, Tangent, of_inputs
 
 _PLACING = {
     "add",

@@ -10,15 +10,15 @@ import numpy as np
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope
 from autodiff.core.shapes import spans
-from autodiff.sparse.assembly import Assembler
-from autodiff.sparse.blocks import BlockEntry, entries_of
-from autodiff.sparse.budget import MOST_OPERATIONS, Budget, OverBudgetError
-from autodiff.sparse.compression import compress, compress_symmetric
-from autodiff.sparse.linear_maps import linear_map, transposed, with_sparse_constants
-from autodiff.sparse.matrices import index_type, pattern_of, rows_of, scipy_sparse
-from autodiff.sparse.pattern import find_pattern
-from autodiff.sparse.products import Products
-from autodiff.sparse.terms import split
+from autodiff.sparsity.assembly import Assembler
+from autodiff.sparsity.blocks import BlockEntry, entries_of
+from autodiff.sparsity.budget import MOST_OPERATIONS, Budget, OverBudgetError
+from autodiff.sparsity.compression import compress, compress_symmetric
+from autodiff.sparsity.linear_maps import linear_map, transposed, with_sparse_constants
+from autodiff.sparsity.matrices import index_type, pattern_of, rows_of, scipy_sparse
+from autodiff.sparsity.pattern import find_pattern
+from autodiff.sparsity.products import Products
+from autodiff.sparsity.terms import split
 from autodiff.transforms.path import Path
 
 Blocks = tuple[tuple[Any, ...], ...]

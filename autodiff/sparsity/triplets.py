@@ -12,9 +12,9 @@ from autodiff.primitives.indexing import gather
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import flat
-from autodiff.sparse.compression import Sweep, compress
-from autodiff.sparse.linear_maps import linear_map
-from autodiff.sparse.pattern import find_pattern
+from autodiff.sparsity.compression import Sweep, compress
+from autodiff.sparsity.linear_maps import linear_map
+from autodiff.sparsity.pattern import find_pattern
 from autodiff.transforms.path import Path
 from kernels_numba.absence import ABSENT
 

@@ -11,7 +11,7 @@ from autodiff.compiler.pipeline import compile_graph
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Scope, constant
 from autodiff.primitives.logic import where
-from autodiff.sparse.compression import Sweep
+from autodiff.sparsity.compression import Sweep
 from autodiff.transforms.batching import map_graph
 from kernels_numba.absence import ABSENT
 from kernels_numba.colouring import copy_entries

@@ -14,8 +14,8 @@ from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Shape
 from autodiff.primitives.elementwise import batch_elementwise
 from autodiff.primitives.slicing import as_key
-from autodiff.sparse.matrices import scipy_sparse
-from autodiff.sparse.sets import (
+from autodiff.sparsity.matrices import scipy_sparse
+from autodiff.sparsity.sets import (
     Sets,
     empty,
     moved,

@@ -23,7 +23,7 @@ from autodiff.primitives.elementwise import add, fill_absent, scale_both
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import take_range
 from autodiff.primitives.structure import absent_like, broadcast
-from autodiff.sparse.labels import (
+from autodiff.sparsity.labels import (
     Targets,
     aligned,
     axes_of,
@@ -34,7 +34,7 @@ from autodiff.sparse.labels import (
     only_moves,
     reached,
 )
-from autodiff.sparse.matrices import index_type
+from autodiff.sparsity.matrices import index_type
 from kernels_numba.absence import ABSENT
 
 MOST_SLOTS = 64

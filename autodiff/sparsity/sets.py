@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.core.node import Shape
-from autodiff.sparse.matrices import scipy_sparse
+from autodiff.sparsity.matrices import scipy_sparse
 
 _NONE = -1
 _MOST_PER_LINE, _ALWAYS_ALLOWED = 250, 20_000_000
