@@ -171,8 +171,9 @@ def compile_mapped(
         graph = prepare(graph, in_lanes=True)
     if not _suits_lanes(graph, in_axes):
         return None
-    lanes = _registers(graph) * target.vector_bytes() // (4 if is_single else 8)
-    return _compile(graph, Batch(tuple(in_axes), tuple(out_axes), lanes))
+    registers = _registers(graph)
+    lanes = registers * target.vector_bytes() // (4 if is_single else 8)
+    return _compile(graph, Batch(tuple(in_axes), tuple(out_axes), lanes, registers))
 
 
 class Inlined(NamedTuple):

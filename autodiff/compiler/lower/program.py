@@ -28,6 +28,8 @@ class Batch(NamedTuple):
     """None is for an input that the samples share."""
     outputs: tuple[int, ...]
     lanes: int
+    registers: int = 1
+    """How many the lanes fill."""
     """A batch has at least this many samples."""
 
 
@@ -109,6 +111,6 @@ def lower(
         ]
         with builder.inside(row) as block:
             run(each, windows[: len(inputs)] + shared, windows[len(inputs) :], True)
-        builder.add(For(0, rows.index, [block], lanes=batch.lanes))
+        builder.add(For(0, rows.index, [block], lanes=batch.lanes, registers=batch.registers))
     arguments = [*inputs, *builder.pools, *outputs]
     return Procedure(builder.values, builder.block, arguments, outputs, rows, builder.notes)
