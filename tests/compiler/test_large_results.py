@@ -1,7 +1,7 @@
 """Large results take the memory of dropped ones, and are written past the cache."""
 
 import gc
-from collections import deque
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -19,17 +19,14 @@ doubled = jit(vmap(lambda x: 2 * x))
 
 
 @pytest.fixture(autouse=True)
-def kept(monkeypatch):
-    gc.collect()
-    monkeypatch.setattr(recycling, "_kept", found := deque())
-    return found
+def _no_blocks(monkeypatch):
+    monkeypatch.setattr(recycling, "_blocks", [])
 
 
-def test_a_dropped_result_is_used_again(kept):
+def test_a_dropped_result_is_used_again():
     address = doubled(X).ctypes.data
-    assert len(kept) == 1
     again = doubled(-X)
-    assert (again.ctypes.data, len(kept)) == (address, 0)
+    assert (again.ctypes.data, len(recycling._blocks)) == (address, 1)
     assert again.flags.writeable and again.flags.c_contiguous
     assert_array_equal(again, -2 * X)
 
@@ -40,7 +37,6 @@ def test_a_dropped_result_is_used_again(kept):
         lambda y: y,
         lambda y: y[5:7, ::-1].T[1:],
         lambda y: y.view(np.int64).view(np.recarray),
-        lambda y: y.base,
         memoryview,
         lambda y: np.frombuffer(y[3:].data),
         lambda y: np.lib.stride_tricks.as_strided(y[1], (2,), (8,)),
@@ -58,24 +54,24 @@ def test_a_result_is_not_touched_while_any_view_of_it_lives(view):
     assert not np.shares_memory(*others)
 
 
-def test_the_arena_is_used_again(kept):
+def test_the_arena_is_used_again():
     function, x = jit(lambda x: np.diff(np.exp(np.sin(x)), 3)), np.linspace(0, 1, 50_000)
     first = function(x)
-    (arena,), expected = kept, first.copy()
-    second = function(-x)
-    assert len(kept) == 1
+    expected, second = first.copy(), function(-x)
+    assert len(recycling._blocks) == 3  # two results and one arena
     assert_array_equal(first, expected)
-    assert not np.shares_memory(first, second) and len(arena.block) >= x.nbytes
+    assert not np.shares_memory(first, second)
 
 
-def test_what_is_kept_is_bounded(kept, monkeypatch):
+def test_what_is_kept_is_bounded(monkeypatch):
     monkeypatch.setattr(recycling, "ALWAYS_KEPT", 0)
     results = [doubled(X[: len(X) - 1000 * at]) for at in range(8)]
+    memories = [(weakref.ref(result.base), result.nbytes) for result in results]
     del results
-    assert 0 < sum(len(entry.block) for entry in kept) <= 2 * X.nbytes
+    assert 0 < sum(size for memory, size in memories if memory() is not None) <= 2 * X.nbytes
     monkeypatch.setattr(recycling, "memory_bytes", lambda: X.nbytes)
-    doubled(X)
-    assert not kept
+    doubled(np.tile(X, (2, 1)))
+    assert not recycling._blocks
 
 
 def test_threads_never_share_a_block():

@@ -1,16 +1,13 @@
 """Memory for a kernel's results and temporaries. Fresh pages cost more than most loops do.
 
-A large array is a view of a block. The block is kept for a later call once that array, and every
-view of it, has been dropped.
+A large array is a view of a block, and so is every view of it. The newest blocks are remembered,
+and one to which nothing else refers is used again.
 """
 
 from __future__ import annotations
 
-import contextlib
 import math
-import weakref
-from collections import deque
-from dataclasses import dataclass
+import sys
 
 import numpy as np
 
@@ -24,46 +21,50 @@ SMALLEST_BLOCK = 1 << 17
 ALWAYS_KEPT = 1 << 27
 """Bytes. Beyond them, at most twice what one call needs is kept, and a quarter of the memory."""
 
-
-@dataclass(eq=False)
-class _Kept:
-    block: np.ndarray
-    call_bytes: int
-    """Of all the arrays of the call that used it last."""
+_MOST_BLOCKS = 64
 
 
-# A finaliser can run in any thread, and between any two lines, so there is no lock to wait for.
-# Whoever succeeds in removing an entry owns its block.
-_kept: deque[_Kept] = deque()
+class _Block:
+    def __init__(self, size: int, call_bytes: int) -> None:
+        self.size, self.call_bytes = size, call_bytes
+        """Its own bytes, and those of all the arrays of the call that it was made for."""
+        self.memory = np.empty(size + ALIGNMENT, np.uint8)
+        self._start = -self.memory.ctypes.data % ALIGNMENT
+        self._references = sys.getrefcount(self.memory)
+
+    def take(self, shape: Shape, dtype: np.dtype) -> np.ndarray | None:
+        """A view, unless there is another. It is made first, so that two threads see each other."""
+        array: np.ndarray = np.ndarray(shape, dtype, self.memory, self._start)
+        return array if sys.getrefcount(self.memory) == self._references + 1 else None
 
 
-def _take(size: int) -> np.ndarray:
-    """The newest block that fits without much waste, as it is the likeliest to be in the cache."""
-    for entry in reversed(_kept.copy()):
-        if size <= len(entry.block) <= size + size // 4:
-            with contextlib.suppress(ValueError):
-                _kept.remove(entry)
-                return entry.block
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    return memory[-memory.ctypes.data % ALIGNMENT :][:size]
+_blocks: list[_Block] = []
+"""Newest first. The list is replaced and never changed, so threads need no lock to read it."""
 
 
-def _keep(entry: _Kept) -> None:
-    _kept.append(entry)
-    with contextlib.suppress(IndexError):
-        while entries := _kept.copy():
-            limit = max(ALWAYS_KEPT, 2 * max(each.call_bytes for each in entries))
-            if sum(len(each.block) for each in entries) <= min(limit, memory_bytes() / 4):
-                break
-            _kept.popleft()
+def _within_bounds(blocks: list[_Block]) -> list[_Block]:
+    largest = max(block.call_bytes for block in blocks)
+    room, kept = min(max(ALWAYS_KEPT, 2 * largest), memory_bytes() / 4), []
+    for block in blocks[:_MOST_BLOCKS]:
+        if block.size <= room:
+            room -= block.size
+            kept.append(block)
+    return kept
 
 
 def empty(shape: Shape, dtype: np.dtype, call_bytes: int) -> np.ndarray:
     """Like `np.empty`, for a call whose arrays have `call_bytes` in all."""
+    global _blocks
     if (size := math.prod(shape) * dtype.itemsize) < SMALLEST_BLOCK:
         return np.empty(shape, dtype)
-    block = _take(size)
-    # Every view refers to the last array before a memoryview, so this one outlives them all.
-    root = np.frombuffer(block.data, dtype, size // dtype.itemsize)
-    weakref.finalize(root, _keep, _Kept(block, call_bytes)).atexit = False
-    return root.reshape(shape)
+    for block in _blocks:
+        if (
+            size <= block.size <= size + size // 4
+            and (array := block.take(shape, dtype)) is not None
+        ):
+            return array
+    block = _Block(size, call_bytes)
+    array = block.take(shape, dtype)
+    _blocks = _within_bounds([block, *_blocks])
+    assert array is not None
+    return array
