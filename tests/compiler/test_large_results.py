@@ -21,6 +21,7 @@ doubled = jit(vmap(lambda x: 2 * x))
 @pytest.fixture(autouse=True)
 def _no_blocks(monkeypatch):
     monkeypatch.setattr(recycling, "_blocks", [])
+    monkeypatch.setattr(recycling, "LARGE_RESULTS", 0)
 
 
 def test_a_dropped_result_is_used_again():
@@ -52,6 +53,12 @@ def test_a_result_is_not_touched_while_any_view_of_it_lives(view):
     others = [doubled(-X) for _ in range(2)]
     assert_array_equal(np.array(held), expected)
     assert not np.shares_memory(*others)
+
+
+def test_only_large_results_are_views(monkeypatch):
+    monkeypatch.undo()
+    assert doubled(X).flags.owndata
+    assert not doubled(np.tile(X, (40, 1))).flags.owndata
 
 
 def test_the_arena_is_used_again():

@@ -98,7 +98,8 @@ class Executable:
         entry, facts = self.kernel
         board, threads = pool.threads_for(rows * facts.nanoseconds) if facts.has_threads else (0, 1)
         size = facts.shared_bytes + threads * facts.local_bytes
-        if (total := size + rows * self._bytes) < recycling.SMALLEST_BLOCK:
+        total = size + rows * self._bytes
+        if rows * self._bytes < recycling.LARGE_RESULTS:
             results = [np.empty(shape, dtype) for shape, dtype in specs]
         else:
             results = [recycling.empty(shape, dtype, total) for shape, dtype in specs]

@@ -18,6 +18,9 @@ from autodiff.core.size_limits import memory_bytes
 SMALLEST_BLOCK = 1 << 17
 """Bytes. The allocator keeps smaller ones by itself."""
 
+LARGE_RESULTS = 1 << 24
+"""Bytes of all a call's results. Smaller ones gain nothing from blocks, and own their memory."""
+
 ALWAYS_KEPT = 1 << 27
 """Bytes. Beyond them, at most twice what one call needs is kept, and a quarter of the memory."""
 
