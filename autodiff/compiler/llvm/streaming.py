@@ -48,6 +48,7 @@ def streamed(function: Function, program: Procedure, loop: For, row: ir.Value) -
     row_bytes = sum(length * x.dtype.itemsize for x, length in lengths.items())
     with function.scope():
         for result, length in lengths.items():
+            assert program.rows is not None
             lines = length * loop.lanes * result.dtype.itemsize // CACHE_LINE
             stack = function.prologue.alloca(_LINE, lines)
             stack.align = CACHE_LINE
