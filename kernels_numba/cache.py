@@ -19,6 +19,10 @@ _IMPORTED_AT = time.time()
 _DEFAULT_MEGABYTES = 256
 _OURS = re.compile(r"[0-9a-f]{40}\.kernel(\.[0-9a-f]{16}\.part)?")
 _CHECKSUM_BYTES = 32
+_SPARE_SHARE = 1 / 64
+
+_room: dict[tuple[Path, float], float] = {}
+"""For a folder and its cap, the bytes that this process may write before it looks through it."""
 
 
 def directory() -> Path | None:
@@ -125,7 +129,12 @@ def write(key: str, content: bytes) -> None:
         size = _CHECKSUM_BYTES + len(content)
         if size <= capacity:
             _replace(path, _checksum(path, content) + content)
-        _evict(path.parent, capacity)
+        # A full folder has thousands of files, and listing them takes longer than compiling.
+        room = _room.get((path.parent, capacity), 0) - size
+        if room < 0:
+            room = _SPARE_SHARE * capacity
+            _evict(path.parent, capacity - room)
+        _room[path.parent, capacity] = room
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -70,8 +70,14 @@ def optimise(module: ir.Module, machine: Any) -> Any:
     return parsed
 
 
+@functools.cache
+def _machine(processor: tuple[str, str, str]) -> Any:
+    """A new machine builds its tables on first use, which is a third of a small compilation."""
+    return target.machine()
+
+
 def compile_module(module: ir.Module) -> Code:
-    machine = target.machine()
+    machine = _machine(internals.processor())
     parsed = optimise(module, machine)
     declared = [each.name for each in parsed.functions if each.is_declaration]
     return Code(machine.emit_object(parsed), [x for x in declared if not x.startswith("llvm.")])

@@ -165,6 +165,19 @@ def test_the_least_recently_used_go_and_strangers_stay(folder, monkeypatch):
     assert (stranger.exists(), leftover.exists()) == (True, False)
 
 
+def test_small_writes_keep_to_the_cap_and_seldom_list_the_folder(folder, monkeypatch):
+    monkeypatch.setenv("AUTODIFF_CACHE_MEGABYTES", "0.064")
+    listed, listdir = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: listed.append(path) or listdir(path))
+    cache.write("large", bytes(60_000))
+    os.utime(cache._path("large"), (1, 1))
+    for key in range(60):
+        cache.write(str(key), bytes(68))
+        assert sum(os.path.getsize(folder / name) for name in listdir(folder)) <= 64_000
+    assert listed.count(folder) <= 7
+    assert (cache.read("large"), cache.read("0")) == (None, bytes(68))
+
+
 @pytest.mark.parametrize("text", ["big", "-1", "nan"])
 def test_a_bad_cap_is_named(text, monkeypatch):
     monkeypatch.setenv("AUTODIFF_CACHE_MEGABYTES", text)
