@@ -1,5 +1,6 @@
 """Tests share nothing with the user's own disk cache, and no count of traces with each other."""
 
+import gc
 import tempfile
 
 import pytest
@@ -9,6 +10,9 @@ from autodiff.func.compiled import recompiling
 
 def pytest_configure(config):
     """One folder for the whole run. Workers and subprocesses inherit it with the environment."""
+    # Graphs and LLVM modules are many small objects. At Python's own thresholds, looking through
+    # them for cycles takes a fifth of the run.
+    gc.set_threshold(100_000, 5, 10)
     if hasattr(config, "workerinput"):
         return
     folder = tempfile.TemporaryDirectory(prefix="autodiff-tests-", ignore_cleanup_errors=True)
@@ -17,6 +21,12 @@ def pytest_configure(config):
     environment.delenv("AUTODIFF_CACHE_MEGABYTES", raising=False)
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(environment.undo)
+
+
+def pytest_collection_finish():
+    """The modules and the collected tests last for the whole run, so no search need visit them."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
