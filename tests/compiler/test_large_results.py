@@ -106,3 +106,18 @@ def test_streamed_results_have_the_same_bits(dtype, out_axes, monkeypatch):
         for rows in (3, 64, 1003):
             for found, whole in zip(function(x[:rows]), expected, strict=True):
                 assert_array_equal(found, whole.take(range(rows), out_axes))
+
+
+@pytest.mark.parametrize("out_axes", [0, -1])
+def test_a_sample_adds_to_its_own_result_in_place(out_axes, monkeypatch):
+    def histogram(x):
+        counts = np.cos(np.arange(64) * x[0])
+        np.add.at(counts, (x * 60).astype(int), x)
+        return counts
+
+    monkeypatch.setattr(streaming, "STREAMED_BYTES", 0)
+    x = np.random.default_rng(0).uniform(0, 1, (1003, 3))  # the last tile repeats some rows
+    expected = np.stack([*map(histogram, x)], out_axes)
+    with guarded():
+        found = jit(vmap(histogram, out_axes=out_axes))(x)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-14)

@@ -75,6 +75,12 @@ def turns_of(loop: For) -> int:
     return loop.turns or symbol.high - symbol.low + 1
 
 
+def is_over_samples(loop: For) -> bool:
+    """Whether it is the loop of `jit(vmap(f))`, whose length the caller chooses."""
+    symbol = loop.cases[-1].symbol
+    return symbol is not None and symbol.high == MANY_ROWS - 1
+
+
 def case_turns(loop: For, lanes: int) -> list[float]:
     """How often each case runs. Lanes that would straddle two cases take the last."""
     *special, whole = (case.symbol for case in loop.cases if case.symbol)

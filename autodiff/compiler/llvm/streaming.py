@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from autodiff.compiler.ir.costs import MANY_ROWS, access_of
+from autodiff.compiler.ir.costs import access_of, is_over_samples
 from autodiff.compiler.ir.indices import parts_of, stride_along
 from autodiff.compiler.ir.statements import Buffer, For, Procedure, walk
 from autodiff.compiler.llvm.function import Function
@@ -29,7 +29,7 @@ _LINE = ir.VectorType(INT64, CACHE_LINE // 8)
 
 def _row_lengths(program: Procedure, loop: For) -> dict[Buffer, int]:
     """The entries in a row of each result of which this loop's tiles write whole lines."""
-    if (symbol := loop.cases[-1].symbol) is None or symbol.high < MANY_ROWS - 1:
+    if not is_over_samples(loop):
         return {}
     lengths = {x: terms[0][1] for x in program.outputs if (terms := parts_of(x.size)[0])}
     for statement in walk(loop):

@@ -9,7 +9,12 @@ from __future__ import annotations
 from typing import Any
 
 from autodiff.compiler.ir.algebra import Algebra
-from autodiff.compiler.ir.costs import MANY_ROWS, NANOSECONDS_PER_INSTRUCTION, loop_time, turns_of
+from autodiff.compiler.ir.costs import (
+    NANOSECONDS_PER_INSTRUCTION,
+    is_over_samples,
+    loop_time,
+    turns_of,
+)
 from autodiff.compiler.ir.indices import Index, bounds, parts_of
 from autodiff.compiler.ir.statements import Accumulate, Block, Buffer, For, Statement, Store, walk
 from autodiff.compiler.schedule.lanes import fitting_lanes
@@ -122,7 +127,7 @@ def _in_chunks(block: Block, loop: For, values: Algebra, loops: int, shortest: f
     turns, lanes, sums = turns_of(loop), loop.lanes, _shared_sums(loop, values)
     nanoseconds = loop_time(loop, values) * NANOSECONDS_PER_INSTRUCTION
     count: Index
-    if turns >= MANY_ROWS:
+    if is_over_samples(loop):
         size = lanes * max(1, int(2 * _CHUNK_NANOSECONDS * turns / lanes / nanoseconds))
         most, whole = turns // size, values.index(loop.stop // size)
         count = values.computed(values.apply(maximum, (whole, values.index(1)), INT64), 1, most)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.ir.algebra import Algebra
-from autodiff.compiler.ir.costs import access_of
+from autodiff.compiler.ir.costs import access_of, is_over_samples
 from autodiff.compiler.ir.indices import Index, Terms, parts_of, split
 from autodiff.compiler.ir.statements import (
     Accumulate,
@@ -38,6 +38,8 @@ def identity_of(combine: Primitive, dtype: np.dtype) -> Any:
 
 def outer_sums(loop: For, values: Algebra) -> list[Accumulate]:
     """The accumulations whose buffers the loop neither starts nor reads."""
+    if is_over_samples(loop):  # a sample adds only to its own rows, under whichever version
+        return []
     own, local, sums = set(), set(declared_in(loop)), []
     for statement in walk(loop):
         if isinstance(statement, Accumulate):
