@@ -1,5 +1,5 @@
 """Each construct in a captured loop, against plain Python and its finite differences."""
-# ruff: noqa: B012, E711, F841, UP031
+# ruff: noqa: B007, B012, E711, F841, SIM108, UP031
 
 import itertools
 import math
@@ -645,6 +645,72 @@ def test_it_runs_as_python_would_instead(f, reason, reasons):
 @pytest.mark.usefixtures("reasons")
 def test_a_write_to_a_row_of_a_table_is_kept():
     assert_right(writes_to_a_row)
+
+
+def shared_after_a_break(x):
+    a, b = (x * 0.5, np.zeros(12))
+    for i in range(6):
+        if x[i + 1] > 0.8:
+            break
+        if x[i] < 0.5:
+            b[i] *= x[3]
+        b = a
+    return np.sum(a + 2 * b * x)
+
+
+def shared_in_an_inner_branch(x):
+    a, b, d = (x * 0.5, x * 2, x * 3)
+    if x[0] > 0.5:
+        c = a if x[1] > 0.5 else b
+    else:
+        c = d * 1
+    c[0] = 7.0
+    return a @ b
+
+
+def shared_in_an_inner_loop(x):
+    a, b = (x * 0.5, x * 2)
+    for j in range(5):
+        b[j] += x[j]
+        for i in range(6):
+            b = a
+    return a @ x
+
+
+def one_new_array_twice(x):
+    a, b = (x * 0.5, x * 2)
+    for i in range(6):
+        b[i] += x[i]
+        if x[i] > 0.5:
+            a = b = a * x
+        else:
+            a, b = (a * 1.1, b * 0.9)
+    return a @ x
+
+
+@pytest.mark.parametrize(
+    "f",
+    [shared_after_a_break, shared_in_an_inner_branch, shared_in_an_inner_loop, one_new_array_twice],
+)
+def test_a_write_reaches_an_array_that_is_shared_on_some_paths(f, reasons):
+    assert_right(f)
+    assert "share on some paths only" in reasons[0]
+
+
+def swapped_after_a_break(x):
+    a, b = (x * 0.5, x * 2)
+    for i in range(6):
+        for j in range(1, 11):
+            b[j] = a[j - 1] * x[j] + a[j + 1] / 3
+        if b @ b < 0.02:
+            break
+        a, b = (b, a)
+    return a @ x + b @ b
+
+
+def test_two_buffers_that_may_have_swapped_share_nothing(reasons):
+    assert_right(swapped_after_a_break)
+    assert not reasons
 
 
 def test_a_number_cannot_come_back_from_a_loop_over_arrays():

@@ -52,9 +52,25 @@ def spoil(attempts: Attempts, site: CodeSite, storage: Storage) -> None:
         storage.reset(_Spoilt(attempts, site).input(*storage.node.spec))
 
 
-def entangle(attempts: Attempts, site: CodeSite, storages: Iterable[Storage]) -> None:
+def entangle(
+    attempts: Attempts, site: CodeSite, merged: Iterable[tuple[Any, set[Storage]]], since: int
+) -> None:
+    """For pairs of an array and the storages that it may share, of which some are new.
+
+    A storage from before the serial `since` may have other holders, and so is entangled itself.
+    """
+    holders: dict[Storage, list[Storage]] = {}
+    for array, sources in merged:
+        if (storage := storage_of(array)) is not None:
+            attempts.sources.setdefault(storage, set()).update(sources)
+            for source in sources:
+                holders.setdefault(source, [source] * (source.birth < since)).append(storage)
+    for group in holders.values():
+        _link(attempts, site, list(dict.fromkeys(group)))
+
+
+def _link(attempts: Attempts, site: CodeSite, group: list[Storage]) -> None:
     """From now on, a write to one of the storages spoils the others."""
-    group = list(dict.fromkeys(storages))
 
     def on_write(written: Storage, earlier: Any) -> None:
         if earlier is not None:

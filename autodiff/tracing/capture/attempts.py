@@ -66,6 +66,10 @@ class Attempts:
         self.has_integer_arrays = False
         self.spoilt: list[Any] = []
         self.entangled: list[Any] = []
+        self.sources: dict[Any, set[Any]] = {}
+        """For the storage of an array that a branch or a loop left, those that it may be."""
+        self.twins: set[frozenset[Any]] = set()
+        """The pairs of such storages that may be one. Two that may have swapped are no pair."""
         self.rounded: set[Any] = set()
         """The floats that stand for Python's long integers, and the places that make them."""
         self.rows: list[tuple[list[Any], list[Any]]] = []

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from autodiff.core import trees
 from autodiff.core.node import Node, next_serial
 from autodiff.tensor import wrap
-from autodiff.tracing.capture.aliases import entangle, is_spoilt, storage_of
-from autodiff.tracing.capture.attempts import Attempts, tracing
+from autodiff.tracing.capture.aliases import entangle, is_spoilt
+from autodiff.tracing.capture.attempts import tracing
 from autodiff.tracing.capture.joining import Joining
 from autodiff.tracing.capture.regions import Block, CodeRegion, Ending, refusing
 from autodiff.tracing.capture.sites import CodeSite, Exit, Flag
@@ -46,7 +45,7 @@ def two_ways(
         _apply(region, ending := joining(returned))
         kept = [ending.variables.get(name) for name in region.changed]
         leaves = trees.flatten((kept, ending.exit and ending.exit.value))[0]
-        _entangle_choices(attempts, site, joining, leaves, since)
+        entangle(attempts, site, [(x, joining.storages(x)) for x in leaves], since)
     return ending.exit
 
 
@@ -54,18 +53,3 @@ def _apply(region: CodeRegion, ending: Ending) -> None:
     for storage, node in ending.writes.items():
         storage.reset(node) if is_spoilt(node) else storage.replace(node)
     region.assign(ending.variables)
-
-
-def _entangle_choices(
-    attempts: Attempts, site: CodeSite, joining: Joining, leaves: list[Any], since: int
-) -> None:
-    """Entangle each merged array with the arrays that it may be, if anything holds those."""
-    holders: dict[Any, list[Any]] = {}
-    for leaf in leaves:
-        for origin in map(storage_of, joining.origins(leaf)):
-            if origin is not None:
-                holders.setdefault(origin, [origin] * (origin.birth < since)).append(
-                    storage_of(leaf)
-                )
-    for group in holders.values():
-        entangle(attempts, site, filter(None, group))

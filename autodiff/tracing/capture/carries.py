@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -139,19 +138,17 @@ def overwritten(
     Carries are passed by value. So this raises if such a write should show in another variable too.
     """
     arrays = [carry for carry in carries if carry.start.shape]
-    ends = {x: set(map(storage_of, joining.origins(x.last))) - {None} for x in arrays}
+    ends = {x: joining.storages(x.last) for x in arrays}
     lent: dict[Carry, Any] = {x: storage_of(x.lent) for x in arrays if x.lent is not None}
     changed = {x for x in lent if lent[x].version}
     while more := {x for x in lent.keys() - changed if any(lent[x] in ends[y] for y in changed)}:
         changed |= more
-    starts = Counter(storage_of(x.origin) for x in lent)
-    lasts = Counter(storage_of(x.last) for x in lent)
     for carry in lent:
         own: Any = {storage_of(carry.origin), *ends[carry]}
         is_shared = carry in changed and (
-            (starts[storage_of(carry.origin)] > 1 and storage_of(carry.origin) is not None)
-            or lasts[storage_of(carry.last)] > 1
-            or any(each.birth < since for each in ends[carry])  # type: ignore[union-attr]
+            any(joining.may_share(carry.origin, x.origin) for x in lent.keys() - {carry})
+            or any(joining.may_share(carry.last, x.last) for x in lent.keys() - {carry})
+            or any(each.birth < since for each in ends[carry])
             or type(carry.origin) is np.ndarray
         )
         if is_shared or not own.isdisjoint(written):

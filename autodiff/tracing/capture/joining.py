@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.dispatch import lay_out
 from autodiff.tensor.stand_ins import claim, spacing_in
 from autodiff.tensor.storage import Storage
-from autodiff.tracing.capture.aliases import is_spoilt
+from autodiff.tracing.capture.aliases import is_spoilt, storage_of
 from autodiff.tracing.capture.optionals import as_maybe, need_maybe
 from autodiff.tracing.capture.regions import (
     CodeRegion,
@@ -71,6 +72,26 @@ class Joining:
         """The arrays that a merged array may be. Any other leaf is its own origin."""
         return self.sources[id(leaf)][1] if id(leaf) in self.sources else [leaf]
 
+    def storages(self, leaf: Any) -> set[Storage]:
+        """Those that the leaf may share, through the branches and loops inside the region too."""
+        own = [*filter(None, map(storage_of, self.origins(leaf)))]
+        return set(own).union(*(self._region.attempts.sources.get(x, ()) for x in own))
+
+    def may_share(self, a: Any, b: Any) -> bool:
+        """Whether two leaves are the same memory on some path."""
+        x, y = storage_of(a), storage_of(b)
+        is_twin = frozenset((x, y)) in self._region.attempts.twins
+        return bool(x and y) and (
+            is_twin or x is y or x in self.storages(b) or y in self.storages(a)
+        )
+
+    def note_twins(self, merged: Iterable[tuple[Any, Any, Any]]) -> None:
+        """For (first side, second side, result), pair the results that share memory on a side."""
+        arrays = [each for each in merged if storage_of(each[2])]
+        for (a, b, x), (c, d, y) in itertools.combinations(arrays, 2):
+            if self.may_share(a, c) or self.may_share(b, d):
+                self._region.attempts.twins.add(frozenset(map(storage_of, (x, y))))
+
     def __call__(self, outcomes: Sequence[Outcome], depth: int = 0) -> Ending:
         """The merged ending of these paths, which share their first `depth` decisions."""
         if len(outcomes) == 1:
@@ -90,7 +111,7 @@ class Joining:
             [ending.writes.get(each, self._before[each]) for ending in endings] for each in storages
         ]
         pairs = [[*filter(is_spoilt, pair)][:1] * 2 or pair for pair in pairs]
-        made: dict[tuple[int, int], Tensor] = {}
+        made: dict[tuple[int, int], tuple[Any, Any, Tensor]] = {}
 
         def join(a: Any, b: Any, what: str) -> Any:
             if a is b or b is EMPTY or a is EMPTY:
@@ -116,10 +137,11 @@ class Joining:
             if (id(a), id(b)) not in made:
                 x, y = operand(a, first), operand(b, second)
                 pairs.append(promote(x, y))
-                tensor = made[id(a), id(b)] = wrap(pairs[-1][0], x.weak and y.weak)
+                tensor = wrap(pairs[-1][0], x.weak and y.weak)
+                made[id(a), id(b)] = a, b, tensor
                 self._region.attempts.used[self._region.site] |= tensor.dtype.kind == "i"
                 self.sources[id(tensor)] = tensor, self.origins(a) + self.origins(b)
-            return made[id(a), id(b)]
+            return made[id(a), id(b)][2]
 
         site, variables = self._region.site, dict(first.variables)
         for name in filter(variables.__contains__, self._region.changed):
@@ -143,10 +165,11 @@ class Joining:
         chosen = iter(choose(condition, firsts, seconds, self._since))
         writes = dict(zip(storages, chosen, strict=False))
         contents = second.contents | first.contents
-        for tensor, node in zip(made.values(), chosen, strict=False):
+        for (_, _, tensor), node in zip(made.values(), chosen, strict=False):
             tensor._node, contents[id(tensor)] = node, HeldContents(tensor, node)
             spacings = set(map(spacing_in, self.origins(tensor)))
             claim([lay_out(tensor, spacings.pop() if len(spacings) == 1 else None)])
+        self.note_twins(made.values())
         for key, node in zip(views, chosen, strict=True):
             contents[key] = contents[key]._replace(node=node)
         return Ending(Exit(ways, value) if ways else None, variables, writes, contents)

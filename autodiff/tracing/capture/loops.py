@@ -243,16 +243,16 @@ class _LoopTracer:
 
     def _entangle(self, results: dict[Carry, Any], since: int) -> None:
         """Entangle each last array with those that it may be, such as a first value."""
-        lent = {storage_of(x.lent): storage_of(x.origin) for x in results if x.lent is not None}
-        holders: dict[Any, list[Any]] = {}
-        for carry, result in results.items():
-            ends = [*map(storage_of, self.joining.origins(carry.last))]
-            for source in {storage_of(carry.origin), *(lent.get(x, x) for x in ends)}:
-                if source is not None and not is_spoilt(source.node) and carry.start.shape:
-                    holders.setdefault(source, [source] * (source.birth < since))
-                    holders[source].append(storage_of(result))
-        for group in holders.values():
-            entangle(self.attempts, self.site, group)
+        lent = {storage_of(x.lent): x.origin for x in results if x.lent is not None}
+
+        def sources(carry: Carry) -> set[Storage]:
+            ends = self.joining.storages(carry.last)
+            firsts = [carry.origin, *(lent[x] for x in ends if x in lent)]
+            found = (ends - lent.keys()).union(*map(self.joining.storages, firsts))
+            return {x for x in found if not is_spoilt(x.node)}
+
+        self.joining.note_twins((x.origin, x.last, y) for x, y in results.items())
+        entangle(self.attempts, self.site, [(y, sources(x)) for x, y in results.items()], since)
 
 
 def capture_loop(
