@@ -9,7 +9,7 @@ import numpy as np
 
 
 class Scalar:
-    """A bare one would be taken for an array by NumPy, or would turn arrays into its library's."""
+    """Wraps a scalar of CasADi or Dr.Jit, which NumPy would otherwise take for an array."""
 
     def __init__(self, expression: Any, library: Any) -> None:
         self.expression, self.library = expression, library
@@ -27,6 +27,9 @@ class Scalar:
 
     def __bool__(self) -> bool:
         raise TypeError("a symbol has no truth value")
+
+    def __eq__(self, other: object) -> bool:
+        raise TypeError("symbols cannot be compared")  # by identity, it would be another function
 
     def __neg__(self) -> Any:
         return self.apply(operator.neg)
@@ -53,5 +56,7 @@ def on_scalars(
     function: Callable[[Any], Any], entries: Sequence[Any], shape: tuple[int, ...], library: Any
 ) -> tuple[list[Any], tuple[int, ...]]:
     """The entries and the shape of the function's result, given those of its argument."""
-    result = np.asarray(function(np.array([Scalar(x, library) for x in entries]).reshape(shape)))
+    argument = np.array([Scalar(x, library) for x in entries]).reshape(shape)
+    with np.errstate(all="ignore"):  # NumPy would report flags that the library's own code raised
+        result = np.asarray(function(argument))
     return [*map(_expression, result.ravel())], result.shape

@@ -1,10 +1,13 @@
 import pickle
 import sys
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from autodiff_perf import casadi_peer, peers
+from autodiff_perf import casadi_peer, drjit_peer, peers
 from autodiff_perf.case import OURS, SkippedError, UsageError
+from autodiff_perf.scalars import on_scalars
 from autodiff_perf.user import make_case
 
 SOURCE = """
@@ -16,6 +19,8 @@ def linear(x): return np.sum(3.3 * x) + 100
 def three(a, b, c): return a
 def pair(x): return x, x
 def promoted(x): return x * np.ones(2)
+def constant(xp, x): return xp.asarray(np.ones(2))
+def chained(xp, x): return xp.stack([y := xp.sin(x[0]), y * y, y, x[1], xp.asarray(2.0)])
 
 if __name__ == "__main__":
     raise SystemExit
@@ -91,3 +96,29 @@ def test_casadi_is_skipped_without_a_c_compiler(monkeypatch):
     versions, (hint,) = peers.find_peers(p for p in peers.PEERS if p.load is casadi_peer.load)
     assert not versions
     assert "no C compiler named 'no-such-compiler'" in hint
+
+
+def test_drjit_is_skipped_without_libllvm(monkeypatch):
+    fake = SimpleNamespace(JitBackend=SimpleNamespace(LLVM=1), has_backend=lambda backend: False)
+    monkeypatch.setitem(sys.modules, "drjit", fake)
+    versions, (hint,) = peers.find_peers(p for p in peers.PEERS if p.load is drjit_peer.load)
+    assert not versions
+    assert hint.startswith("Dr.Jit was skipped: it found no libLLVM")
+    assert "DRJIT_LIBLLVM_PATH" in hint
+
+
+@pytest.mark.parametrize("name", ["constant", "chained"])
+def test_drjit_takes_constant_and_repeated_results_at_any_batch(file, name):
+    try:
+        drjit_peer.load()
+    except (ImportError, SkippedError) as error:
+        pytest.skip(str(error))
+    case = make_case(f"{file}:{name}", "jacobian", (2,), None, ["float64"])
+    for contender in case.contenders("Dr.Jit"):
+        for inputs in map(case.inputs, (50, 7, 60)):
+            case.check(inputs, contender.collect(contender.bind(inputs)()))
+
+
+def test_a_peers_scalars_are_not_compared_by_identity():
+    with pytest.raises(TypeError, match="cannot be compared"):
+        on_scalars(lambda x: (x != x[0]) * x, [1.0, 1.0], (2,), np)
