@@ -137,6 +137,13 @@ class Job:
             leave_if(builder.icmp_signed("<", block, INT64(0)))
             yield block
 
+    @contextmanager
+    def spans(self, size: ir.Value, length: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
+        """The same, giving each block's start and stop when `size` entries are cut by `length`."""
+        with self.blocks() as block:
+            start = self.builder.mul(block, length)
+            yield start, least(self.builder, self.builder.add(start, length), size)
+
 
 def _bell(builder: ir.IRBuilder, board: ir.Value, worker: ir.Value) -> tuple[ir.Value, ir.Value]:
     """Where a worker says that it sleeps, and its lock."""

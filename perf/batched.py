@@ -1,15 +1,17 @@
 """Cases of one kind: the Jacobian or Hessian of a small function, at each sample of a batch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from autodiff import func
+
 from . import casadi_peer, checks, drjit_peer, peers
-from .case import OURS, Contender, Inputs, Namespace
+from .case import OURS, Case, Contender, Inputs, Namespace
 from .workloads import WORKLOADS, Workload, tanh_network
 
 
@@ -18,41 +20,28 @@ def _operations(compiled: Any, inputs: Inputs) -> float | None:
     return kernels[0].work * len(inputs[0]) if kernels and kernels[0].rows is None else None
 
 
-@dataclass(frozen=True)
-class BatchedDerivative:
-    workload: Workload
-    in_mean: bool = field(default=False, kw_only=True)
-    step: float = field(default=checks.STEP, kw_only=True)
+class BatchedDerivative(Case):
+    """It is named after its workload, with a `suffix` if that has several cases."""
+
     resizable = True
+    step = checks.STEP
+    """Of the check's finite differences."""
 
-    @property
-    def name(self) -> str:
-        return self.workload.name
-
-    @property
-    def task(self) -> str:
-        return self.workload.derivative
-
-    @property
-    def default_batch(self) -> int:
-        return self.workload.batch
-
-    @property
-    def order(self) -> int:
-        return 2 if self.task == "hessian" else 1
+    def __init__(self, workload: Workload, suffix: str = "", in_mean: bool = False) -> None:
+        self.workload, self.name, self.in_mean = workload, workload.name + suffix, in_mean
+        self.task, self.default_batch = workload.derivative, workload.batch
+        self.order = 2 if self.task == "hessian" else 1
 
     def inputs(self, batch: int) -> Inputs:
         return (self.workload.samples(batch),)
 
     def function(self, module: Any, dtype: str) -> Callable[[Any], Any]:
-        function: Callable[..., Any] = self.workload.function
-        xp = Namespace(module, dtype)
-        return lambda x: function(xp, x)
+        """The function of one sample, on a library's array namespace."""
+        xp: Any = Namespace(module, dtype)
+        return lambda x: self.workload.function(xp, x)
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
-            from autodiff import func
-
             derivative = getattr(func, "grad" if self.task == "gradient" else self.task)
             compiled = func.jit(func.vmap(derivative(self.function(np, dtype))))
             return [Contender(self.task, compiled, operations=partial(_operations, compiled))]
@@ -64,7 +53,7 @@ class BatchedDerivative:
             torch = peers.load_torch()
             modes = peers.nestings(torch.func, self.function(torch, dtype), self.order)
             return [peers.torch_contender(mode, torch.vmap(each)) for mode, each in modes.items()]
-        shape = self.workload.samples(1).shape[1:]
+        shape = self.inputs(1)[0].shape[1:]
         if library == "CasADi":
             return casadi_peer.contenders(self.function(np, dtype), shape, self.order, dtype)
         if library == "Dr.Jit" and self.order == 1:
@@ -74,15 +63,6 @@ class BatchedDerivative:
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
         function = self.function(np, "float64")
         checks.check_batched_derivative(function, self.order, inputs[0], result, self.step)
-
-
-@dataclass(frozen=True)
-class Gradient(BatchedDerivative):
-    """Of a workload whose own name stands for its Hessian."""
-
-    @property
-    def name(self) -> str:
-        return f"{self.workload.name}_gradient"
 
 
 def draw_layers(*widths: int) -> list[np.ndarray]:
@@ -111,7 +91,7 @@ CASES = [
     for workload in WORKLOADS
 ]
 GRADIENTS = [
-    Gradient(replace(case.workload, derivative="gradient"))
+    BatchedDerivative(replace(case.workload, derivative="gradient"), "_gradient")
     for case in CASES
     if case.in_mean and case.order == 2
 ]

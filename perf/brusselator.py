@@ -1,14 +1,15 @@
 """One case: the sparse Jacobian of a reaction and diffusion on a periodic square grid."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from autodiff import sparse
+
 from . import casadi_peer, checks
-from .case import EVALUATION, OURS, SCIPY, Contender, Inputs, SkippedError
+from .case import EVALUATION, OURS, SCIPY, Case, Contender, Inputs, SkippedError
 
 DIFFUSION = 10.0
 
@@ -21,17 +22,12 @@ def _rates(u: Any, v: Any, roll: Callable[[Any, int, int], Any]) -> list[Any]:
     return [1 + reaction - 4.4 * u + diffusion(u), 3.4 * u - reaction + diffusion(v)]
 
 
-@dataclass(frozen=True)
-class Brusselator:
-    side: int = 224
+class Brusselator(Case):
     name = "brusselator"
     task = "sparse jacobian"
-    resizable = False
-    in_mean = False
 
-    @property
-    def default_batch(self) -> int:
-        return 2 * self.side**2
+    def __init__(self, side: int = 224) -> None:
+        self.side, self.default_batch = side, 2 * side**2
 
     def inputs(self, batch: int) -> Inputs:
         return (np.random.default_rng(1).uniform(1, 3, self.default_batch),)
@@ -42,22 +38,17 @@ class Brusselator:
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
-            from autodiff import sparse
-
-            return [
-                Contender(
-                    "assembled", sparse.jacobian(self.function), collect=checks.stored_entries
-                )
-            ]
+            jacobian = sparse.jacobian(self.function)
+            return [Contender("assembled", jacobian, collect=checks.stored_entries)]
         if library == EVALUATION:
-            return [Contender("NumPy", self.function, check=lambda inputs, result: None)]
+            return [Contender("NumPy", self.function, check=checks.check_finite)]
         if library not in (SCIPY, "CasADi"):
             return []
         if dtype != "float64":
             raise SkippedError("it is compared in float64 only")
         if library == SCIPY:
             return [self._differences()]
-        return [self._casadi(expand) for expand in (False, True)]
+        return [casadi_peer.sparse_contender(x, partial(self._casadi, x)) for x in ("MX", "SX")]
 
     def _differences(self) -> Contender:
         """What `least_squares(jac_sparsity=)` runs at each step. It has no public name."""
@@ -69,15 +60,10 @@ class Brusselator:
         run = partial(
             approx_derivative, self.function, method="2-point", sparsity=(pattern, groups)
         )
-
-        def check(inputs: Inputs, result: np.ndarray) -> None:
-            checks.check_differences(
-                result, checks.stored_entries(self._closed_form(*inputs)), "the closed form"
-            )
-
+        check = partial(self.check, compare=checks.check_differences)
         return Contender("2-point", run, collect=checks.stored_entries, check=check)
 
-    def _casadi(self, expand: bool) -> Contender:
+    def _casadi(self, mode: str) -> Any:
         casadi = casadi_peer.load()
 
         def roll(w: Any, shift: int, axis: int) -> Any:
@@ -86,34 +72,27 @@ class Brusselator:
                 return casadi.vertcat(w[-shift:, :], w[:-shift, :])
             return casadi.horzcat(w[:, -shift:], w[:, :-shift])
 
-        def derive() -> Any:
-            y = casadi.MX.sym("y", self.default_batch)
-            u, v = (
-                casadi.reshape(w, self.side, self.side) for w in casadi.vertsplit(y, self.side**2)
-            )
-            rates = casadi.vertcat(*map(casadi.vec, _rates(u, v, roll)))
-            function = casadi.Function("jacobian", [y], [casadi.jacobian(rates, y)])
-            return function.expand() if expand else function
-
-        return casadi_peer.sparse_contender("SX" if expand else "MX", derive)
+        y = casadi.MX.sym("y", self.default_batch)
+        u, v = (casadi.reshape(w, self.side, self.side) for w in casadi.vertsplit(y, self.side**2))
+        rates = casadi.vertcat(*map(casadi.vec, _rates(u, v, roll)))
+        function = casadi.Function("jacobian", [y], [casadi.jacobian(rates, y)])
+        return function.expand() if mode == "SX" else function
 
     def _closed_form(self, y: np.ndarray) -> Any:
-        from scipy import sparse
+        import scipy.sparse
 
         offsets = [1 - self.side, -1, 0, 1, self.side - 1]
-        ring = sparse.diags_array([1.0, 1, -2, 1, 1], offsets=offsets, shape=(self.side,) * 2)
-        diffusion, diagonal = DIFFUSION * sparse.kronsum(ring, ring), sparse.diags_array
+        ring = scipy.sparse.diags_array([1.0, 1, -2, 1, 1], offsets=offsets, shape=(self.side,) * 2)
+        diffusion, diagonal = DIFFUSION * scipy.sparse.kronsum(ring, ring), scipy.sparse.diags_array
         u, v = y.astype(float).reshape(2, -1)
         blocks = [
             [diffusion + diagonal(2 * u * v - 4.4), diagonal(u * u)],
             [diagonal(3.4 - 2 * u * v), diffusion - diagonal(u * u)],
         ]
-        return sparse.block_array(blocks, format="csr").astype(y.dtype)
+        return scipy.sparse.block_array(blocks, format="csr").astype(y.dtype)
 
-    def check(self, inputs: Inputs, result: np.ndarray) -> None:
-        checks.check_agreement(
-            result, checks.stored_entries(self._closed_form(*inputs)), "the closed form"
-        )
+    def check(self, inputs: Inputs, result: Any, compare: Any = checks.check_agreement) -> None:
+        compare(result, checks.stored_entries(self._closed_form(*inputs)), "the closed form")
 
 
 CASE = Brusselator()

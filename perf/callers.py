@@ -1,15 +1,17 @@
 """One case: an `@njit` loop that calls our gradient, against one that calls a hand-written one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numba
 import numpy as np
 
+from autodiff.func import grad, jit
+
 from .batched import BatchedDerivative
 from .case import NUMBA, OURS, Contender
-from .workloads import WORKLOADS, neo_hookean
+from .workloads import BY_NAME
 
 
 @numba.njit(error_model="numpy")
@@ -45,17 +47,10 @@ def _loop_over(gradient: Any) -> Callable[[np.ndarray], np.ndarray]:
     return loop
 
 
-@dataclass(frozen=True)
 class CalledFromNumba(BatchedDerivative):
-    @property
-    def name(self) -> str:
-        return f"{self.workload.name}_caller"
-
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library != OURS:
             return [Contender("by hand", _loop_over(gradient_by_hand))] if library == NUMBA else []
-        from autodiff.func import grad, jit
-
         loops: list[Any] = []
 
         def run(samples: np.ndarray) -> np.ndarray:
@@ -66,8 +61,4 @@ class CalledFromNumba(BatchedDerivative):
         return [Contender("to_numba", run)]
 
 
-(CASE,) = (
-    CalledFromNumba(replace(workload, derivative="gradient"))
-    for workload in WORKLOADS
-    if workload.function is neo_hookean
-)
+CASE = CalledFromNumba(replace(BY_NAME["neo_hookean"], derivative="gradient"), "_caller")

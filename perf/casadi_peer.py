@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from autodiff import get_num_threads
+
 from .case import Contender, SkippedError
 from .checks import stored_entries
 from .scalars import on_scalars
@@ -95,8 +97,6 @@ def _derive(casadi: Any, x: Any, y: Any, mode: str) -> Any:
 
 
 def _batched(derive: Callable[[], Any], shape: tuple[int, ...], dtype: str) -> Callable[..., Any]:
-    from autodiff import get_num_threads
-
     threads = get_num_threads()
     build = cache(lambda: _compile(derive(), dtype, threads))  # so the first call pays
 

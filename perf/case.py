@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
+
+from autodiff.core import trees
 
 OURS = "autodiff"
 OURS_PER_SAMPLE = "jit(vmap)"
@@ -16,7 +18,7 @@ SCIPY = "SciPy"
 EVALUATION = "one evaluation"
 """The function itself, as the unit in which a derivative's cost is given."""
 BUILT_IN = (OURS, OURS_PER_SAMPLE, NUMBA, SCIPY, EVALUATION)
-"""Those that take part whichever peers are chosen."""
+"""The "libraries" that take part whatever `--peers` says."""
 
 Inputs = tuple[np.ndarray, ...]
 
@@ -61,50 +63,50 @@ class Contender:
     check: Callable[[Inputs, np.ndarray], None] | None = None
     """In place of the comparison with ours, for a peer whose result is not meant to equal it."""
     operations: Callable[[Inputs], float | None] = lambda inputs: None
-    """Those on whole registers in a call, where they can be counted."""
+    """How many vector instructions a call runs, or None if they cannot be counted."""
 
     def bind(self, inputs: Inputs) -> Callable[[], Any]:
         function, arguments = self.function, [self.place(array) for array in inputs]
         return lambda: function(*arguments)
 
 
-class Case(Protocol):
+class Case:
     """A job to measure. It must pickle, because memory is measured in another process."""
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def task(self) -> str:
-        """What is computed, in a word or two."""
-
-    @property
-    def default_batch(self) -> int: ...
-
-    @property
-    def resizable(self) -> bool:
-        """Whether it may run at another batch than its default."""
-
-    @property
-    def in_mean(self) -> bool:
-        """Whether the geometric mean counts it."""
+    name: str
+    default_batch: int
+    task = "gradient"
+    """What is computed, in a word or two."""
+    resizable = False
+    """Whether it may run at another batch than its default."""
+    in_mean = False
+    """Whether the geometric mean counts it."""
 
     def inputs(self, batch: int) -> Inputs:
-        """In float64."""
+        """The arguments of every contender, in float64."""
+        raise NotImplementedError
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         """Every mode worth trying: exactly one of ours, none of a peer that cannot do the job."""
+        raise NotImplementedError
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
         """Raise `WrongResultError` unless a method that uses none of the libraries agrees."""
+        raise NotImplementedError
+
+
+def joined(result: Any) -> np.ndarray:
+    """The entries of nested arrays, as one vector."""
+    return np.concatenate([np.ravel(leaf) for leaf in trees.flatten(result)[0]])
 
 
 def cast(inputs: Inputs, dtype: str) -> Inputs:
-    """Indices stay integers."""
+    """The inputs in that dtype, except for indices, which stay integers."""
     return tuple(x if x.dtype.kind == "i" else x.astype(dtype, copy=False) for x in inputs)
 
 
 def explain(error: Exception) -> str:
+    """An error in one line, for the report."""
     first_line = str(error).strip().partition("\n")[0]
     return (
         str(error) if isinstance(error, SkippedError) else f"{type(error).__name__}: {first_line}"

@@ -1,4 +1,4 @@
-"""A time counts only if the result is right."""
+"""Comparisons of a result with a reference. A time counts only if the result is right."""
 
 from collections.abc import Callable
 from functools import partial
@@ -36,6 +36,15 @@ def complex_step(function: Callable[..., complex], inputs: Inputs, direction: In
     return function(*moved).imag / step
 
 
+def plain_scan(step: Any, carry: Any, entries: Any, length: int | None = None) -> Any:
+    """`scan` as a Python loop, for references that use none of the libraries."""
+    results = []
+    for entry in [None] * length if length else entries:
+        carry, result = step(carry, entry)
+        results.append(result)
+    return carry, np.array(results)
+
+
 def check_batched_derivative(
     function: Function, order: int, samples: np.ndarray, result: np.ndarray, step: float = STEP
 ) -> None:
@@ -60,16 +69,24 @@ def stored_entries(matrix: Any) -> np.ndarray:
     return np.concatenate([rows.data, rows.indices / rows.shape[1]], dtype=rows.dtype)
 
 
-def check_agreement(result: np.ndarray, expected: np.ndarray, peer: str) -> None:
-    """Compare every entry with a peer's."""
+def check_agreement(result: Any, expected: Any, source: str, dtype: Any = None) -> None:
+    """Compare every entry, up to rounding. `expected` is first rounded to `dtype`, if given."""
+    expected = np.asarray(expected, dtype)
     _check_form(result, expected.shape, expected.dtype)
-    _check_close(result, expected, _PEER_TOLERANCE[expected.dtype.name], peer)
+    _check_close(result, expected, _PEER_TOLERANCE[expected.dtype.name], source)
 
 
-def check_differences(result: np.ndarray, expected: np.ndarray, source: str) -> None:
-    """Compare every entry of a peer's finite differences with the exact ones."""
+def check_differences(result: Any, expected: Any, source: str, dtype: Any = None) -> None:
+    """The same, with the wider tolerance that finite differences on either side need."""
+    expected = np.asarray(expected, dtype)
     _check_form(result, expected.shape, expected.dtype)
     _check_close(result, expected, _DIFFERENCE_TOLERANCE[expected.dtype.name], source)
+
+
+def check_finite(inputs: Inputs, result: np.ndarray) -> None:
+    """The check of a contender that times the function itself, and so has no derivative."""
+    if not np.isfinite(result).all():
+        raise WrongResultError("the function itself is not finite")
 
 
 def _check_form(result: np.ndarray, shape: tuple[int, ...], dtype: np.dtype) -> None:

@@ -2,14 +2,15 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from autodiff import func, sparse
+
 from . import checks
-from .case import EVALUATION, OURS, Contender, Inputs
+from .case import EVALUATION, OURS, Case, Contender, Inputs
 
 
 def _by_scipy(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, b: np.ndarray) -> Any:
@@ -20,24 +21,22 @@ def _by_scipy(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, b: np.n
 
 
 def _with_new_matrices(function: Callable[..., Any], *gains: float) -> Callable[[np.ndarray], Any]:
-    """Or a call would find a factorisation that is kept. A power of 2 changes no result."""
+    """Scale each call's system by the next gain, or it would find the last factorisation kept.
+
+    A power of 2 changes no result.
+    """
     endless = itertools.cycle(gains)
     return lambda conductances: function(conductances, next(endless))
 
 
-@dataclass(frozen=True)
-class Conduction:
+class Conduction(Case):
     """Heat flows along the links of a square grid, and each point loses a little."""
 
-    side: int = 200
     name = "conduction"
     task = "solve gradient"
-    resizable = False
-    in_mean = False
 
-    @property
-    def default_batch(self) -> int:
-        return self.side**2
+    def __init__(self, side: int = 200) -> None:
+        self.side, self.default_batch = side, side**2
 
     @cached_property
     def _links(self) -> np.ndarray:
@@ -59,18 +58,14 @@ class Conduction:
         return np.mean(solve(gain * values, rows, columns, gain * source) ** 2)
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
-        if library not in (OURS, EVALUATION):
-            return []
-        from autodiff import func, sparse
-
         ours, scipys = (partial(self.function, solve) for solve in (sparse.solve, _by_scipy))
         if library == OURS:
             return [Contender("jit", _with_new_matrices(func.jit(func.grad(ours)), 1.0, 2.0))]
+        modes: dict[str, Any] = {"sparse.solve": func.jit(ours), "spsolve": scipys}
         return [
-            Contender(
-                mode, _with_new_matrices(function, 4.0, 8.0), check=lambda inputs, result: None
-            )
-            for mode, function in (("sparse.solve", func.jit(ours)), ("spsolve", scipys))
+            Contender(mode, _with_new_matrices(function, 4.0, 8.0), check=checks.check_finite)
+            for mode, function in modes.items()
+            if library == EVALUATION
         ]
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
@@ -78,7 +73,7 @@ class Conduction:
         function = partial(self.function, _by_scipy, gain=1.0)
         expected = checks.complex_step(function, inputs, (direction,))
         found = np.array([result.astype(float) @ direction], result.dtype)
-        checks.check_agreement(found, np.array([expected], result.dtype), "a complex step")
+        checks.check_agreement(found, [expected], "a complex step", result.dtype)
 
 
 CASE = Conduction()

@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
+import autodiff
+
 from . import checks, peers
-from .case import OURS, Contender, Inputs, cast
+from .case import OURS, Case, Contender, Inputs, cast
 
 STEPS = 300
 
@@ -38,27 +40,24 @@ def nested_slope(x: np.ndarray, y: np.ndarray) -> np.ndarray:
     return 6 * y * y
 
 
-@dataclass(frozen=True)
-class EagerGradient:
+@dataclass
+class EagerGradient(Case):
     name: str
-    task: str
     program: Callable[..., Any]
     """(library, grad, *tensors) -> tensor. Every library runs the same text."""
     closed_form: Callable[..., np.ndarray]
     arity: int
     default_batch: int
-    resizable: bool
-    in_mean = False
+    task: str = "gradient"
+    resizable: bool = False
 
     def inputs(self, batch: int) -> Inputs:
         return tuple(np.random.default_rng(0).uniform(-1, 1, (self.arity, batch)))
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
-            from autodiff import grad, to_tensor
-
-            leaf = partial(to_tensor, stop_gradient=False)
-            return [Contender("eager", partial(self.program, np, grad), leaf)]
+            leaf = partial(autodiff.to_tensor, stop_gradient=False)
+            return [Contender("eager", partial(self.program, np, autodiff.grad), leaf)]
         if library == "PyTorch":
             torch = peers.load_torch()
             program = partial(self.program, torch, torch.autograd.grad)
@@ -67,11 +66,11 @@ class EagerGradient:
         return []
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
-        expected = self.closed_form(*cast(inputs, "float64")).astype(inputs[0].dtype)
-        checks.check_agreement(result, expected, "the closed form")
+        expected = self.closed_form(*cast(inputs, "float64"))
+        checks.check_agreement(result, expected, "the closed form", inputs[0].dtype)
 
 
 CASES = [
-    EagerGradient("small_operations", "gradient", chain, chain_slope, 1, 8, resizable=False),
-    EagerGradient("nested_grad", "third order", nested, nested_slope, 2, 1_000_000, resizable=True),
+    EagerGradient("small_operations", chain, chain_slope, 1, 8),
+    EagerGradient("nested_grad", nested, nested_slope, 2, 1_000_000, "third order", resizable=True),
 ]

@@ -1,9 +1,10 @@
 """The material tangent of Hencky's energy, which is quadratic in the logarithmic strain."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from autodiff.linalg import logm
 
 from .batched import BatchedDerivative
 from .case import OURS, Contender, Inputs
@@ -21,31 +22,22 @@ def hencky(xp: Any, x: Any) -> Any:
 
 def hencky_logm(xp: Any, x: Any) -> Any:
     """The same from the strain tensor."""
-    from autodiff.linalg import logm
-
     f = x.reshape(3, 3) + xp.asarray(np.eye(3))
     strain = 0.5 * logm(f.T @ f)
     return _SHEAR * xp.sum(strain * strain) + 0.5 * _LAME * xp.trace(strain) ** 2
 
 
-@dataclass(frozen=True)
-class ThroughLogm(BatchedDerivative):
-    """The peers have no logm with derivatives, so they take the stretches, as the check does."""
+class Hencky(BatchedDerivative):
+    """Peers and the check take the stretches, as none has a logm. CasADi has no eigenvalues."""
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
             return super().contenders(library, dtype)
-        return STRETCHES.contenders(library, dtype)
+        return [] if library == "CasADi" else _STRETCHES.contenders(library, dtype)
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
-        STRETCHES.check(inputs, result)
+        _STRETCHES.check(inputs, result)
 
 
-@dataclass(frozen=True)
-class ThroughStretches(BatchedDerivative):
-    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
-        return [] if library == "CasADi" else super().contenders(library, dtype)
-
-
-STRETCHES = ThroughStretches(Workload(hencky, "hessian", 9, 20_000))
-CASES = [STRETCHES, ThroughLogm(Workload(hencky_logm, "hessian", 9, 20_000))]
+_STRETCHES = BatchedDerivative(Workload(hencky, "hessian", 9, 20_000))
+CASES = [Hencky(Workload(each, "hessian", 9, 20_000)) for each in (hencky, hencky_logm)]

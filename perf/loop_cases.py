@@ -2,48 +2,39 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numba
 import numpy as np
 
+from autodiff import func
+
 from . import checks, peers
 from . import existing_code as code
-from .case import EVALUATION, OURS, Contender, Inputs
-
-_STEP = 1e-4
+from .case import EVALUATION, OURS, Case, Contender, Inputs
 
 
-def _not_a_derivative(inputs: Inputs, result: np.ndarray) -> None:
-    if not np.isfinite(result).all():
-        raise checks.WrongResultError("the function itself is not finite")
-
-
-@dataclass(frozen=True)
-class LoopCase:
+@dataclass
+class LoopCase(Case):
     """The gradient of a scalar, in its first argument."""
 
     name: str
     function: Any
     arguments: Callable[[int], tuple[Any, ...]]
     default_batch: int
-    task = "gradient"
-    resizable = False
-    in_mean = False
 
     def inputs(self, batch: int) -> Inputs:
         return tuple(map(np.asarray, self.arguments(self.default_batch)))
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
-            from autodiff.func import grad, jit
-
-            return [Contender(self.task, jit(grad(self.function)), _unboxed)]
-        evaluation = Contender("@njit", self.function, _unboxed, check=_not_a_derivative)
+            return [Contender(self.task, func.jit(func.grad(self.function)), _unboxed)]
+        evaluation = Contender("@njit", self.function, _unboxed, check=checks.check_finite)
         return [evaluation] if library == EVALUATION else []
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
-        """Along a direction with the result's signs, by differences of the dispatcher."""
+        """By differences of the `@njit` function, along a direction with the result's signs."""
         x, *others = (_unboxed(x.astype(float) if x.dtype.kind == "f" else x) for x in inputs)
         direction = np.sign(result) * np.random.default_rng(2).uniform(0, 1, x.shape)
         # A cutoff or a branch makes a kink, which a step of the usual size would cross too often.
@@ -86,8 +77,8 @@ def _each_row(function: Any, samples: Any) -> Any:
     return values
 
 
-@dataclass(frozen=True)
-class Iteration:
+@dataclass
+class Iteration(Case):
     """The Jacobian of an `@njit` function with a `while`, for each sample."""
 
     name: str
@@ -97,7 +88,6 @@ class Iteration:
     task = "jacobian"
     default_batch = 100_000
     resizable = True
-    in_mean = False
 
     def inputs(self, batch: int) -> Inputs:
         return (np.random.default_rng(0).uniform(self.low, self.high, (batch, len(self.low))),)
@@ -107,17 +97,13 @@ class Iteration:
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
-            from autodiff.func import jacobian, jit, vmap
-
-            return [Contender(self.task, jit(vmap(jacobian(self.ours(dtype)))))]
-        evaluation = Contender(
-            "@njit", lambda x: _each_row(self.function, x), check=_not_a_derivative
-        )
-        return [evaluation] if library == EVALUATION else []
+            return [Contender(self.task, func.jit(func.vmap(func.jacobian(self.ours(dtype)))))]
+        loop = Contender("@njit", partial(_each_row, self.function), check=checks.check_finite)
+        return [loop] if library == EVALUATION else []
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
         found = result.astype(inputs[0].dtype)  # Numba's Python floats widen float32
-        checks.check_batched_derivative(self.function, 1, inputs[0], found, _STEP)
+        checks.check_batched_derivative(self.function, 1, inputs[0], found)
 
 
 def _kepler_by(xp: Any, while_loop: Any, dtype: str) -> Callable[..., Any]:
@@ -134,15 +120,13 @@ def _kepler_by(xp: Any, while_loop: Any, dtype: str) -> Callable[..., Any]:
     return anomaly
 
 
-@dataclass(frozen=True)
+@dataclass
 class Kepler(Iteration):
     """The same root by `while_loop` or `implicit_root`, against the better of both ways in JAX."""
 
     is_implicit: bool = False
 
     def ours(self, dtype: str) -> Callable[..., Any]:
-        from autodiff import func
-
         if not self.is_implicit:
             return _kepler_by(np, func.while_loop, dtype)
         root = func.implicit_root(lambda anomaly, x: anomaly - x[1] * np.sin(anomaly) - x[0])
@@ -167,7 +151,7 @@ class Kepler(Iteration):
             "custom_root, forward": jax.jacfwd(implicit),
             "custom_root, reverse": jax.jacrev(implicit),
         }
-        return [peers.jax_contender(mode, jax.vmap(f), np.asarray) for mode, f in modes.items()]
+        return [peers.jax_contender(mode, jax.vmap(f)) for mode, f in modes.items()]
 
 
 _ORBITS = code.eccentric_anomaly, (0.1, 0.0), (3.0, 0.8)

@@ -4,6 +4,7 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
+from functools import partial
 
 from . import machine
 from .case import OURS, Case, cast, explain
@@ -29,22 +30,20 @@ class MemoryUse:
 
 
 def measure_memory(case: Case, batch: int, threads: int, dtype: str = "float64") -> MemoryUse:
+    use = partial(MemoryUse, case.name, case.task, dtype, batch)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         try:
-            return process.submit(_measure_here, case, batch, threads, dtype).result()
+            return use(*process.submit(_measure_here, case, batch, threads, dtype).result())
         except (BrokenProcessPool, MemoryError):
-            return MemoryUse(
-                case.name,
-                case.task,
-                dtype,
-                batch,
-                failure="crashed or out of memory; try a smaller --batch",
-            )
+            return use(failure="crashed or out of memory; try a smaller --batch")
+        except WrongResultError as error:
+            return use(failure=f"wrong result: {error}")
         except Exception as error:
-            return MemoryUse(case.name, case.task, dtype, batch, failure=explain(error))
+            return use(failure=explain(error))
 
 
-def _measure_here(case: Case, batch: int, threads: int, dtype: str = "float64") -> MemoryUse:
+def _measure_here(case: Case, batch: int, threads: int, dtype: str) -> tuple[int, int]:
+    """The bytes of the data, and of the peak over the baseline."""
     machine.limit_threads(threads)
     machine.start_compiler()  # which a small eager call would not
     (contender,) = case.contenders(OURS, dtype)
@@ -55,15 +54,5 @@ def _measure_here(case: Case, batch: int, threads: int, dtype: str = "float64") 
     machine.forget_peak()  # of making the inputs
     result = contender.collect(contender.bind(inputs)())
     _, peak = machine.resident_bytes()
-    try:
-        case.check(inputs, result)
-    except WrongResultError as error:
-        return MemoryUse(case.name, case.task, dtype, batch, failure=f"wrong result: {error}")
-    return MemoryUse(
-        case.name,
-        case.task,
-        dtype,
-        batch,
-        sum(array.nbytes for array in (*inputs, result)),
-        peak - baseline,
-    )
+    case.check(inputs, result)
+    return sum(array.nbytes for array in (*inputs, result)), peak - baseline

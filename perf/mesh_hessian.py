@@ -1,13 +1,14 @@
 """One case: the sparse Hessian of a neo-Hookean energy on an unstructured mesh of triangles."""
 
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff import sparse
+
 from . import casadi_peer, checks
-from .case import EVALUATION, OURS, Contender, Inputs, SkippedError
+from .case import EVALUATION, OURS, Case, Contender, Inputs, SkippedError
 
 SHEAR, LAME = 1.0, 4.0
 
@@ -31,17 +32,12 @@ def _energy(mesh: Mesh, x: Any) -> Any:
     return np.sum(mesh.areas * _density(squares, np.log(np.linalg.det(deformations))))
 
 
-@dataclass(frozen=True)
-class MeshHessian:
-    side: int = 100
+class MeshHessian(Case):
     name = "mesh_hessian"
     task = "sparse hessian"
-    resizable = False
-    in_mean = False
 
-    @property
-    def default_batch(self) -> int:
-        return 2 * self.side**2
+    def __init__(self, side: int = 100) -> None:
+        self.side, self.default_batch = side, 2 * side**2
 
     @cached_property
     def _mesh(self) -> Mesh:
@@ -63,12 +59,10 @@ class MeshHessian:
         mesh = self._mesh
         mesh = mesh._replace(inverses=mesh.inverses.astype(dtype), areas=mesh.areas.astype(dtype))
         if library == OURS:
-            from autodiff import sparse
-
             hessian = sparse.hessian(partial(_energy, mesh))
             return [Contender("assembled", hessian, collect=checks.stored_entries)]
         if library == EVALUATION:
-            return [Contender("NumPy", partial(_energy, mesh), check=lambda inputs, result: None)]
+            return [Contender("NumPy", partial(_energy, mesh), check=checks.check_finite)]
         if library != "CasADi":
             return []
         if dtype != "float64":
@@ -89,7 +83,7 @@ class MeshHessian:
         return casadi.Function("hessian", [x], [casadi.hessian(casadi.dot(areas, density), x)[0]])
 
     def _closed_form(self, x: np.ndarray) -> Any:
-        from scipy import sparse
+        import scipy.sparse
 
         _, triangles, inverses, areas = self._mesh
         slopes = np.array([[-1, -1], [1, 0], [0, 1]]) @ inverses
@@ -102,7 +96,7 @@ class MeshHessian:
         )
         unknowns = (2 * triangles[:, :, None] + [0, 1]).reshape(-1, 6)
         places = np.repeat(unknowns, 6, axis=1).ravel(), np.tile(unknowns, 6).ravel()
-        return sparse.csr_array((blocks.ravel(), places)).astype(x.dtype)
+        return scipy.sparse.csr_array((blocks.ravel(), places)).astype(x.dtype)
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
         expected = checks.stored_entries(self._closed_form(*inputs))

@@ -5,15 +5,17 @@ In Numba a Python float widens float32, so constants are given the type of the d
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numba
 import numpy as np
 
+from autodiff import func
+
+from .batched import BatchedDerivative
 from .case import OURS, OURS_PER_SAMPLE, Contender
-from .spellings import Respelled
-from .workloads import WORKLOADS
+from .workloads import BY_NAME
 
 
 @numba.njit
@@ -71,28 +73,18 @@ def cartpole_step(x: Any) -> Any:
     return out
 
 
-@dataclass(frozen=True)
-class WithLoops(Respelled):
-    """Its results are checked against differences of the array form."""
+class WithLoops(BatchedDerivative):
+    """The workload of the same name is its peer, and gives the differences for its check."""
 
-    loops: Callable[[Any], Any]
-    peer_mode = "array form"
-
-    @property
-    def name(self) -> str:
-        return f"{self.workload.name}_njit"
+    def __init__(self, loops: Callable[[Any], Any]) -> None:
+        super().__init__(BY_NAME[loops.__name__], "_njit")
+        self.loops = loops
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
-        if library != OURS:
-            return super().contenders(library, dtype) if library == OURS_PER_SAMPLE else []
-        from autodiff import func
+        if library == OURS:
+            return [Contender(self.task, func.jit(func.vmap(getattr(func, self.task)(self.loops))))]
+        arrays = super().contenders(OURS, dtype) if library == OURS_PER_SAMPLE else []
+        return [replace(each, mode="array form") for each in arrays]
 
-        return [Contender(self.task, func.jit(func.vmap(getattr(func, self.task)(self.loops))))]
 
-
-CASES = [
-    WithLoops(workload, workload, loops)
-    for loops in (neo_hookean, cartpole_step)
-    for workload in WORKLOADS
-    if workload.name == loops.__name__
-]
+CASES = [WithLoops(neo_hookean), WithLoops(cartpole_step)]

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from kernels_numba import native, target
+from kernels_numba.lanes import INT64, Lanes, count, memory_type
+
 from .timing import time_trial
 
 _TURNS, _STEPS = 20_000, 8
@@ -12,8 +15,6 @@ _TURNS, _STEPS = 20_000, 8
 
 def _seconds_per_step(starts: np.ndarray, step: Callable[[int, Any, Any], Any]) -> float:
     """Each row of `starts` is a register that takes `step(row, itself, an unknown)` repeatedly."""
-    from kernels_numba import native
-    from kernels_numba.lanes import INT64, Lanes, count, memory_type
 
     def emit(builder: Any, table: Any) -> Any:
         first = builder.inttoptr(builder.load(table), memory_type(starts.dtype).as_pointer())
@@ -36,8 +37,6 @@ def _seconds_per_step(starts: np.ndarray, step: Callable[[int, Any, Any], Any]) 
 
 def measure() -> dict[str, float]:
     """`gigahertz`, and the `peak` of operations on whole registers in a cycle."""
-    from kernels_numba import target
-
     # Each of these two operations on integers waits one cycle for the other.
     cycle = _seconds_per_step(np.ones((1, 1), np.int64), lambda _, x, y: (x + y) ^ 0x55) / 2
     # Some cores have adders beside their multipliers, so a part of the registers only add.

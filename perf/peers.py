@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from autodiff import get_num_threads
+
 from . import casadi_peer, drjit_peer
 from .case import Contender, SkippedError
 
@@ -62,8 +64,6 @@ def jax_contender(
 
 def load_torch() -> ModuleType:
     import torch
-
-    from autodiff import get_num_threads
 
     torch.set_num_threads(get_num_threads())
     return torch

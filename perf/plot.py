@@ -7,7 +7,7 @@ from typing import Any
 
 from .case import UsageError
 from .report import figure as digits
-from .report import setting
+from .report import grouped, setting
 from .saved import Run, check_writable
 from .speed import Speed
 
@@ -37,11 +37,12 @@ def draw(run: Run) -> Any:
     from matplotlib.figure import Figure
 
     timed = [result for result in run.results if not result.failure]
-    series: dict[str, list[Speed]] = {}
     both = len({result.dtype for result in timed}) > 1
-    for result in sorted(timed, key=lambda result: result.dtype, reverse=True):
-        label = f"{result.workload}, {result.dtype}" if both else result.workload
-        series.setdefault(label, []).append(result)
+    timed.sort(key=lambda result: result.dtype, reverse=True)
+    series = {
+        f"{each[0].workload}, {each[0].dtype}" if both else each[0].workload: each
+        for each in grouped(timed, lambda result: (result.workload, result.dtype))
+    }
     largest = {label: max(each, key=lambda result: result.batch) for label, each in series.items()}
     compared = {label: result for label, result in largest.items() if result.ratios()}
     scaled = {label: results for label, results in series.items() if len(results) > 1}

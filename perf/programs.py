@@ -1,43 +1,38 @@
 """Cases of one kind: a whole program under `jit`, against JAX's."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from autodiff import func
+
 from . import checks, peers
 from .batched import BatchedDerivative, draw_layers, network
-from .case import OURS, Contender, Inputs, cast
-from .workloads import WORKLOADS, rosenbrock
+from .case import OURS, Case, Contender, Inputs, cast, joined
+from .workloads import BY_NAME, rosenbrock
 
 
-class ProgramCase:
-    """Ours and JAX's share their transforms' names, so a case gives the modes of either."""
+class ProgramCase(Case):
+    """We run the first of its `modes`, and JAX runs all of them."""
 
-    task = "gradient"
     resizable = True
-    in_mean = False
 
     def modes(self, xp: Any, transforms: Any) -> dict[str, Any]:
+        """The derivative in several ways, from the transforms of `autodiff.func` or of `jax`."""
         raise NotImplementedError
+
+    def collect(self, result: Any) -> np.ndarray:
+        return joined(result)
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
-            from autodiff import func
-
             mode, function = next(iter(self.modes(np, func).items()))
-            return [Contender(mode, func.jit(function), collect=_joined)]
+            return [Contender(mode, func.jit(function), collect=self.collect)]
         if library != "JAX":
             return []
-        jax = peers.load_jax()
-        return [peers.jax_contender(*each, _joined) for each in self.modes(jax.numpy, jax).items()]
-
-
-def _joined(result: Any) -> np.ndarray:
-    if isinstance(result, tuple):
-        return np.concatenate([np.ravel(each) for each in result])
-    return np.asarray(result)
+        modes = self.modes((jax := peers.load_jax()).numpy, jax)
+        return [peers.jax_contender(*each, self.collect) for each in modes.items()]
 
 
 class Poisson(ProgramCase):
@@ -77,11 +72,10 @@ class Poisson(ProgramCase):
         found, expected = [], []
         for moved in layers:
             direction = tuple(random.normal(size=each.shape) * (each is moved) for each in layers)
-            found.append(result @ _joined(direction))
+            found.append(result @ joined(direction))
             expected.append(checks.complex_step(loss, layers, direction))
-        checks.check_agreement(
-            np.array(found, result.dtype), np.array(expected, inputs[0].dtype), "a complex step"
-        )
+        slopes = np.array(found, result.dtype)
+        checks.check_agreement(slopes, expected, "a complex step", inputs[0].dtype)
 
     def _written_out(self, points: np.ndarray, *layers: np.ndarray) -> complex:
         value, slopes, laplacian = points, np.eye(2)[:, None], np.zeros_like(points)
@@ -123,14 +117,9 @@ class Pendulum(ProgramCase):
         }
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
-        def loop(step: Any, state: Any, _: None, length: int) -> Any:
-            for _step in range(length):
-                state, _ = step(state, None)
-            return state, None
-
-        loss = partial(self.loss, np, loop)
+        loss = partial(self.loss, np, checks.plain_scan)
         expected = [checks.complex_step(loss, inputs, (axis,)) for axis in np.eye(4)]
-        checks.check_agreement(result, np.array(expected, inputs[0].dtype), "a complex step")
+        checks.check_agreement(result, expected, "a complex step", inputs[0].dtype)
 
 
 class LongRosenbrock(ProgramCase):
@@ -148,37 +137,28 @@ class LongRosenbrock(ProgramCase):
         valley, expected = x[1:] - x[:-1] ** 2, np.zeros_like(x)
         expected[:-1] -= 400 * x[:-1] * valley + 2 * (1 - x[:-1])
         expected[1:] += 200 * valley
-        checks.check_agreement(result, expected.astype(inputs[0].dtype), "the closed form")
+        checks.check_agreement(result, expected, "the closed form", inputs[0].dtype)
 
 
-@dataclass(frozen=True)
-class SingleSample:
+class SingleSample(Case):
     """One call as a solver's callback makes it: NumPy in and NumPy out, for both libraries."""
 
-    batched: BatchedDerivative
     name = "single_sample"
     task = "hessian"
     default_batch = 1
-    resizable = False
-    in_mean = False
+    batched = BatchedDerivative(BY_NAME["rosenbrock"])
 
     def inputs(self, batch: int) -> Inputs:
         return (self.batched.inputs(1)[0][0],)
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
-            from autodiff.func import hessian, jit
-
-            return [Contender("hessian", jit(hessian(self.batched.function(np, dtype))))]
+            return [Contender("hessian", func.jit(func.hessian(self.batched.function(np, dtype))))]
         if library != "JAX":
             return []
         jax = peers.load_jax()
-        return [
-            Contender(mode, partial(_to_numpy, jax.jit(each)))
-            for mode, each in peers.nestings(
-                jax, self.batched.function(jax.numpy, dtype), 2
-            ).items()
-        ]
+        modes = peers.nestings(jax, self.batched.function(jax.numpy, dtype), 2)
+        return [Contender(mode, partial(_to_numpy, jax.jit(each))) for mode, each in modes.items()]
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
         self.batched.check((inputs[0][None],), result[None])
@@ -188,9 +168,4 @@ def _to_numpy(compiled: Any, x: np.ndarray) -> np.ndarray:
     return np.asarray(compiled(x))
 
 
-CASES: list[Any] = [
-    Poisson(),
-    Pendulum(),
-    LongRosenbrock(),
-    *(SingleSample(BatchedDerivative(each)) for each in WORKLOADS if each.function is rosenbrock),
-]
+CASES = [Poisson(), Pendulum(), LongRosenbrock(), SingleSample()]

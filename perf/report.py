@@ -36,7 +36,7 @@ def speed_report(run: Run, baseline: Baseline | None) -> str:
     results: list[Speed] = run.results
     timed = [result for result in results if not result.failure]
     # One table for each set of peers, so that none has empty columns.
-    groups = _grouped(results, lambda result: (result.dtype, *result.peers))
+    groups = grouped(results, lambda result: (result.dtype, *result.peers))
     parts = []
     if timed:
         parts += ["FIRST CALL, seconds: it traces and compiles. Beside a peer's, its fastest mode."]
@@ -52,7 +52,7 @@ def speed_report(run: Run, baseline: Baseline | None) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _grouped(results: Iterable[Speed], key: Callable[[Speed], Any]) -> list[list[Speed]]:
+def grouped(results: Iterable[Speed], key: Callable[[Speed], Any]) -> list[list[Speed]]:
     groups: dict[Any, list[Speed]] = {}
     for result in results:
         groups.setdefault(key(result), []).append(result)
@@ -64,7 +64,7 @@ def _first_table(results: Sequence[Speed]) -> str:
     header = [results[0].dtype, "computes", OURS]
     header += [title for peer in peers for title in (peer, "mode")]
     # A later batch finds some libraries' code compiled already.
-    for result, *_ in _grouped((each for each in results if each.best), lambda each: each.workload):
+    for result, *_ in grouped((each for each in results if each.best), lambda each: each.workload):
         rows.append([result.workload, result.task, f"{result.best[OURS].first_seconds:.2f}"])
         for timing in map(result.best.get, peers):
             rows[-1] += (
@@ -102,7 +102,7 @@ def _steady_table(results: Sequence[Speed]) -> str:
     peers, rows = results[0].peers, []
     header = [results[0].dtype, "batch", OURS, "write"]
     header += [title for peer in peers for title in (peer, "ratio ")]
-    for group in _grouped(results, lambda result: result.in_mean and result.batch):
+    for group in grouped(results, lambda result: result.in_mean and result.batch):
         rows += [[], *map(_steady_row, group)]
         if peers and group[0].in_mean and len(group) > 1:
             rows.append(["geometric mean", "", "", ""])
@@ -115,9 +115,9 @@ def _steady_table(results: Sequence[Speed]) -> str:
 
 
 def _whole_means(results: Sequence[Speed]) -> str:
-    """Only if all of them were timed, as some of them would pass for all."""
+    """The mean over the whole programs, only if all were timed: a part would pass for all."""
     names, lines = {case.name for case in WHOLE_PROGRAMS}, []
-    for group in _grouped((x for x in results if x.workload in names), lambda each: each.dtype):
+    for group in grouped((x for x in results if x.workload in names), lambda each: each.dtype):
         if len(ratios := [x.ratios()["JAX"] for x in group if "JAX" in x.best]) == len(names):
             mean = figure(geometric_mean(ratios))
             lines.append(
@@ -150,7 +150,7 @@ def _ratio(ratio: float) -> str:
 def _dtype_table(results: Sequence[Speed]) -> str:
     rows = [
         [double.workload, f"{double.batch:,}", *_change(double.seconds, single.seconds)]
-        for double, *rest in _grouped(results, lambda result: (result.workload, result.batch))
+        for double, *rest in grouped(results, lambda result: (result.workload, result.batch))
         for single in rest
     ]
     table = _align(["workload", "batch", "float64", "float32", "speed-up "], rows)

@@ -154,7 +154,7 @@ class Benchmark:
         print(f"[{monotonic() - self.started:3.0f} s] {text}", file=sys.stderr, flush=True)
 
     def _save(self, run: saved.Run) -> list[str]:
-        """What went wrong, which must not cost the user the printed report too."""
+        """Write the JSON file. A failure is returned, so that the report is still printed."""
         try:
             if self.options.json and run.results:
                 saved.save(run, self.options.json)

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.compiler.pipeline import kernels
+
 from . import timing
 from .case import BUILT_IN, OURS, Case, Contender, Inputs, cast, explain
 from .checks import WrongResultError, check_agreement
@@ -34,21 +36,21 @@ class Speed:
     batch: int
     in_mean: bool
     peers: list[str] = field(default_factory=list)
-    """Those that were asked to do the job."""
+    """The libraries that were asked to do the job."""
     best: dict[str, Timing] = field(default_factory=dict)
     """Each library's fastest mode. Empty after a failure: a wrong result earns no time."""
     skipped: dict[str, str] = field(default_factory=dict)
     write_seconds: float | None = None
     failure: str | None = None
     operations: float | None = None
-    """Those on whole registers in one of our calls, as the compiler counts them."""
+    """How many vector instructions one of our calls runs, as the compiler counts them."""
 
     @property
     def seconds(self) -> float:
         return self.best[OURS].steady_seconds
 
     def ratios(self) -> dict[str, float]:
-        """Above 1, we are the faster."""
+        """Each peer's time over ours. Above 1, we are the faster."""
         timed = [peer for peer in self.peers if peer in self.best]
         return {peer: self.best[peer].steady_seconds / self.seconds for peer in timed}
 
@@ -56,9 +58,7 @@ class Speed:
 def measure_speed(
     case: Case, dtype: str, batches: Iterable[int], peers: Sequence[str]
 ) -> Iterator[Speed]:
-    """The batches share their compiled functions, as a user's would."""
-    from autodiff.compiler.pipeline import kernels
-
+    """A result for each batch. The batches share their compiled functions, as a user's would."""
     kernels.clear()  # or a case could find its kernel compiled by an earlier one
     fields: dict[str, list[Contender] | Exception] = {}
     for library in (*BUILT_IN, *peers):

@@ -1,6 +1,6 @@
 """Cases of one kind: a workload that calls np.linalg, against the same one written out."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from .batched import BatchedDerivative
 from .case import OURS, OURS_PER_SAMPLE, Contender
-from .workloads import WORKLOADS, Workload, neo_hookean
+from .workloads import BY_NAME
 
 
 def neo_hookean_det(xp: ModuleType, x: Any) -> Any:
@@ -17,20 +17,14 @@ def neo_hookean_det(xp: ModuleType, x: Any) -> Any:
     return 0.4 * (xp.sum(f * f) - 3.0) - 0.8 * log_j + 0.6 * log_j**2
 
 
-@dataclass(frozen=True)
 class Respelled(BatchedDerivative):
-    written_out: Workload
-    peer_mode = "written out"
+    """Its peers are JAX on the same text, and ourselves on the written-out one."""
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
-        if library != OURS_PER_SAMPLE:
-            return super().contenders(library, dtype) if library in (OURS, "JAX") else []
-        (peer,) = BatchedDerivative(self.written_out).contenders(OURS, dtype)
-        return [replace(peer, mode=self.peer_mode)]
+        if library == OURS_PER_SAMPLE:
+            (peer,) = BatchedDerivative(BY_NAME["neo_hookean"]).contenders(OURS, dtype)
+            return [replace(peer, mode="written out")]
+        return super().contenders(library, dtype) if library in (OURS, "JAX") else []
 
 
-CASES = [
-    Respelled(replace(workload, function=neo_hookean_det), workload)
-    for workload in WORKLOADS
-    if workload.function is neo_hookean
-]
+CASES = [Respelled(replace(BY_NAME["neo_hookean"], function=neo_hookean_det))]

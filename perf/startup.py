@@ -14,8 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
+import autodiff
+
 from . import checks
-from .case import NUMBA, OURS, Contender, Inputs
+from .case import NUMBA, OURS, Case, Contender, Inputs
 from .workloads import rosenbrock
 
 _FRAME = """
@@ -51,12 +53,10 @@ fill(x, result := np.zeros((*x.shape, x.shape[1]), x.dtype))
 }
 
 
-class SecondProcess:
+class SecondProcess(Case):
     name = "second_process"
     task = "hessian"
     default_batch = 100
-    resizable = False
-    in_mean = False
 
     def inputs(self, batch: int) -> Inputs:
         return (np.random.default_rng(1).uniform(-0.2, 0.2, (batch, 8)),)
@@ -64,8 +64,6 @@ class SecondProcess:
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library not in _PROGRAMS:
             return []
-        import autodiff
-
         folder = Path(tempfile.mkdtemp(prefix="autodiff-perf-"))
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         script = folder / "program.py"

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from . import checks, peers
-from .case import OURS, Contender, Inputs
+from . import checks
+from .case import Inputs
+from .programs import ProgramCase
 
 _GLASS, _INDICES = 1.52, [1.38 - 0.001j, 2.3 - 0.01j] * 4
 _STEP = 1e-6
@@ -40,21 +41,18 @@ def by_entries(xp: Any, thicknesses: Any, wavelength: Any) -> Any:
     return abs((electric - magnetic) / (electric + magnetic)) ** 2
 
 
-def _joined(result: Any) -> np.ndarray:
-    """Each row has a value, and then its gradient."""
-    value, gradient = map(np.asarray, result)
-    return np.column_stack([value.reshape(-1), gradient.reshape(value.size, -1)])
+def _forward(jax: Any, function: Any) -> Any:
+    """`value_and_grad` in forward mode."""
+    paired = jax.jacfwd(lambda *arguments: (function(*arguments),) * 2, has_aux=True)
+    return lambda *arguments: paired(*arguments)[::-1]
 
 
-@dataclass(frozen=True)
-class ThinFilm:
+@dataclass
+class ThinFilm(ProgramCase):
     name: str
     is_mean: bool
     """Whether it is the mean over the wavelengths, or else the reflectance at each."""
-    task = "gradient"
     default_batch = 20_000
-    resizable = True
-    in_mean = False
 
     def inputs(self, batch: int) -> Inputs:
         thicknesses = np.random.default_rng(0).uniform(0.02, 0.15, len(_INDICES))
@@ -65,29 +63,21 @@ class ThinFilm:
             return library.vmap(transform(sample), (None, 0))
         return transform(lambda *arguments: library.vmap(sample, (None, 0))(*arguments).mean())
 
-    def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
-        if library == OURS:
-            from autodiff import func
+    def modes(self, xp: Any, transforms: Any) -> dict[str, Any]:
+        if xp is np:
+            ours = self._derivative(transforms, transforms.value_and_grad, partial(by_matrices, xp))
+            return {self.task: ours}
+        ways = {"reverse": transforms.value_and_grad, "forward": partial(_forward, transforms)}
+        return {
+            f"{mode}, {film.__name__}": self._derivative(transforms, transform, partial(film, xp))
+            for mode, transform in ways.items()
+            for film in (by_matrices, by_entries)
+        }
 
-            ours = self._derivative(func, func.value_and_grad, partial(by_matrices, np))
-            return [Contender(self.task, func.jit(ours), collect=_joined)]
-        if library != "JAX":
-            return []
-        jax = peers.load_jax()
-
-        def forward(function: Any) -> Any:
-            paired = jax.jacfwd(lambda *arguments: (function(*arguments),) * 2, has_aux=True)
-            return lambda *arguments: paired(*arguments)[::-1]
-
-        return [
-            peers.jax_contender(
-                f"{mode}, {spelling.__name__}",
-                self._derivative(jax, transform, partial(spelling, jax.numpy)),
-                _joined,
-            )
-            for mode, transform in {"reverse": jax.value_and_grad, "forward": forward}.items()
-            for spelling in (by_matrices, by_entries)
-        ]
+    def collect(self, result: Any) -> np.ndarray:
+        """Each row has a value, and then its gradient."""
+        value, gradient = map(np.asarray, result)
+        return np.column_stack([value.reshape(-1), gradient.reshape(value.size, -1)])
 
     def check(self, inputs: Inputs, result: np.ndarray) -> None:
         thicknesses, wavelengths = (x.astype(float) for x in inputs)
@@ -97,9 +87,9 @@ class ThinFilm:
             return found.mean(keepdims=True) if self.is_mean else found
 
         slopes = [(values(x) - values(-x)) / (2 * _STEP) for x in _STEP * np.eye(len(_INDICES))]
-        checks.check_agreement(result[:, 0], values(0).astype(result.dtype), "NumPy")
-        expected = np.column_stack(slopes).astype(result.dtype)
-        checks.check_differences(result[:, 1:], expected, "finite differences")
+        checks.check_agreement(result[:, 0], values(0), "NumPy", result.dtype)
+        expected = np.column_stack(slopes)
+        checks.check_differences(result[:, 1:], expected, "finite differences", result.dtype)
 
 
 CASES = [ThinFilm("thin_film", is_mean=False), ThinFilm("thin_film_merit", is_mean=True)]

@@ -1,18 +1,18 @@
 """The user's own per-sample function, `file.py:function`, as a case."""
 
 import inspect
+import math
 import runpy
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .batched import BatchedDerivative
-from .case import BUILT_IN, Contender, SkippedError, UsageError, explain
+from .case import BUILT_IN, Contender, Inputs, SkippedError, UsageError, explain
 from .workloads import Workload
 
 DEFAULT_BATCH = 20_000
@@ -54,35 +54,25 @@ def _load(path: Path, name: str) -> tuple[Callable[..., Any], bool]:
     raise UsageError(f"{name} takes {signature}; it must take (x), or (xp, x) to run on peers too")
 
 
-@dataclass(frozen=True)
-class _UserFunction:
-    """It pickles by its file and name."""
-
-    path: Path
-    name: str
-
-    def __call__(self, xp: Any, x: Any) -> Any:
-        function, takes_xp = _load(self.path, self.name)
-        return function(xp, x) if takes_xp else function(x)
+def _call(path: Path, name: str, xp: Any, x: Any) -> Any:
+    function, takes_xp = _load(path, name)
+    return function(xp, x) if takes_xp else function(x)
 
 
-@dataclass(frozen=True)
-class _Workload(Workload):
-    function: _UserFunction
-    shape: tuple[int, ...]
-    bounds: tuple[float, float]
-
-    @property
-    def name(self) -> str:
-        return f"{self.function.path.name}:{self.function.name}"
-
-    def samples(self, batch: int | None = None, seed: int = 1) -> np.ndarray:
-        return np.random.default_rng(seed).uniform(*self.bounds, (batch or self.batch, *self.shape))
-
-
-@dataclass(frozen=True)
 class UserCase(BatchedDerivative):
-    takes_xp: bool
+    """It holds its function by file and name, so that it pickles."""
+
+    def __init__(
+        self, path: Path, name: str, task: str, shape: tuple[int, ...], low: float, high: float
+    ) -> None:
+        function = partial(_call, path, name)
+        function.__name__ = f"{path.name}:{name}"  # type: ignore[attr-defined]
+        super().__init__(Workload(function, task, math.prod(shape), DEFAULT_BATCH))
+        self.shape, self.bounds, self.step = shape, (low, high), self.step * (high - low)
+        _, self.takes_xp = _load(path, name)
+
+    def inputs(self, batch: int) -> Inputs:
+        return (np.random.default_rng(1).uniform(*self.bounds, (batch, *self.shape)),)
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if not self.takes_xp and library not in BUILT_IN:
@@ -101,27 +91,21 @@ def make_case(
     file, _, name = text.rpartition(":")
     if not file or not name.isidentifier():
         raise UsageError(f"got {text!r}; name a function of your own as file.py:function")
-    function = _UserFunction(Path(file).expanduser(), name)
-    _, takes_xp = _load(function.path, name)
+    _load(path := Path(file).expanduser(), name)  # a mistake there is the first to mend
     if shape is None:
         raise UsageError(f"{text} needs the shape of one sample, as in --shape 8 or --shape 3,3")
     low, high = bounds or DEFAULT_RANGE
     if not (low < high and np.isfinite(high - low)):
         raise UsageError(f"--range is {low:g} {high:g}; pass two finite numbers, the lower first")
-
-    def case(derivative: str) -> UserCase:
-        size = int(np.prod(shape))
-        workload = _Workload(function, derivative, size, DEFAULT_BATCH, shape, (low, high))
-        return UserCase(workload, takes_xp, step=1e-4 * (high - low))
-
     for dtype in dtypes:
-        value = _try_out(case("jacobian"), dtype)
+        value = _try_out(UserCase(path, name, "jacobian", shape, low, high), dtype)
     if derivative == "gradient" and value.ndim:
         raise UsageError(
             f"{text} returns shape {value.shape}, but a gradient needs a scalar; "
             "pass --derivative jacobian"
         )
-    return case(derivative or ("jacobian" if value.ndim else "hessian"))
+    task = derivative or ("jacobian" if value.ndim else "hessian")
+    return UserCase(path, name, task, shape, low, high)
 
 
 def _try_out(case: UserCase, dtype: str) -> np.ndarray:

@@ -8,28 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff import func
+from autodiff.core.trees import flatten, unflatten
+
 from . import checks, peers
 from . import whole_programs as programs
 from .by_hand import BY_HAND
-from .case import NUMBA, OURS, Contender, Inputs
-
-
-def _leaves(tree: Any) -> list[Any]:
-    return [x for part in tree for x in _leaves(part)] if isinstance(tree, tuple | list) else [tree]
-
-
-def _nested(model: Any, leaves: Any) -> Any:
-    if isinstance(model, tuple | list):
-        return type(model)(_nested(part, leaves) for part in model)
-    return next(leaves) if leaves else None
-
-
-def _joined(result: Any) -> np.ndarray:
-    return np.concatenate([np.ravel(each) for each in _leaves(result)])
+from .case import NUMBA, OURS, Case, Contender, Inputs, joined
 
 
 def _assigned(array: Any, index: Any, value: Any) -> Any:
-    array = array.copy()
     array[index] = value
     return array
 
@@ -38,34 +26,23 @@ def _hvp(t: Any, f: Any) -> Any:
     return lambda x, v, *rest: t.jvp(lambda y: t.grad(f)(y, *rest), (x,), (v,))[1]
 
 
-def our_transforms() -> Any:
-    from autodiff import func
-
-    return SimpleNamespace(**vars(func) | {"hvp": partial(_hvp, func), "assigned": _assigned})
+def _transforms(library: Any, scan: Any, assigned: Any) -> Any:
+    """The `t` of `whole_programs.py`, from `autodiff.func` or from `jax`."""
+    own = {name: getattr(library, name) for name in ("grad", "jvp", "vmap", "hessian")}
+    return SimpleNamespace(**own, hvp=partial(_hvp, library), scan=scan, assigned=assigned)
 
 
 def _jax_transforms(unroll: int) -> Any:
     jax = peers.load_jax()
-    own = {name: getattr(jax, name) for name in ("grad", "jvp", "vmap", "hessian")}
-    scan = partial(jax.lax.scan, unroll=unroll)
-    own |= {"hvp": partial(_hvp, jax), "assigned": lambda x, at, value: x.at[at].set(value)}
-    return SimpleNamespace(**own, scan=scan)
+    return _transforms(jax, partial(jax.lax.scan, unroll=unroll), lambda x, at, y: x.at[at].set(y))
 
 
 class _Derivative(NamedTuple):
-    """What the transforms give in the check: the function, which is then run by NumPy alone."""
+    """What a transform of `_PLAIN` gives: the function itself, for the check to run in NumPy."""
 
     function: Callable[..., Any]
     moved: int = 1
     """How many of its first arguments are differentiated."""
-
-
-def _plain_scan(step: Any, carry: Any, entries: Any, length: int | None = None) -> Any:
-    results = []
-    for entry in [None] * length if length else entries:
-        carry, result = step(carry, entry)
-        results.append(result)
-    return carry, np.array(results)
 
 
 def _analytic_slogdet(matrix: np.ndarray) -> tuple[None, Any]:
@@ -73,18 +50,14 @@ def _analytic_slogdet(matrix: np.ndarray) -> tuple[None, Any]:
     return None, size + 1j * np.angle(sign)
 
 
-def _assigned_in_place(array: Any, index: Any, value: Any) -> Any:
-    array[index] = value
-    return array
-
-
+_OURS = _transforms(func, func.scan, lambda x, at, y: _assigned(x.copy(), at, y))
 _PLAIN = SimpleNamespace(
     grad=lambda f, moved=(0,): _Derivative(f, len(moved)),
     hessian=_Derivative,
     hvp=_Derivative,
-    scan=_plain_scan,
+    scan=checks.plain_scan,
     vmap=lambda f: lambda x: f(x.T).T,
-    assigned=_assigned_in_place,
+    assigned=_assigned,
 )
 _ANALYTIC = SimpleNamespace(
     **vars(np) | {"linalg": SimpleNamespace(solve=np.linalg.solve, slogdet=_analytic_slogdet)}
@@ -92,46 +65,38 @@ _ANALYTIC = SimpleNamespace(
 _REAL_STEP = 1e-7
 
 
-@dataclass(frozen=True)
-class WholeProgram:
+@dataclass
+class WholeProgram(Case):
     build: Callable[..., programs.Built]
     default_batch: int
     """Its grid's entries, or its points, steps or rows."""
     task: str = "gradient"
     has_loop: bool = False
     suffix: str = ""
-    resizable = False
-    in_mean = False
 
-    @property
-    def name(self) -> str:
-        return getattr(self.build, "func", self.build).__name__ + self.suffix
+    def __post_init__(self) -> None:
+        self.name = getattr(self.build, "func", self.build).__name__ + self.suffix
 
     def inputs(self, batch: int) -> Inputs:
-        return tuple(_leaves(self.build(np, _PLAIN, self.default_batch)[1]))
+        return tuple(flatten(self.build(np, _PLAIN, self.default_batch)[1])[0])
 
     def _flat(self, xp: Any, transforms: Any) -> Callable[..., Any]:
-        """The function, of the arguments' arrays one by one."""
+        """The derivative, as a function of the arrays that `inputs` gives."""
         function, arguments = self.build(xp, transforms, self.default_batch)
-        model = _nested(arguments, None)
-        return lambda *arrays: function(*_nested(model, iter(arrays)))
+        structure = flatten(arguments)[1]
+        return lambda *arrays: function(*unflatten(structure, arrays))
 
     def contenders(self, library: str, dtype: str = "float64") -> list[Contender]:
         if library == OURS:
-            transforms = our_transforms()
-            return [
-                Contender(self.task, transforms.jit(self._flat(np, transforms)), collect=_joined)
-            ]
-        if library == NUMBA and self.name in BY_HAND:
-            return [
-                Contender("by hand", BY_HAND[self.name], collect=lambda x: x.ravel().astype(dtype))
-            ]
+            return [Contender(self.task, func.jit(self._flat(np, _OURS)), collect=joined)]
+        if library == NUMBA and (by_hand := BY_HAND.get(self.name)):
+            return [Contender("by hand", by_hand, collect=lambda x: x.ravel().astype(dtype))]
         if library != "JAX" or self in GROWTH:  # those are compared with our own smaller sizes
             return []
         modes = {self.task: 1} | ({f"{self.task}, unroll 4": 4} if self.has_loop else {})
         numpy = peers.load_jax().numpy
         return [
-            peers.jax_contender(mode, self._flat(numpy, _jax_transforms(unroll)), _joined)
+            peers.jax_contender(mode, self._flat(numpy, _jax_transforms(unroll)), joined)
             for mode, unroll in modes.items()
         ]
 
@@ -139,7 +104,7 @@ class WholeProgram:
         """Along one direction, by a complex step. A second derivative takes a real step too."""
         (function, moved), model = self.build(_ANALYTIC, _PLAIN, self.default_batch)
         arrays = [x if x.dtype.kind == "i" else x.astype(float) for x in inputs]
-        count, random = len(_leaves(model[:moved])), np.random.default_rng(2)
+        count, random = len(flatten(model[:moved])[0]), np.random.default_rng(2)
         found, second = result.astype(float), np.zeros(())
         if self.task == "hvp":
             second, model = arrays.pop(1), (model[0], *model[2:])
@@ -150,21 +115,20 @@ class WholeProgram:
         direction = np.where(found < 0, -1, 1) * random.uniform(0, 1, found.size)
         parts = np.split(direction, np.cumsum([x.size for x in arrays[: count - 1]]))
 
+        def of_moved(*first: np.ndarray) -> complex:
+            return function(*unflatten(flatten(model)[1], [*first, *arrays[count:]]))
+
         def slope(step: float) -> float:
             start = (arrays[0] + step * second, *arrays[1:count])
             moves = tuple(part.reshape(x.shape) for part, x in zip(parts, start, strict=True))
-            return checks.complex_step(
-                lambda *x: function(*_nested(model, iter([*x, *arrays[count:]]))), start, moves
-            )
+            return checks.complex_step(of_moved, start, moves)
 
-        compare: Callable[..., None] = checks.check_agreement
+        ours = np.array([found @ direction], result.dtype)
         if self.task == "gradient":
-            expected = slope(0)
+            checks.check_agreement(ours, [slope(0)], "a complex step", result.dtype)
         else:
             expected = (slope(_REAL_STEP) - slope(-_REAL_STEP)) / (2 * _REAL_STEP)
-            compare = checks.check_differences
-        pair = (np.array([x], result.dtype) for x in (found @ direction, expected))
-        compare(next(pair), next(pair), "a complex step")
+            checks.check_differences(ours, [expected], "a complex step", result.dtype)
 
 
 CASES = [

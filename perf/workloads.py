@@ -117,3 +117,4 @@ WORKLOADS = [
     Workload(gaussian_mixture, "hessian", 4, 20_000),
     Workload(tanh_network, "hessian", 3, 20_000),
 ]
+BY_NAME = {workload.name: workload for workload in WORKLOADS}

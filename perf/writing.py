@@ -5,6 +5,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numba.core import cgutils
+
+from kernels_numba import jit, parallel, pool
+from kernels_numba.lanes import INT64
 
 _BLOCK_BYTES = 1 << 16
 _BLOCK_NANOSECONDS = 3000
@@ -12,27 +16,16 @@ _BLOCK_NANOSECONDS = 3000
 
 @cache
 def _kernel() -> Any:
-    from llvmlite import ir
-    from numba.core import cgutils
-
-    from kernels_numba import jit, parallel
-
     def emit(job: parallel.Job) -> None:
         builder, (size, result) = job.builder, job.arguments
-        whole = ir.IntType(64)(_BLOCK_BYTES)
-        with job.blocks() as block:
-            start = builder.mul(block, whole)
-            rest = builder.sub(size, start)
-            length = builder.select(builder.icmp_signed("<", rest, whole), rest, whole)
-            cgutils.memset(builder, builder.gep(result, [start]), length, 1)
+        with job.spans(size, INT64(_BLOCK_BYTES)) as (start, stop):
+            cgutils.memset(builder, builder.gep(result, [start]), builder.sub(stop, start), 1)
 
     parameters: list[jit.Parameter] = [int, jit.Array(np.dtype(np.uint8), written=True)]
     return parallel.compile_parallel(f"perf_write_{_BLOCK_BYTES}", parameters, emit)
 
 
 def writer(size: int) -> Callable[[], np.ndarray]:
-    from kernels_numba import pool
-
     kernel, blocks, result = _kernel(), -(-size // _BLOCK_BYTES), np.ones(size, np.uint8)
 
     def write() -> np.ndarray:

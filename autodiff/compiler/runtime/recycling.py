@@ -27,7 +27,7 @@ ALWAYS_KEPT = 1 << 27
 _MOST_BLOCKS = 64
 
 
-class _Block:
+class _Reusable:
     def __init__(self, size: int, call_bytes: int) -> None:
         self.size, self.call_bytes = size, call_bytes
         """Its own bytes, and those of all the arrays of the call that it was made for."""
@@ -41,11 +41,11 @@ class _Block:
         return array if sys.getrefcount(self.memory) == self._references + 1 else None
 
 
-_blocks: list[_Block] = []
+_blocks: list[_Reusable] = []
 """Newest first. The list is replaced and never changed, so threads need no lock to read it."""
 
 
-def _within_bounds(blocks: list[_Block]) -> list[_Block]:
+def _within_bounds(blocks: list[_Reusable]) -> list[_Reusable]:
     largest = max(block.call_bytes for block in blocks)
     room, kept = min(max(ALWAYS_KEPT, 2 * largest), memory_bytes() / 4), []
     for block in blocks[:_MOST_BLOCKS]:
@@ -66,7 +66,7 @@ def empty(shape: Shape, dtype: np.dtype, call_bytes: int) -> np.ndarray:
             and (array := block.take(shape, dtype)) is not None
         ):
             return array
-    block = _Block(size, call_bytes)
+    block = _Reusable(size, call_bytes)
     array = block.take(shape, dtype)
     _blocks = _within_bounds([block, *_blocks])
     assert array is not None
