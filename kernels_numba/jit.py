@@ -184,13 +184,15 @@ def read_arguments(
     ]
 
 
-def compile_native(name: str, module: ir.Module, facts: Any = None) -> native.Kernel:
+def compile_native(
+    name: str, module: ir.Module, facts: Any = None, nested_loops: bool = True
+) -> native.Kernel:
     """A kernel that checks no argument, and is freed when dropped. `name` must identify it.
 
-    `facts` are kept on disk with the code, for `recall`.
+    `facts` are kept on disk with the code, for `recall`. Without `nested_loops` it compiles sooner.
     """
     with lock:
-        code = native.compile_module(module)
+        code = native.compile_module(module, nested_loops)
         if key := _key(name):
             cache.write(key, pickle.dumps((code, facts)))
         return native.load(code)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -73,6 +74,20 @@ def _as_written(module: ir.Module) -> ir.MDValue:
     return loop
 
 
+# llvmlite is slow to make a vector constant and to print it, and any module can use the same one.
+@functools.lru_cache(1024)
+def _repeated(entry: int | bytes, dtype: np.dtype, width: int) -> ir.Constant:
+    """A float comes as its bytes, which keep -0.0 apart from 0.0."""
+    element = element_type(dtype)
+    number = np.frombuffer(entry, dtype).item() if isinstance(entry, bytes) else entry
+    return ir.VectorType(element, width)([element(number)] * width)
+
+
+@functools.lru_cache(1024)
+def _shuffle_mask(positions: tuple[int, ...]) -> ir.Constant:
+    return ir.VectorType(INT32, len(positions))([INT32(position) for position in positions])
+
+
 def _arithmetic(floating: str, integer: str, reflected: bool = False) -> Callable[..., Lanes]:
     def method(self: Lanes, other: Any) -> Lanes:
         pair = (self.value, self.like(other).value)
@@ -108,9 +123,8 @@ class Lanes:
     @staticmethod
     def constant(builder: ir.IRBuilder, number: Any, dtype: Any, width: int) -> Lanes:
         dtype = np.dtype(dtype)
-        element = element_type(dtype)
-        entry = element(float(dtype.type(number)) if dtype.kind == "f" else int(number))
-        return Lanes(builder, ir.VectorType(element, width)([entry] * width), dtype)
+        entry = dtype.type(number).tobytes() if dtype.kind == "f" else int(number)
+        return Lanes(builder, _repeated(entry, dtype, width), dtype)
 
     @staticmethod
     def splat(builder: ir.IRBuilder, scalar: ir.Value, dtype: Any, width: int) -> Lanes:
@@ -154,7 +168,7 @@ class Lanes:
 
     def shuffle(self, positions: Sequence[int], other: Lanes | None = None) -> Lanes:
         """The lanes at `positions`, counting on into `other`."""
-        mask = ir.VectorType(INT32, len(positions))([INT32(position) for position in positions])
+        mask = _shuffle_mask(tuple(positions))
         second = self.value if other is None else other.value
         return self.holding(self.builder.shuffle_vector(self.value, second, mask))
 

@@ -53,7 +53,22 @@ def _parse(text: str) -> Any:
     return parsed
 
 
-def optimise(module: ir.Module, machine: Any) -> Any:
+def _few_passes() -> Any:
+    """Our code has its common terms merged and its constants folded, so little is left to do."""
+    from llvmlite import binding
+
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_post_order_function_attributes_pass()  # so that an unused call can be dropped
+    passes.add_instruction_combine_pass()
+    passes.add_aggressive_dce_pass()
+    passes.add_simplify_cfg_pass()
+    return passes
+
+
+def optimise(module: ir.Module, machine: Any, nested_loops: bool = True) -> Any:
+    """LLVM's whole pipeline takes five times as long as a few passes. Only nested loops gain."""
     from llvmlite import binding
 
     for function in module.functions:
@@ -65,7 +80,8 @@ def optimise(module: ir.Module, machine: Any) -> Any:
     options = binding.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     builder = binding.create_pass_builder(machine, options)
-    (passes := builder.getModulePassManager()).run(parsed, builder)
+    passes = builder.getModulePassManager() if nested_loops else _few_passes()
+    passes.run(parsed, builder)
     internals.free_passes(passes)
     return parsed
 
@@ -76,9 +92,9 @@ def _machine(processor: tuple[str, str, str]) -> Any:
     return target.machine()
 
 
-def compile_module(module: ir.Module) -> Code:
+def compile_module(module: ir.Module, nested_loops: bool = True) -> Code:
     machine = _machine(internals.processor())
-    parsed = optimise(module, machine)
+    parsed = optimise(module, machine, nested_loops)
     declared = [each.name for each in parsed.functions if each.is_declaration]
     return Code(machine.emit_object(parsed), [x for x in declared if not x.startswith("llvm.")])
 

@@ -58,6 +58,12 @@ def _count_nests(block: Block) -> int:
     return sum(max(1, _count_nests(loop.cases[0])) if loop.serial else 1 for loop in loops)
 
 
+def _depth(block: Block) -> int:
+    """The most loops that lie one inside another."""
+    loops = [each for each in block.statements if isinstance(each, For)]
+    return max((1 + _depth(case) for loop in loops for case in loop.cases), default=0)
+
+
 def _build(name: str, draft: Draft, batch: Batch | None) -> Kernel:
     nests = _count_nests(draft.program.body)
     program = finished(draft.program, threads=True)
@@ -72,7 +78,8 @@ def _build(name: str, draft: Draft, batch: Batch | None) -> Kernel:
         nests,
         [*listing(program, brief=True), *dict.fromkeys(program.notes)],
     )
-    return Kernel(jit.compile_native(name, emit_module(program, layout), facts), facts)
+    is_nested = _depth(program.body) > (2 if batch else 1)  # one loop is over the samples
+    return Kernel(jit.compile_native(name, emit_module(program, layout), facts, is_nested), facts)
 
 
 def _compile(graph: Graph, batch: Batch | None) -> Executable | None:

@@ -63,9 +63,9 @@ def assembly_of(kernels, monkeypatch):
 
     texts, optimise = [], native.optimise
 
-    def record(module, machine):
-        texts.append(machine.emit_assembly(optimise(module, machine)))
-        return optimise(module, machine)
+    def record(module, machine, *options):
+        texts.append(machine.emit_assembly(optimise(module, machine, *options)))
+        return optimise(module, machine, *options)
 
     monkeypatch.setattr(native, "optimise", record)
 
