@@ -12,7 +12,7 @@ def pytest_configure(config):
     """One folder for the whole run. Workers and subprocesses inherit it with the environment."""
     # Graphs and LLVM modules are many small objects. At Python's own thresholds, looking through
     # them for cycles takes a fifth of the run.
-    gc.set_threshold(100_000, 5, 10)
+    gc.set_threshold(200_000, 10, 10)
     if hasattr(config, "workerinput"):
         return
     folder = tempfile.TemporaryDirectory(prefix="autodiff-tests-", ignore_cleanup_errors=True)

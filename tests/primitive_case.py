@@ -106,7 +106,12 @@ def special_arguments(case):
 
 
 def direction(like, order, position):
-    return np.random.default_rng([order, position]).uniform(-1, 1, like.shape).astype(like.dtype)
+    return _uniform(like.shape, order, position).astype(like.dtype)
+
+
+@functools.cache
+def _uniform(shape, *seed):
+    return np.random.default_rng(seed).uniform(-1, 1, shape)
 
 
 def score(y):

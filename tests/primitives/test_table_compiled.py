@@ -9,18 +9,26 @@ from primitive_table import CASES
 from autodiff.core.handle import wrap
 from autodiff.func import jit, vmap
 
-AWKWARD_SIZE = 19
+AWKWARD_SIZE, DISTINCT = 19, 7
+"""No number of lanes has a factor in common with either, so a row in the wrong place shows."""
+
 every_case = pytest.mark.parametrize("case", CASES, ids=str)
 
 
-def both_modes(case, order):
-    """In one function, as each compilation has a fixed cost."""
-    forward, reverse = derivatives(case, "f" * order), derivatives(case, "r" * order)
-    return lambda *nodes: forward(*nodes) + reverse(*nodes)[2:]
+def together(case, chains):
+    """Several chains of modes in one function, as each compilation has a fixed cost."""
+    first, *others = (derivatives(case, modes) for modes in chains.split())
+    return lambda *nodes: first(*nodes) + [x for other in others for x in other(*nodes)[2:]]
 
 
 def on_tensors(function):
     return lambda *tensors: list(map(wrap, function(*(tensor.node for tensor in tensors))))
+
+
+def in_turn(rows):
+    """For each column, a batch that goes round and round the rows."""
+    order = np.arange(AWKWARD_SIZE) % len(rows)
+    return [np.stack(column)[order] for column in zip(*rows, strict=True)]
 
 
 def assert_all_close(found, expected, tolerance):
@@ -30,20 +38,19 @@ def assert_all_close(found, expected, tolerance):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "order", "tolerance"), [("float64", 3, 1e-12), ("float32", 1, 2e-5)]
+    ("dtype", "chains", "tolerance"), [("float64", "rfr", 1e-12), ("float32", "f r", 2e-5)]
 )
 @every_case
-def test_each_sample_of_a_compiled_batch(case, dtype, order, tolerance):
-    function = both_modes(case, order)
-    samples = [case.arguments(seed, dtype) for seed in range(AWKWARD_SIZE)]
-    found = jit(vmap(on_tensors(function)))(*map(np.stack, zip(*samples, strict=True)))
-    rows = [evaluate(function, sample) for sample in samples]
-    assert_all_close(found, map(np.stack, zip(*rows, strict=True)), tolerance)
+def test_each_sample_of_a_compiled_batch(case, dtype, chains, tolerance):
+    function = together(case, chains)
+    samples = [case.arguments(seed, dtype) for seed in range(DISTINCT)]
+    found = jit(vmap(on_tensors(function)))(*in_turn(samples))
+    assert_all_close(found, in_turn([evaluate(function, x) for x in samples]), tolerance)
 
 
 @every_case
 def test_one_compiled_call(case):
-    function, arrays = both_modes(case, 2), case.arguments()
+    function, arrays = together(case, "ff rr"), case.arguments()
     assert_all_close(jit(on_tensors(function))(*arrays), evaluate(function, arrays), 1e-12)
 
 
