@@ -9,8 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --ed
 run: $(VENV)/installed-bench
 	$(BIN)/autodiff-perf $(ARGS)
 
+# Tests start dozens of processes, and without bytecode each would compile the library again.
 test: $(VENV)/installed-dev
-	$(BIN)/pytest -n 2 $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -19,6 +19,7 @@ def pytest_configure(config):
     environment = pytest.MonkeyPatch()
     environment.setenv("AUTODIFF_CACHE", folder.name)
     environment.delenv("AUTODIFF_CACHE_MEGABYTES", raising=False)
+    environment.setenv("OPENBLAS_NUM_THREADS", "1")  # an idle one spins on another worker's core
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(environment.undo)
 
@@ -29,7 +30,6 @@ def pytest_collection_finish():
     gc.freeze()
 
 
-@pytest.fixture(autouse=True)
-def _forget_earlier_traces():
+def pytest_runtest_setup():
     """A table that applies jit to the same code in each of its rows is not a user's loop."""
     recompiling.repeats.clear()

@@ -70,7 +70,7 @@ def test_the_command_runs_from_the_wheel_with_no_extras(wheel, distribution, tmp
     command = distribution.entry_points["autodiff-perf"]
     program = f"""
 import sys
-sys.modules.update(jax=None, scipy=None)
+sys.modules.update(jax=None, scipy=None, torch=None, casadi=None, drjit=None)
 import autodiff, autodiff_perf, kernels_numba
 for package in autodiff, autodiff_perf, kernels_numba:
     assert package.__file__.startswith({str(wheel)!r}), package

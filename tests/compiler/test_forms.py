@@ -9,7 +9,7 @@ from autodiff.core import trees
 from autodiff.func import grad, hessian, jacfwd, jacrev, jit, value_and_grad, vmap
 
 random = np.random.default_rng(1)
-W, V = random.normal(size=(37, 5)) / 2, random.normal(size=(19, 37)) / 6
+W, V = random.normal(size=(37, 3)) / 2, random.normal(size=(19, 37)) / 6
 ORDER = random.integers(0, 37, 50)
 
 SAMPLE_FUNCTIONS = {
@@ -39,7 +39,7 @@ def form(request):
 def test_each_form_of_a_kernel(name, form):
     f = SAMPLE_FUNCTIONS[name]
     function = vmap(lambda x: (value_and_grad(f)(x), jacfwd(jacrev(f))(x)))
-    x = random.uniform(-1, 1, (11, 5))
+    x = random.uniform(-1, 1, (11, 3))
     assert_same(jit(function)(x), function(x))
 
 

@@ -84,21 +84,24 @@ def evaluate(function, paths, points, mode):
 def exact(ufunc, point, path):
     """By a central difference, with steps in proportion and enough digits for every tail."""
     function, point = EXACT[ufunc][0], np.atleast_1d(point).tolist()
-    with mpmath.workdps(1700):
-        steps = [
-            mpmath.ldexp(min(abs(x), 1) if ufunc is np.tan else abs(x) or 1, -100) for x in point
-        ]
-        total = 0
-        for signs in itertools.product((1, -1), repeat=len(path)):
-            moved = list(map(mpmath.mpf, point))
-            for at, sign in zip(path, signs, strict=True):
-                moved[at] += sign * steps[at]
-            total += value(function, *moved) * (-1) ** signs.count(-1)
-        return float(total / mpmath.fprod(2 * steps[at] for at in path))
+    steps = [mpmath.ldexp(min(abs(x), 1) if ufunc is np.tan else abs(x) or 1, -100) for x in point]
+    for digits in (200, 600, 1700):
+        with mpmath.workdps(digits):
+            terms = []
+            for signs in itertools.product((1, -1), repeat=len(path)):
+                moved = list(map(mpmath.mpf, point))
+                for at, sign in zip(path, signs, strict=True):
+                    moved[at] += sign * steps[at]
+                terms.append(value(function, digits, *moved) * (-1) ** signs.count(-1))
+            total = mpmath.fsum(terms)
+            # A value near 0 may itself have cancelled from 1, as a logarithm's does.
+            if abs(total) > mpmath.mpf(10) ** (40 - digits) * max(1, *map(abs, terms)):
+                break
+    return float(total / mpmath.fprod(2 * steps[at] for at in path))
 
 
 @functools.cache
-def value(function, *point):
+def value(function, digits, *point):
     return function(*point)
 
 
