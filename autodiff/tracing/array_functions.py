@@ -7,7 +7,6 @@ back as tensors.
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,7 @@ from autodiff.numpy_api.registry import IMPLEMENTATIONS
 from autodiff.tensor import Tensor
 from autodiff.tensor.dispatch import call, follow_order
 from autodiff.tensor.stand_ins import as_view_of
-from autodiff.tracing.constants import all_constant, as_tensor, plain, stacked
-
-Function = Callable[..., Any]
+from autodiff.tracing.constants import Function, all_constant, as_tensor, plain, stacked
 
 
 class ArrayFunction:

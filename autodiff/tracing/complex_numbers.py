@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import cmath
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,7 @@ import numpy as np
 from autodiff.complex_api.tensors import as_complex
 from autodiff.core import trees
 from autodiff.tensor import Tensor
-from autodiff.tracing.constants import all_constant, plain
-
-Function = Callable[..., Any]
+from autodiff.tracing.constants import Function, all_constant, plain
 
 
 def make_complex(real: Any = 0.0, imag: Any = None) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from autodiff.numpy_api.convert import as_node, holds_tensors
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.dispatch import lay_out
 from autodiff.tensor.stand_ins import spacing_in
+
+Function = Callable[..., Any]
 
 
 def as_tensor(x: Any) -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,7 @@ from autodiff.core import trees
 from autodiff.core.catching import is_handled
 from autodiff.numpy_api.convert import as_floating, as_node, holds_tensors, is_weak
 from autodiff.tensor import Tensor, python_numbers, wrap
-from autodiff.tracing.constants import all_constant, is_constant, plain
-
-Function = Callable[..., Any]
+from autodiff.tracing.constants import Function, all_constant, is_constant, plain
 
 _PASSES = 4
 """Each pass of `fsum` on unknown values gains the digits of one more float64."""

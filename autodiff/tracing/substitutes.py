@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import itertools
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,10 +17,15 @@ from autodiff.tensor.dispatch import follow_order
 from autodiff.tensor.duck_typing import model
 from autodiff.tracing import complex_numbers, maths
 from autodiff.tracing.array_functions import ArrayFunction
-from autodiff.tracing.constants import all_constant, as_tensor, is_constant, plain, stacked
+from autodiff.tracing.constants import (
+    Function,
+    all_constant,
+    as_tensor,
+    is_constant,
+    plain,
+    stacked,
+)
 from autodiff.tracing.scipy_api import lookup
-
-Function = Callable[..., Any]
 
 
 class _Joiner:

@@ -6,7 +6,6 @@ import functools
 import operator
 import types
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,14 +21,12 @@ from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.capture.aliases import storage_of
 from autodiff.tracing.capture.attempts import Attempts, Strategy, TooLongError, attempting
 from autodiff.tracing.compiled_calls import call_compiled
-from autodiff.tracing.constants import is_unknown
+from autodiff.tracing.constants import Function, is_unknown
 from autodiff.tracing.origins import is_dispatcher
 from autodiff.tracing.paths import holders
 from autodiff.tracing.paths.explorer import Explorer, StartOver
 from autodiff.tracing.paths.ledger import Ledger
 from autodiff.tracing.rebinding import Converter, called_by_transform
-
-Function = Callable[..., Any]
 
 
 class Traceable(Bindable):

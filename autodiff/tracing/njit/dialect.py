@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -22,7 +22,7 @@ from autodiff.tensor import Tensor
 from autodiff.tracing.capture.attempts import Attempts
 from autodiff.tracing.capture.rewriting import captured
 from autodiff.tracing.capture.unwritten import watching_loops
-from autodiff.tracing.constants import is_unknown
+from autodiff.tracing.constants import Function, is_unknown
 from autodiff.tracing.elementwise import like_numba
 from autodiff.tracing.namespaces import Globals, Meaning, Module, own_globals
 from autodiff.tracing.njit import internals, library, unsigned, widths
@@ -34,8 +34,6 @@ from autodiff.tracing.njit.rewriting import has_merges, rewritten
 from autodiff.tracing.njit.running import NumbaCall, running
 from autodiff.tracing.paths import holders
 from autodiff.tracing.paths.explorer import Explorer
-
-Function = Callable[..., Any]
 
 _BUILTINS = {name: own for name, x in vars(builtins).items() if (own := library.numbas_own(x))}
 
@@ -176,13 +174,9 @@ class Dialect:
                 arguments = bound(args, kwargs)
                 signature = _convert_arguments(arguments.arguments, declared)
                 args, kwargs = arguments.args, arguments.kwargs
-            outer = running.call
             call = NumbaCall(source, lambda: bound(args, kwargs).arguments.values(), declared, self)
-            running.call = call
-            try:
+            with running.setting(call=call):
                 result = copy[0](*args, **kwargs)
-            finally:
-                running.call = outer
             if signature is not None and signature.return_type is not None:
                 return converted(result, signature.return_type)
             if kind_of(result) == NumberKind(FLOAT32, False) and has_merges(code):

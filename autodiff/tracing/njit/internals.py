@@ -7,17 +7,16 @@ import functools
 import types
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autodiff.core.user_code import is_users
 from autodiff.tensor import Tensor
+from autodiff.tracing.constants import Function
 from autodiff.tracing.namespaces import own_globals
 from autodiff.tracing.njit.widths import dtype_for_numba
-
-Function = Callable[..., Any]
 
 
 class NumberKind(NamedTuple):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from autodiff.core.primitive import stop
 from autodiff.core.user_code import package_of
 from autodiff.primitives.callbacks import callback
 from autodiff.tensor import Tensor, wrap
-from autodiff.tracing.constants import as_tensor, is_constant, plain
+from autodiff.tracing.constants import Function, as_tensor, is_constant, plain
 from autodiff.tracing.maths import MATH
 from autodiff.tracing.njit import operators
 from autodiff.tracing.njit.internals import natively, resolve, unify
@@ -24,8 +23,6 @@ from autodiff.tracing.njit.numbers import cast, kind_of, unboxed
 from autodiff.tracing.njit.operators import ARITHMETIC, COMPARISONS, Operator
 from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small
 from autodiff.tracing.substitutes import substitute
-
-Function = Callable[..., Any]
 
 _MOST_SORTED_STABLY = 15
 """Up to this length, Numba's quicksort is an insertion sort."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,12 @@ import numpy as np
 from autodiff.core.arrays import BOOL, FLOAT32, FLOAT64, INT64
 from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.tensor import Tensor
-from autodiff.tracing.constants import is_constant, is_unknown, plain
+from autodiff.tracing.constants import Function, is_constant, is_unknown, plain
 from autodiff.tracing.njit import unsigned
 from autodiff.tracing.njit.internals import NumberKind, dtype_of, resolve
 from autodiff.tracing.njit.numbers import cast, converted, kind_of, unboxed
 from autodiff.tracing.njit.running import running
 from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small, mark
-
-Function = Callable[..., Any]
 
 _RELATIONS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 COMPARISONS = {symbol: getattr(operator, name) for symbol, name in _RELATIONS.items()}

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from autodiff.tracing.bytecode import BLOCK, Hook, hooked, inner_codes, instructions
+from autodiff.tracing.constants import Function
 from autodiff.tracing.njit import operators
 from autodiff.tracing.njit.numbers import converted
 from autodiff.tracing.njit.operators import ARITHMETIC, COMPARISONS, IN_PLACE, Operator
 
-Function = Callable[..., Any]
 Instructions = Sequence[dis.Instruction]
 
 _UNARY: dict[str, Function] = {"UNARY_NEGATIVE": operator.neg, "UNARY_INVERT": operator.invert}

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import threading
 from typing import Any
 
+from autodiff.core.state import ThreadState
 from autodiff.tracing.njit import internals
 
 
@@ -26,7 +26,7 @@ class NumbaCall:
         return self._inferred
 
 
-class _Running(threading.local):
+class _Running(ThreadState):
     call: NumbaCall | None = None
 
 

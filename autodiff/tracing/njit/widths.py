@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import inspect
-import threading
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -15,13 +14,14 @@ import numpy as np
 
 from autodiff.core.arrays import INT64
 from autodiff.core.node import Node
+from autodiff.core.state import ThreadState
 from autodiff.tensor import Tensor
 from autodiff.tracing.origins import is_dispatcher
 
 UINT64 = np.dtype(np.uint64)
 
 
-class _Known(threading.local):
+class _Known(ThreadState):
     def __init__(self) -> None:
         self.inputs: dict[Node, np.dtype] = {}
         """Those of the traces in progress."""
@@ -50,15 +50,10 @@ def of_argument(leaf: Any) -> np.dtype | None:
     return dtype if is_small(dtype) or dtype is UINT64 else None
 
 
-@contextlib.contextmanager
-def of_inputs(nodes: Iterable[Node], dtypes: Iterable[np.dtype | None]) -> Iterator[None]:
-    """Inside, each node stands for a value of that dtype."""
-    outer = _known.inputs
-    _known.inputs = outer | {x: to for x, to in zip(nodes, dtypes, strict=False) if to is not None}
-    try:
-        yield
-    finally:
-        _known.inputs = outer
+def of_inputs(nodes: Iterable[Node], dtypes: Iterable[np.dtype | None]) -> Any:
+    """A `with` block inside which each node stands for a value of that dtype."""
+    new = {x: dtype for x, dtype in zip(nodes, dtypes, strict=False) if dtype is not None}
+    return _known.setting(inputs=_known.inputs | new)
 
 
 @contextlib.contextmanager

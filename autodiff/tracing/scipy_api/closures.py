@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from autodiff.complex_api.tensors import parts_of
@@ -20,10 +20,8 @@ from autodiff.primitives.scipy_special.family import is_absent
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import wrap
 from autodiff.tracing.array_functions import ArrayFunction
-from autodiff.tracing.constants import all_constant, as_tensor, plain
+from autodiff.tracing.constants import Function, all_constant, as_tensor, plain
 from autodiff.tracing.traceable import traceable
-
-Function = Callable[..., Any]
 
 
 def _traceable(function: Function) -> Function:

@@ -24,9 +24,8 @@ from autodiff.primitives.elementwise import add, negated, scale
 from autodiff.primitives.logic import cast, isinf, where
 from autodiff.primitives.structure import reshape, sum_over
 from autodiff.tensor import wrap
-from autodiff.tracing.constants import all_constant
-from autodiff.tracing.scipy_api import closures
-from autodiff.tracing.scipy_api.closures import Function, Solver, close, fixed_options, is_moving
+from autodiff.tracing.constants import Function, all_constant
+from autodiff.tracing.scipy_api.closures import Solver, close, fixed_options, is_moving, refuse
 from autodiff.tracing.scipy_api.jumps import Jumps
 from autodiff.transforms.jacobians import reverse_jacobian
 
@@ -134,9 +133,7 @@ def _quad(
     original: Any, func: Function, a: Any, b: Any, args: Any, points: Any = None, **options: Any
 ) -> Any:
     if options.get("weight") is not None and not all_constant((a, b, options.get("wvar"))):
-        raise closures.refuse(
-            "quad", "weight= with varying limits or wvar", "Put it in the integrand."
-        )
+        raise refuse("quad", "weight= with varying limits or wvar", "Put it in the integrand.")
     options = fixed_options("quad", options)
     is_complex = bool(options.pop("complex_func", False))
     graph, parameters = close([func], args, Spec((), FLOAT64), True, "quad", is_complex)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 from autodiff import special
 from autodiff.complex_api.fourier import TRANSFORMS
+from autodiff.tracing.constants import Function
 from autodiff.tracing.scipy_api import linalg
-
-Function = Callable[..., Any]
 
 
 def _fourier(transform: Function) -> Function:

@@ -22,7 +22,8 @@ from autodiff.primitives.identity import stand_in
 from autodiff.primitives.logic import cast, cast_tangent, where
 from autodiff.primitives.quotients import over
 from autodiff.tensor import wrap
-from autodiff.tracing.scipy_api.closures import Function, Solver, close, fixed_options, is_moving
+from autodiff.tracing.constants import Function
+from autodiff.tracing.scipy_api.closures import Solver, close, fixed_options, is_moving
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import settle
 from autodiff.transforms.path import Path

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
 from typing import Any
 
 from autodiff.core import trees
@@ -16,11 +15,9 @@ from autodiff.core.user_code import package_of
 from autodiff.numpy_api.sparse import is_sparse
 from autodiff.tensor import Tensor
 from autodiff.tracing.array_functions import ArrayFunction
-from autodiff.tracing.constants import as_tensor, is_constant, plain
+from autodiff.tracing.constants import Function, as_tensor, is_constant, plain
 from autodiff.tracing.scipy_api.sparse_functions import FUNCTIONS, Factors, construct
 from autodiff.tracing.scipy_api.sparse_tensor import SparseTensor, lift, unsupported
-
-Function = Callable[..., Any]
 
 _OPERATORS = [f"__{side}{name}__" for name in ("add", "sub", "mul", "matmul") for side in ("", "r")]
 _LIFTING = {*_OPERATORS, "__truediv__", "dot", "multiply"}

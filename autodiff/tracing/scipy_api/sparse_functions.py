@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,9 @@ from autodiff.numpy_api.sparse import checked_places, is_sparse, solve_triplets
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import Tensor, wrap
-from autodiff.tracing.constants import as_tensor, is_constant, plain, stacked
+from autodiff.tracing.constants import Function, as_tensor, is_constant, plain, stacked
 from autodiff.tracing.scipy_api import sparse_tensor
 from autodiff.tracing.scipy_api.sparse_tensor import SparseTensor, lift, tensor_of, unsupported
-
-Function = Callable[..., Any]
 
 
 def _known(index: Node) -> Any:

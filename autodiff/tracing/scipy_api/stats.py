@@ -6,7 +6,6 @@ import functools
 import inspect
 import math
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,9 @@ from autodiff.numpy_api.convert import as_node, astype
 from autodiff.primitives.checks import check
 from autodiff.tensor import wrap
 from autodiff.tracing.array_functions import ArrayFunction
-from autodiff.tracing.constants import all_constant
+from autodiff.tracing.constants import Function, all_constant
 from autodiff.tracing.scipy_api import distributions as formulas
 from autodiff.tracing.scipy_api.linalg import solve_triangular
-
-Function = Callable[..., Any]
 
 _SINGULAR = 1e6 * np.finfo(float).eps
 """SciPy counts an eigenvalue below this share of the largest as 0."""
