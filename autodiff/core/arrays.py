@@ -36,7 +36,7 @@ def clean_dtype(dtype: Any) -> np.dtype:
         raise ComplexError
     if found is None:
         cause, remedy = _REMEDIES.get(dtype.kind, ("Non-numeric", "Convert it to numbers first."))
-        name = "longdouble" if dtype.type is np.longdouble else dtype
+        name = dtype.type.__name__ if dtype.char in "gG" else dtype  # longdouble, clongdouble
         raise UnsupportedError(
             f"{cause} data of dtype {name} is not supported: only float64, float32, their complex "
             f"kinds, integers and bool are. {remedy}"
