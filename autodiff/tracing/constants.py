@@ -42,6 +42,8 @@ def is_constant(x: Any) -> bool:
 
 def is_unknown(x: Any) -> bool:
     """Whether it is a tensor that has no value, as under `jit` and `vmap`."""
+    if type(x) is ComplexTensor:
+        return is_unknown(x.real) or is_unknown(x.imag)
     return isinstance(x, Tensor) and x.node.scope is not None
 
 
