@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from autodiff.complex_api import ComplexTensor
 from autodiff.core.errors import user_line
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.checks import required
@@ -47,7 +48,8 @@ def _rounded(attempts: Attempts, x: Tensor) -> Tensor:
 def combined(place: object, operate: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
     """`operate(left, right)`, as a float if both are Python's integers and one is unknown."""
     attempts, operands = tracing(), (left, right)
-    if attempts is None or not any(map(is_unknown, operands)):
+    is_complex = ComplexTensor in map(type, operands)
+    if attempts is None or is_complex or not any(map(is_unknown, operands)):
         return operate(left, right)
     if all(_is_integer(attempts, x) for x in operands):
         # A running product is a float when its loop is traced again, so note where it was made.
