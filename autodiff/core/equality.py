@@ -1,6 +1,6 @@
 """Compares nodes that have no values yet, by how they are computed.
 
-difference(i + 3, i)  # 3, so x[i : i + 3] has a known length
+For example, `difference(i + 3, i)` is 3, which shows that `x[i : i + 3]` has a fixed length.
 """
 
 from __future__ import annotations

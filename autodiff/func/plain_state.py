@@ -1,7 +1,6 @@
 """Catches the body of a `scan` or a `vmap` that keeps state in a captured plain array.
 
-def body(carry, x):
-    total[0] += 1  # runs once, while tracing, and not once for each step
+A write such as `total[0] += 1` runs once, while the body is traced, and not once for each step.
 """
 
 from __future__ import annotations

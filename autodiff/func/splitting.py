@@ -1,7 +1,9 @@
 """How a transform picks some of a call's arguments, and puts others in their place.
 
-split = Split.where(*trees.flatten((x, "mean", y)), is_tensor)  # split.taken is [x, y]
-split.joined([a, b])                                            # (a, "mean", b)
+    split = Split.where(*trees.flatten((x, "mean", y)), is_tensor)  # split.taken is [x, y]
+    split.joined([a, b])                                            # (a, "mean", b)
+
+`replaced` does the same for a flat list.
 """
 
 from __future__ import annotations

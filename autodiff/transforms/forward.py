@@ -27,7 +27,7 @@ def push_forward(path: Path, seeds: Sequence[Node | None]) -> list[Node | None]:
 def walk_forward(
     path: Path, outputs: Sequence[Node], seeds: Sequence[Node | None]
 ) -> list[Node | None]:
-    """As `push_forward`, for any nodes of the path, and without the limits at kinks."""
+    """The walk itself. It ends at any nodes of the path, and takes no limits at kinks."""
     given: dict[int, Node] = {}
     for node, seed in zip(path.inputs, seeds, strict=True):
         if seed is not None:

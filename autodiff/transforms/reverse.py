@@ -1,4 +1,10 @@
-"""Reverse mode: walk a path backwards, turning each node's cotangent into its operands'."""
+"""Reverse mode: walk a path backwards, turning each node's cotangent into its operands'.
+
+    (gradient,) = pull_back(Path([loss], [x]), [ones])
+
+The walk applies each primitive's `cotangent` rule, and adds up what reaches a node by several
+routes. A primitive that has only a `tangent` rule gets that rule transposed.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +44,7 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
 def walk_back(
     path: Path, outputs: Sequence[Node], seeds: Sequence[Node | None], release: bool
 ) -> list[Node | None]:
-    """As `pull_back`, from any nodes of the path, and without the limits at kinks."""
+    """The walk itself. It starts from any nodes of the path, and takes no limits at kinks."""
     on_path = path.serials
     sums: dict[int, Any] = {}
     pieces: dict[int, list[Piece]] = {}
@@ -55,7 +61,10 @@ def walk_back(
             sums[serial] = add(_as_node(sums[serial]), _as_node(term))
 
     def step_bare(node: Node, given: Any) -> bool:
-        """Take a small elementwise step on plain arrays, as nodes would cost more than it does."""
+        """Pass a small elementwise node's cotangent on as plain arrays, or else return False.
+
+        In a pass that does not record, making nodes would cost more than the arithmetic.
+        """
         products = node.operands and node.primitive.bare_products
         if not products or node.bulky or node.value is None:
             return False
@@ -130,7 +139,11 @@ def _assemble(pieces: list[Piece], node: Node) -> list[Node]:
 
 
 def at_zero(terms: list[Node | None], unknowns: Sequence[Node]) -> list[Node | None]:
-    """A linear map has one slope for all `unknowns`, but a loop's rules repeat its steps."""
+    """The terms with zeros in place of `unknowns`, so that they no longer depend on those.
+
+    The terms come from a walk through a map that is linear in `unknowns`, so any value gives the
+    same result. They may still mention them, since a loop's rule runs its steps again.
+    """
     present = [term for term in terms if term is not None]
     if not any(term.scope is x.scope for term in present for x in unknowns[:1]):
         return terms
@@ -141,7 +154,11 @@ def at_zero(terms: list[Node | None], unknowns: Sequence[Node]) -> list[Node | N
 def _transposed(
     linear: Callable[[list[Node]], list[tuple[Node | None, Node | None]]], like: Sequence[Node]
 ) -> list[Node | None]:
-    """The cotangents of a linear map's arguments. It gives pairs of a result and its seed."""
+    """Apply the transpose of a linear function, whose arguments are shaped `like` these nodes.
+
+    `linear(arguments)` gives pairs of a result and that result's cotangent. It is traced on unknown
+    arguments and walked backwards, which gives a cotangent or None for each argument.
+    """
     recording = state.recording
     with Scope("a derivative rule") as scope, setting(recording=True):
         unknowns = [scope.input(x.shape, x.dtype, live=True) for x in like]
