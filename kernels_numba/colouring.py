@@ -19,6 +19,7 @@ _FEWEST_COMPILED = 2000
 def _apart(
     column_starts: Any, rows: Any, row_starts: Any, columns: Any, colours: Any, taken: Any
 ) -> None:
+    """Give each column the least colour that no column with a row in common has."""
     for column in range(colours.size):
         for row in rows[column_starts[column] : column_starts[column + 1]]:
             for other in columns[row_starts[row] : row_starts[row + 1]]:

@@ -94,46 +94,32 @@ class Elementwise:
         common = _common_dtype([source for source, _ in layout], dtype)
         width = target.vector_bytes() // common.itemsize if wide else 1
 
-        def emit(job: parallel.Job) -> None:
-            builder, (size, length, *pointers) = job.builder, job.arguments
-            last = builder.sub(size, INT64(width))
-            with job.blocks() as block:
-                start = builder.mul(block, length)
-                stop = least(builder, builder.add(start, length), size)
-                with count(builder, stop, start, width) as position:
-                    # The tail steps back to stay in bounds, and writes some equal values again.
-                    position = least(builder, position, last)
-                    self._emit_step(builder, pointers, position, dtype, layout, width)
-
-        kernel = parallel.compile_parallel(*self._signature(f"by{width}", dtype, layout), emit)
-        return self._kernels.setdefault((dtype, layout, wide), kernel)
-
-    def _signature(self, form: str, dtype: np.dtype, layout: _Layout) -> tuple[str, list[Any]]:
-        kinds = [f"{source.name}{'scalar' * repeated}" for source, repeated in layout]
-        inputs = [jit.Array(source) for source, _ in layout]
-        outputs = [jit.Array(dtype, written=True) for _ in self._outputs]
-        return "_".join([self.name, form, *kinds, "to", dtype.name]), [int, int, *inputs, *outputs]
-
-    def _emit_step(
-        self,
-        builder: ir.IRBuilder,
-        pointers: Sequence[ir.Value],
-        position: ir.Value,
-        dtype: np.dtype,
-        layout: _Layout,
-        width: int,
-    ) -> None:
-        common, operands = _common_dtype([source for source, _ in layout], dtype), []
-        for pointer, (source, repeated) in zip(pointers, layout, strict=False):
+        def read(builder: ir.IRBuilder, pointer: ir.Value, at: ir.Value, kind: Any) -> Lanes:
+            source, repeated = kind
             if repeated:
                 lanes = Lanes.load(builder, pointer, source, 1).shuffle([0] * width)
             else:
-                lanes = Lanes.load(builder, builder.gep(pointer, [position]), source, width)
-            operands.append(_Truth(lanes, common) if source == BOOL else lanes.astype(common))
-        found = self.formula(*operands)
-        results = (found,) if self.results is None else found
-        for pointer, result in zip(pointers[len(layout) :], results, strict=True):
-            result.astype(dtype).store(builder.gep(pointer, [position]))
+                lanes = Lanes.load(builder, builder.gep(pointer, [at]), source, width)
+            return _Truth(lanes, common) if source == BOOL else lanes.astype(common)
+
+        def emit(job: parallel.Job) -> None:
+            builder, (size, length, *pointers) = job.builder, job.arguments
+            last = builder.sub(size, INT64(width))
+            with job.spans(size, length) as (start, stop), count(builder, stop, start, width) as at:
+                # The tail steps back to stay in bounds, and writes some equal values again.
+                at = least(builder, at, last)
+                pairs = zip(pointers, layout, strict=False)
+                found = self.formula(*[read(builder, pointer, at, kind) for pointer, kind in pairs])
+                results = (found,) if self.results is None else found
+                for pointer, result in zip(pointers[len(layout) :], results, strict=True):
+                    result.astype(dtype).store(builder.gep(pointer, [at]))
+
+        kinds = [f"{source.name}{'scalar' * repeated}" for source, repeated in layout]
+        name = "_".join([self.name, f"by{width}", *kinds, "to", dtype.name])
+        inputs = [jit.Array(source) for source, _ in layout]
+        outputs = [jit.Array(dtype, written=True) for _ in self._outputs]
+        kernel = parallel.compile_parallel(name, [int, int, *inputs, *outputs], emit)
+        return self._kernels.setdefault((dtype, layout, wide), kernel)
 
 
 class _Truth(Lanes):

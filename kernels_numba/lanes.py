@@ -172,6 +172,12 @@ class Lanes:
         second = self.value if other is None else other.value
         return self.holding(self.builder.shuffle_vector(self.value, second, mask))
 
+    def fold(self, combine: Callable[[Lanes, Lanes], Lanes]) -> Lanes:
+        """All lanes combined into one, half against half."""
+        if not (half := self.width // 2):
+            return self
+        return combine(self.shuffle(range(half)), self.shuffle(range(half, 2 * half))).fold(combine)
+
     def intrinsic(self, name: str, *others: Any) -> Lanes:
         """LLVM's `llvm.<name>`, whose operands and result all have this type."""
         kind = "f" if self.dtype.kind == "f" else "i"
@@ -258,10 +264,3 @@ class Lanes:
     __xor__, __lshift__ = _arithmetic("", "xor"), _arithmetic("", "shl")
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     __eq__, __ne__ = map(_comparison, ("==", "!="))  # type: ignore[assignment]
-
-
-def lane_sum(x: Lanes) -> Lanes:
-    """The sum of all lanes."""
-    while (half := x.width // 2) > 0:
-        x = x.shuffle(range(half)) + x.shuffle(range(half, 2 * half))
-    return x

@@ -9,7 +9,7 @@ import numpy as np
 
 from kernels_numba import jit, parallel, pool
 from kernels_numba.absence import ABSENT, is_absent, may_be_absent, scale, scale_both
-from kernels_numba.lanes import INT64, Lanes, count, least
+from kernels_numba.lanes import INT64, Lanes, count
 from kernels_numba.tiers import LARGE
 
 _FEWEST_MATRICES = 1024
@@ -152,29 +152,23 @@ def _kernel(
         def advance(pointer: Any, index: Any, step: Any) -> Any:
             return builder.gep(pointer, [builder.mul(index, step)])
 
-        with job.blocks() as block:
-            first = builder.mul(block, INT64(_BLOCK))
-            stop = least(builder, builder.add(first, INT64(_BLOCK)), stack)
-            with count(builder, stop, first) as index:
-                left = advance(a, index, a_step)
-                target = advance(result, index, INT64(rows * columns))
-                right = Lanes.load(builder, advance(b, index, b_step), dtype, depth * columns)
-                down, across = (1, depth) if turned[1] else (columns, 1)
-                lines = [
-                    right.shuffle([k * down + j * across for j in range(columns)])
-                    for k in range(depth)
-                ]
-                down, across = (1, rows) if turned[0] else (depth, 1)
-                with count(builder, rows) as row:
-                    running = lines[0].like(ABSENT if any(absent) else 0)
-                    start = advance(left, row, INT64(down))
-                    for k, line in enumerate(lines):
-                        factor = Lanes.load(
-                            builder, builder.gep(start, [INT64(k * across)]), dtype, 1
-                        )
-                        factor = factor.shuffle([0] * columns)
-                        running += _term(factor, line, absent) if any(absent) else factor * line
-                    running.store(advance(target, row, INT64(columns)))
+        with job.spans(stack, INT64(_BLOCK)) as (first, stop), count(builder, stop, first) as index:
+            left = advance(a, index, a_step)
+            target = advance(result, index, INT64(rows * columns))
+            right = Lanes.load(builder, advance(b, index, b_step), dtype, depth * columns)
+            down, across = (1, depth) if turned[1] else (columns, 1)
+            lines = [
+                right.shuffle([k * down + j * across for j in range(columns)]) for k in range(depth)
+            ]
+            down, across = (1, rows) if turned[0] else (depth, 1)
+            with count(builder, rows) as row:
+                running = lines[0].like(ABSENT if any(absent) else 0)
+                start = advance(left, row, INT64(down))
+                for k, line in enumerate(lines):
+                    factor = Lanes.load(builder, builder.gep(start, [INT64(k * across)]), dtype, 1)
+                    factor = factor.shuffle([0] * columns)
+                    running += _term(factor, line, absent) if any(absent) else factor * line
+                running.store(advance(target, row, INT64(columns)))
 
     flags = "".join(str(int(flag)) for flag in (*turned, *absent))
     name = f"matmul_{dtype.name}_{rows}_{depth}_{columns}_{flags}"

@@ -52,12 +52,16 @@ def _update(builder: ir.IRBuilder, words: ir.Value, position: Any, how: str, val
 
 
 def report(builder: ir.IRBuilder, status: ir.Value, found: ir.Value) -> None:
-    """Make a job's status `found`, or a larger one that was also reported."""
+    """Raise a job's status to `found`. Of several threads' reports, the greatest stays."""
     _update(builder, status, 0, "max", found)
 
 
 def _is_zero(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
     return builder.icmp_signed("==", value, INT64(0))
+
+
+def _is_set(builder: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    return builder.icmp_signed("!=", value, INT64(0))
 
 
 def _give_way(builder: ir.IRBuilder) -> None:
@@ -115,7 +119,7 @@ def _claim(module: ir.Module) -> ir.Function:
 
 
 class Job:
-    """What the body of a parallel kernel sees. Every thread that joins runs the whole body."""
+    """A kernel's body while it is emitted. Every thread that joins runs all of it."""
 
     def __init__(self, module: ir.Module) -> None:
         self.function = _helper(module, "job", ir.VoidType(), _WORDS, INT64)
@@ -169,14 +173,12 @@ def _offer(module: ir.Module) -> ir.Function:
     workers = builder.sub(threads, INT64(1))
     decline_if(builder.icmp_signed("<=", workers, INT64(0)))
     # A second caller finds the cores busy already, and works alone.
-    decline_if(builder.not_(_is_zero(builder, _update(builder, board, BUSY, "xchg", 1))))
+    decline_if(_is_set(builder, _update(builder, board, BUSY, "xchg", 1)))
     ranges = least(builder, builder.add(workers, INT64(1)), INT64(_MOST_RANGES))
     builder.store(ranges, _entry(builder, frame, _RANGES))
     with count(builder, ranges) as each:
-        builder.store(
-            INT64(0),
-            _entry(builder, _entry(builder, frame, _COUNTERS), builder.mul(each, INT64(_LINE))),
-        )
+        counters = _entry(builder, frame, _COUNTERS)
+        builder.store(INT64(0), _entry(builder, counters, builder.mul(each, INT64(_LINE))))
     builder.store(builder.ptrtoint(frame, INT64), _entry(builder, board, FRAME))
     builder.store(workers, _entry(builder, board, WELCOME))
     ticket = builder.add(read(builder, board, ISSUED), INT64(1))
@@ -185,10 +187,8 @@ def _offer(module: ir.Module) -> ir.Function:
     with count(builder, workers) as worker:
         sleeps, lock = _bell(builder, board, worker)
         with (
-            builder.if_then(builder.not_(_is_zero(builder, read(builder, sleeps)))),
-            builder.if_then(
-                builder.not_(_is_zero(builder, _update(builder, sleeps, 0, "xchg", 0)))
-            ),
+            builder.if_then(_is_set(builder, read(builder, sleeps))),
+            builder.if_then(_is_set(builder, _update(builder, sleeps, 0, "xchg", 0))),
         ):
             call(builder, "PyThread_release_lock", ir.VoidType(), lock)
     builder.ret(INT64(1))
@@ -217,7 +217,7 @@ def share(
         builder.store(word, _entry(builder, frame, position))
     is_offered = builder.call(_offer(builder.module), [address, frame, threads])
     builder.call(job.function, [frame, INT64(0)])
-    with builder.if_then(builder.not_(_is_zero(builder, is_offered))):
+    with builder.if_then(_is_set(builder, is_offered)):
         board = builder.inttoptr(address, _WORDS)
         _update(builder, board, TICKET, "xchg", 0)
         builder.store(INT64(0), polls)
@@ -280,13 +280,13 @@ def _emit_worker(builder: ir.IRBuilder, values: list[ir.Value]) -> ir.Value:
         with builder.if_then(builder.icmp_signed("==", builder.load(served), before)):
             # Whoever takes the flag down rings the bell, unless that is the worker itself.
             _update(builder, sleeps, 0, "xchg", 1)
-            leave_if(builder.not_(_is_zero(builder, read(builder, board, CLOSED))))
+            leave_if(_is_set(builder, read(builder, board, CLOSED)))
             builder.store(INT64(0), is_up)
             with builder.if_then(is_wanted(read(builder, board, TICKET))):
                 builder.store(_update(builder, sleeps, 0, "xchg", 0), is_up)
             with builder.if_then(_is_zero(builder, builder.load(is_up))):
                 call(builder, "PyThread_acquire_lock", INT32, lock, INT32(1))
-        leave_if(builder.not_(_is_zero(builder, read(builder, board, CLOSED))))
+        leave_if(_is_set(builder, read(builder, board, CLOSED)))
     return INT64(0)
 
 

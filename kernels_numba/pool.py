@@ -112,7 +112,7 @@ def one_thread() -> Iterator[None]:
 
 
 def threads_for(nanoseconds: float) -> tuple[Any, int]:
-    """The board, or 0, and the number of threads for about so much work."""
+    """The board and the number of threads for about so much work. One thread has board 0."""
     wanted = min(_threads, int(nanoseconds / _NANOSECONDS_PER_THREAD), _MOST_WORKERS)
     if wanted < 2 or _thread.alone:
         return 0, 1

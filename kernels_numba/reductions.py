@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from llvmlite import ir
 
 from kernels_numba import jit, parallel, pool
 from kernels_numba.absence import ABSENT
-from kernels_numba.lanes import INT64, Lanes, count, lane_sum, least
+from kernels_numba.lanes import INT64, Lanes, count, least
 from kernels_numba.tiers import LARGE
 
 _BLOCK = 4096
@@ -81,12 +82,9 @@ def _kernel(dtype: np.dtype, accumulator: np.dtype, width: int) -> Any:
                 running = builder.alloca(zero.value.type)
             builder.store(zero.value, running)
             with count(builder, terms) as term:
-                found = Lanes.load(
-                    builder, builder.gep(source, [builder.mul(term, step)]), dtype, lanes
-                )
-                builder.store(
-                    (found.astype(accumulator) + zero.holding(builder.load(running))).value, running
-                )
+                address = builder.gep(source, [builder.mul(term, step)])
+                found = Lanes.load(builder, address, dtype, lanes).astype(accumulator)
+                builder.store((found + zero.holding(builder.load(running))).value, running)
             return zero.holding(builder.load(running))
 
         def add_columns(source: ir.Value, length: ir.Value, target: ir.Value) -> None:
@@ -100,13 +98,11 @@ def _kernel(dtype: np.dtype, accumulator: np.dtype, width: int) -> Any:
             rest = add_up(builder.gep(source, [builder.sub(length, left)]), left, INT64(1), 1)
             rest.store(target)
             with builder.if_then(builder.icmp_signed(">", vectors, INT64(0))):
-                (lane_sum(add_up(source, vectors, INT64(16), 16)) + rest).store(target)
+                (add_up(source, vectors, INT64(16), 16).fold(operator.add) + rest).store(target)
 
         with job.blocks() as block:
-            first, part = (
-                builder.mul(builder.udiv(block, chunks), group),
-                builder.urem(block, chunks),
-            )
+            first = builder.mul(builder.udiv(block, chunks), group)
+            part = builder.urem(block, chunks)
             top = builder.mul(part, chunk)
             length = least(builder, chunk, builder.sub(rows, top))
             with count(builder, least(builder, builder.add(first, group), outer), first) as index:

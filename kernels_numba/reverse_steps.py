@@ -72,8 +72,8 @@ def formula(operands: str, sums: Sequence[Sequence[str]], algebra: Operations) -
 class ReverseStep:
     """One kernel, cut down to the `wanted` results and to the terms whose factors are `given`.
 
-    It takes `operands`, among which the newest cotangents have the broadcast shape, and gives
-    `results` of that shape. Get one from `find`.
+    Both are strings of the letters above, as are its `operands` and `results`. The results have the
+    broadcast shape, as the newest cotangents do. Get one from `find`.
     """
 
     def __init__(self, function: str, order: int, given: str, wanted: str) -> None:

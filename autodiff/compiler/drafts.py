@@ -1,4 +1,7 @@
-"""How much to unroll. Flat code is faster, since masks fold, and loops compile sooner."""
+"""Choosing how much to unroll: a graph is lowered in several ways, and the best draft is kept.
+
+Flat code runs faster, since its masks fold away, and loops compile sooner.
+"""
 
 from __future__ import annotations
 
@@ -9,15 +12,15 @@ import numpy as np
 from autodiff.compiler.lower.builder import ENTRIES_PER_INSTRUCTION, TooLargeError
 from autodiff.compiler.lower.plan import Unrolling
 from autodiff.compiler.lower.program import Batch, lower
-from autodiff.compiler.passes.constants import Constants, graphs_in
+from autodiff.compiler.passes.constants import Constants, form_of, graphs_in
 from autodiff.compiler.passes.products import suits_blas
 from autodiff.compiler.schedule.stages import Draft, draft_of
 from autodiff.core.forms import Form, Reduction
 from autodiff.core.graph import Graph
-from autodiff.core.node import Node, Shape
+from autodiff.core.node import Node
 
 LARGEST_PROGRAM = 20_000
-"""Instructions."""
+"""In instructions. A larger one would take too long to compile."""
 
 _QUICK_TO_COMPILE = 1500
 _LARGEST_FLAT = 1024
@@ -31,17 +34,8 @@ UNROLLINGS = (
 )
 
 
-def _form_in_kernel(node: Node) -> Form | None:
-    return node.primitive.lower and node.primitive.lower(node)
-
-
 def _form_beside_blas(node: Node) -> Form | None:
-    return None if suits_blas(node) else _form_in_kernel(node)
-
-
-def _unrolled_entries(shape: Shape, unrolling: Unrolling) -> int:
-    looped = unrolling.looped(shape)
-    return math.prod(length for axis, length in enumerate(shape) if axis not in looped)
+    return None if suits_blas(node) else form_of(node)
 
 
 def _is_dense(node: Node, form: Reduction) -> bool:
@@ -56,7 +50,7 @@ def _is_dense(node: Node, form: Reduction) -> bool:
 def _candidates(graph: Graph) -> dict[Unrolling, list[int]]:
     """The ways to unroll that differ for this graph, each with the entries of every node."""
     nodes = [x for each in graphs_in(graph) for x in (*each.inputs, *each.outputs, *each.nodes)]
-    forms = [(x, x.primitive and _form_in_kernel(x)) for x in nodes if x.dtype is not None]
+    forms = [(x, form_of(x)) for x in nodes if x.dtype is not None]
     shapes = [x.shape for x, _ in forms]
     shapes += [form.lengths for _, form in forms if isinstance(form, Reduction)]
     dense = [
@@ -64,7 +58,7 @@ def _candidates(graph: Graph) -> dict[Unrolling, list[int]]:
     ]
     found: dict[Unrolling, list[int]] = {}
     for unrolling in UNROLLINGS:
-        entries = [_unrolled_entries(shape, unrolling) for shape in shapes]
+        entries = [unrolling.unrolled(shape) for shape in shapes]
         unrolls_a_product = unrolling.entries > 16 and any(n <= unrolling.length for n in dense)
         if not found or not (entries in found.values() or unrolls_a_product):
             found[unrolling] = entries
@@ -74,8 +68,12 @@ def _candidates(graph: Graph) -> dict[Unrolling, list[int]]:
 def best_draft(
     graph: Graph, constants: Constants, batch: Batch | None, blas: bool, programs: int = 1
 ) -> Draft | None:
-    """For a prepared graph, which may hold several alternative `programs`. None if too large."""
-    form_of, candidates = _form_beside_blas if blas else _form_in_kernel, _candidates(graph)
+    """The draft of a prepared graph that best trades running time for size. None if too large.
+
+    With `blas`, large products become calls. If the graph holds several alternative `programs`, as
+    for `modes.py`, it may be that many times larger.
+    """
+    form, candidates = _form_beside_blas if blas else form_of, _candidates(graph)
     quick = _QUICK_TO_COMPILE * programs
     # Code that runs for many samples repays a longer compilation.
     patience = (LARGEST_PROGRAM if batch else 2 * _QUICK_TO_COMPILE) / 4
@@ -91,7 +89,7 @@ def best_draft(
         ):
             return None
         try:
-            draft = draft_of(lower(graph, constants, form_of, batch, unrolling, largest))
+            draft = draft_of(lower(graph, constants, form, batch, unrolling, largest))
         except TooLargeError:
             return None
         return draft if draft.size <= LARGEST_PROGRAM else None

@@ -1,4 +1,8 @@
-"""The choice between forward and reverse mode. For the compiler, it is made by counting."""
+"""Choosing forward or reverse mode for a Jacobian or a Hessian.
+
+Sizes decide, except for a small function under `jit`. Then each mode is built and lowered, and the
+one with the fewest instructions is kept.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,7 @@ def _worth_counting(outputs: Sequence[Node], inputs: Sequence[Node]) -> bool:
 
 
 def _counts(candidates: Sequence[Any], inputs: Sequence[Node]) -> list[float]:
-    """The instructions for each nest of blocks. They are lowered together, as they share most."""
+    """Each candidate's instructions per tile. They are lowered together, as they share most."""
     groups = [trees.flatten(candidate)[0] for candidate in candidates]
     outputs = [node for group in groups for node in group]
     newest = max(node.serial for node in inputs)
@@ -48,8 +52,7 @@ def _counts(candidates: Sequence[Any], inputs: Sequence[Node]) -> list[float]:
         for node in used
         if node.scope and node not in inputs and (node.serial < newest or not node.operands)
     ]
-    with setting(recording=False):
-        graph = prepare(Graph([*inputs, *outer], outputs), in_lanes=True)
+    graph = prepare(Graph([*inputs, *outer], outputs), in_lanes=True)
     unknown = [float("inf")] * len(groups)
     if not all(node.primitive.lower for node in graph.nodes):
         return unknown
@@ -89,7 +92,7 @@ def best_jacobian(outputs: Sequence[Node], inputs: Sequence[Node]) -> Blocks:
 
 
 def best_hessian(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Blocks]:
-    """[output][input][input]."""
+    """The second derivatives, as blocks indexed by output, input and input."""
     modes = _modes(outputs, inputs)
     counting = total_size(outputs) <= _MOST_COUNTED_INPUTS and _worth_counting(outputs, inputs)
     with setting(recording=True):

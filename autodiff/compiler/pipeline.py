@@ -18,27 +18,34 @@ from autodiff.compiler.llvm.emitter import FIRST_FAILURE
 from autodiff.compiler.llvm.entry import arena_bytes, calls_of, emit_module
 from autodiff.compiler.llvm.intrinsic import OUT_OF_MEMORY, as_intrinsic
 from autodiff.compiler.lower.program import Batch
-from autodiff.compiler.passes.constants import Constants, fingerprint, graphs_in, operations_of
+from autodiff.compiler.passes.constants import (
+    Constants,
+    fingerprint,
+    form_of,
+    graphs_in,
+    operations_of,
+)
 from autodiff.compiler.passes.stages import prepare
 from autodiff.compiler.runtime.host import site_of
 from autodiff.compiler.runtime.kernel import Executable, Facts, Kernel
 from autodiff.compiler.schedule.buffers import Layout
 from autodiff.compiler.schedule.stages import Draft, finished
+from autodiff.core.caches import BoundedDict
 from autodiff.core.errors import UnsupportedError, user_stacklevel
 from autodiff.core.forms import Check
 from autodiff.core.graph import Graph, bytes_of, peak_bytes
 from autodiff.core.orders import why_so_large
 from autodiff.core.size_limits import require_memory
-from autodiff.core.state import setting
+from autodiff.primitives.contraction import contract_p
+from autodiff.primitives.identity import identity
 from kernels_numba import jit, target
 
 _MOST_OPERATIONS, _MANY_STEPS = 20_000, 5000
-_MOST_KERNELS = 64
 _LARGEST_SAMPLE, _LARGEST_SHARED, _LARGEST_WITH_LOOPS = 1 << 15, 1 << 18, 1 << 20
 _LARGEST_PRODUCT = 1 << 16
 _SHORT_SAMPLE, _FEW_RESULTS = 300, 12
 
-kernels: dict[str, Kernel | None] = {}
+kernels: dict[str, Kernel | None] = BoundedDict(64)
 """The most recently wanted, by fingerprint, with None for a graph that is too large.
 
 Any other kernel lives only as long as a function that uses it.
@@ -49,7 +56,7 @@ Run = Callable[..., list[Any]]
 
 def _is_huge(graph: Graph) -> bool:
     """Too large for a kernel, so that seconds of trying would be lost."""
-    costless = (node.primitive.view or node.primitive.name == "identity" for node in graph.nodes)
+    costless = (node.primitive.view or node.primitive is identity for node in graph.nodes)
     return len(graph.nodes) - sum(costless) > _MOST_OPERATIONS
 
 
@@ -83,7 +90,7 @@ def _build(name: str, draft: Draft, batch: Batch | None) -> Kernel:
 
 
 def _compile(graph: Graph, batch: Batch | None) -> Executable | None:
-    """For a prepared graph. None if it is too large."""
+    """A prepared graph's kernel, from memory, the disk or the compiler. None if too large."""
     constants, started, source = Constants(graph), time.perf_counter(), "memory"
     name = f"program_{fingerprint(graph, constants, batch)}"
     with jit.lock:
@@ -95,8 +102,6 @@ def _compile(graph: Graph, batch: Batch | None) -> Executable | None:
             draft = best_draft(graph, constants, batch, blas=batch is None)
             source, kernel = "compiler", draft and _build(name, draft, batch)
         kernels[name] = kernel
-        if len(kernels) > _MOST_KERNELS:
-            del kernels[next(iter(kernels))]
     if kernel is None:
         return None
     executable = Executable(kernel, graph, constants.pools, batch)
@@ -117,8 +122,7 @@ class Uncompiled:
 def compile_graph(graph: Graph) -> Run:
     """A function of an array for each input, which gives a list of fresh results."""
     require_memory(sum(map(bytes_of, graph.outputs)), "This result")
-    with setting(recording=False):
-        executable = None if _is_huge(graph) else _compile(prepare(graph, in_lanes=False), None)
+    executable = None if _is_huge(graph) else _compile(prepare(graph, in_lanes=False), None)
     if executable is not None:
         return executable
     held = peak_bytes([(node.operands, [node]) for node in graph.nodes], graph.outputs)
@@ -143,7 +147,7 @@ def _suits_lanes(graph: Graph, in_axes: Sequence[int | None]) -> bool:
     pairs = list(zip(graph.inputs, in_axes, strict=True))
     shared = [*graph.captured, *(node for node, axis in pairs if axis is None)]
     own = [*nodes, *graph.outputs, *(node for node, axis in pairs if axis is not None)]
-    factors = [x for node in nodes if node.primitive.name == "contract" for x in node.operands]
+    factors = [x for node in nodes if node.primitive is contract_p for x in node.operands]
     return (
         not _without_lowering(graph)
         and all(x.size <= _LARGEST_PRODUCT for x in factors)
@@ -156,9 +160,10 @@ def _suits_lanes(graph: Graph, in_axes: Sequence[int | None]) -> bool:
 
 
 def _registers(graph: Graph) -> int:
-    """For each value. A short sample mostly waits for its own results, so two tiles take turns.
+    """How many SIMD registers each value of a sample takes: 2 if the sample is short, or else 1.
 
-    A longer one has enough to do, and twice its values would not stay in the registers.
+    A short sample mostly waits for its own results, so the second register's work is nearly free. A
+    longer one has enough to do, and twice its values would not stay in the registers.
     """
     entries = sum(
         x.size for x in operations_of(graph) if x.dtype is not None and not x.primitive.view
@@ -170,12 +175,11 @@ def _registers(graph: Graph) -> int:
 def compile_mapped(
     graph: Graph, in_axes: Sequence[int | None], out_axes: Sequence[int]
 ) -> Executable | None:
-    """A graph for one sample as a kernel for any number, one in each lane, if that suits."""
+    """A kernel that runs a one-sample graph on a batch, a sample to a lane. None if unsuited."""
     if _is_huge(graph):
         return None
     is_single = all(x.dtype is None or x.dtype != np.float64 for x in operations_of(graph))
-    with setting(recording=False):
-        graph = prepare(graph, in_lanes=True)
+    graph = prepare(graph, in_lanes=True)
     if not _suits_lanes(graph, in_axes):
         return None
     registers = _registers(graph)
@@ -191,8 +195,8 @@ class Inlined(NamedTuple):
 
 
 def compile_for_numba(graph: Graph) -> Inlined:
-    with setting(recording=False):
-        graph = graph if _is_huge(graph) else prepare(graph, in_lanes=False)
+    """The graph as code for a user's `@njit` function, which cannot call back into Python."""
+    graph = graph if _is_huge(graph) else prepare(graph, in_lanes=False)
     constants, stuck = Constants(graph), _without_lowering(graph)
     draft = None if stuck or _is_huge(graph) else best_draft(graph, constants, None, blas=False)
     if draft is None:
@@ -203,7 +207,7 @@ def compile_for_numba(graph: Graph) -> Inlined:
             f"to_numba needs the whole function in one kernel, but {cause}. Use smaller arrays or "
             "scan, or call the jit function from Python."
         )
-    forms = enumerate(node.primitive.lower(node) for node in operations_of(graph))
+    forms = enumerate(map(form_of, operations_of(graph)))
     failures = {FIRST_FAILURE - at: (x.error, x.message) for at, x in forms if isinstance(x, Check)}
     failures[OUT_OF_MEMORY] = MemoryError, "A compiled function could not allocate its scratch."
     program = finished(draft.program, threads=False)

@@ -30,7 +30,7 @@ from autodiff.primitives.structure import broadcast, sum_to
 from kernels_numba.absence import ABSENT
 
 Kind = Literal["abs", "length", "pair", "turn"]
-"""The divisor is `source`, or for a pair (i, j), source[j] - source[i].
+"""What a bend divides by: its `source`, or for a pair (i, j), source[j] - source[i].
 
 A "turn" is a pair in the function itself, on the vectors of a decomposition. The diagonal of its
 offset is a part of the values that only a function of the vectors can tell from their mean.

@@ -1,9 +1,12 @@
 """Second derivatives at kinks, by l'Hôpital's rule. `primitives/kinks.py` marks the places.
 
-A bend divides by a length or a gap that is 0. If the function is smooth there, its slope by that
-divisor is 0 too, and the ratio tends to the slope's own derivative. A probe finds that derivative:
-it is a forward walk that starts at all the kinks at once, and opens them. A second probe opens them
-at uneven rates. The two agree only if the limit is the same from every side.
+The second derivative of `abs(x) ** 2` at 0 needs (the slope by r) / r with r = abs(x), which is 0 /
+0. Each `bend` is such a ratio, whose divisor is a length or a gap between eigenvalues. If the
+function is smooth there, the ratio tends to the slope's own derivative.
+
+A *probe* finds that derivative. It is a forward walk that starts at all the kinks at once and
+*opens* them: it moves each divisor away from 0. A second probe opens them at uneven rates. The two
+agree only if the limit is the same from every side. The walks enter by `forward` and `reverse`.
 """
 
 from __future__ import annotations
@@ -19,7 +22,7 @@ from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import stop
 from autodiff.core.state import setting
 from autodiff.primitives.elementwise import add, negated, scale, scale_both
-from autodiff.primitives.identity import pick
+from autodiff.primitives.identity import identity, pick
 from autodiff.primitives.kinks import LIMITS, bend, limit_term, settled, unknown_beyond
 from autodiff.primitives.linalg.eigenpairs import eigenvalues_p
 from autodiff.primitives.linalg.singular_pairs import singular_values_p
@@ -60,7 +63,7 @@ def _spelling(node: Node, known: dict[int, Hashable], depth: int = _DEEPEST_COMP
     if node.serial not in known:
         if not node.live and node.value is not None:
             known[node.serial] = hash((node.shape, np.asarray(node.value).tobytes()))
-        elif not (node.operands and depth) or node.primitive.name == "identity":
+        elif not (node.operands and depth) or node.primitive is identity:
             known[node.serial] = ("itself", node.serial)
         else:
             operands = [_spelling(operand, known, depth - 1) for operand in node.operands]
@@ -73,13 +76,13 @@ def _number(tangent: Node | None, like: Node) -> Node:
 
 
 class _Kink:
-    """A bend. A pair's arrays have an entry (i, j) for each two of the values in a row."""
+    """One bend, and how to probe it. For pairs, entry (i, j) is of values i and j of a row."""
 
     def __init__(self, node: Node, family: int) -> None:
         self.node, self.kind = node, node.params["kind"]
         self.seed, self.offset, self.source, self.inverse = node.operands
-        self.is_pair, marked = self.kind in ("pair", "turn"), self.inverse.differs(0)
-        self.marked = marked
+        self.is_pair = self.kind in ("pair", "turn")
+        self.marked = marked = self.inverse.differs(0)
         self.is_in_loop = node.scope is not None and node.scope.name == UNNAMED
         """Whether it may be in a loop's body, whose walks do not see the rest of the function."""
         self.rounding = _ROUNDINGS * rounding_of(node)
@@ -99,12 +102,12 @@ class _Kink:
         return x + negated(transposed(x)) if self.is_pair else x
 
     def size(self, x: Node) -> Node:
-        """Of the entries that `across` combines."""
+        """The magnitudes of the entries that `across` combines, which bound its rounding."""
         x = abs(stop(x))
         return x + transposed(x) if self.is_pair else x
 
     def largest(self, x: Node) -> Node:
-        """Of the entries that share their rounding errors."""
+        """The greatest magnitude among the entries that share their rounding errors."""
         return largest_entry(x) if self.is_pair else abs(stop(x))
 
     def opening(self, round_: int, even: bool) -> Node:
@@ -125,11 +128,11 @@ class _Kink:
         return where(found > 0, found, 1) if self.is_pair else found + 1
 
     def guarded(self, limit: Node) -> Node:
-        """The limit of a length serves for one more order, and is then made NaN."""
+        """The limit, whose derivatives beyond the first are NaN if it is a length's."""
         return limit if self.is_pair else scale(limit, 1 + unknown_beyond(self.offset, order=1))
 
     def drift(self, change: Node) -> Node:
-        """Of a turn's values, for a change in its offset. It has no derivative."""
+        """The tangent of a turn's tied values, for a change in its offset. Its own is NaN."""
         own = constant(np.eye(change.shape[-1], dtype=bool))
         is_tied = own & any_over(self.marked, [self.marked.ndim - 2], keepdims=True)
         once = scale(change, 1 + unknown_beyond(self.source, order=0))
@@ -140,7 +143,7 @@ class _Kink:
 
 
 class _Probes:
-    """The bends of one path whose offsets move along it."""
+    """Finds the limits for those bends of a path whose offsets depend on its inputs."""
 
     def __init__(self, path: Path, nested: bool = False) -> None:
         spellings: dict[int, Hashable] = {}
@@ -171,7 +174,7 @@ class _Probes:
         return {x.serial: _uneven(x.shape, x.dtype, at) for at, x in enumerate(inputs)}
 
     def reverse_limits(self) -> Seeds:
-        """For `LIMITS`. The probes go in step, as one kink's limit may be on the way to another."""
+        """Each reverse bend's limit. The probes go in step, as one may feed the next."""
         kinks = {kink.node.serial: kink for kink in self.kinks if kink.node.params["reverse"]}
         rounds = sorted({at for kink in kinks.values() for at in kink.sites})
         probes = {(at, even): self._openings(at, even) for at in rounds for even in (True, False)}
@@ -334,7 +337,7 @@ def _tangents(
 
 
 def _chosen(limit: Node, quotient: Node, agree: Node, is_level: Node, is_lenient: bool) -> Node:
-    """`is_level` says that the function's slope by the divisor vanishes, as a smooth one's does."""
+    """The limit where the probes `agree` and the slope by the divisor is 0 (`is_level`)."""
     if is_lenient:  # the kinks of two factors may cancel, as in (1 + |x|) exp(-|x|)
         return where(agree, limit, where(is_level, quotient, ABSENT))
     return where(agree & is_level, limit, quotient)

@@ -18,12 +18,7 @@ from kernels_numba.vector_math.portable import (
     where,
 )
 
-_BERNOULLI = list(
-    map(
-        Fraction,
-        ["1/6", "-1/30", "1/42", "-1/30", "5/66", "-691/2730", "7/6", "-3617/510", "43867/798"],
-    )
-)
+_BERNOULLI = "1/6", "-1/30", "1/42", "-1/30", "5/66", "-691/2730", "7/6", "-3617/510", "43867/798"
 """Those of even index, from 2."""
 
 # log(Gamma(2 + f)) / f on [-1/2, 1/2]
@@ -41,7 +36,7 @@ _LAST_SMALL = 8
 def _stirling(order: int) -> list[float]:
     """B(2k) (2k + order - 1)! / (2k)!, for polygamma of that order; log(Gamma) is order -1."""
     return [
-        float(number * math.factorial(2 * k + order - 1) / math.factorial(2 * k))
+        float(Fraction(number) * math.factorial(2 * k + order - 1) / math.factorial(2 * k))
         for k, number in enumerate(_BERNOULLI, 1)
     ]
 
@@ -85,10 +80,8 @@ def _right_polygamma(x: Any, order: int) -> Any:
     moved = x + steps
     inverse = 1 / moved
     series = inverse * (factorial / 2 + inverse * polynomial(inverse * inverse, _stirling(order)))
-    near = functools.reduce(
-        lambda total, term: total + term,
-        (power(1 / (x + step), order + 1) for step in reversed(range(steps))),
-    )
+    first, *others = (power(1 / (x + step), order + 1) for step in reversed(range(steps)))
+    near = sum(others, first)
     if order == 0:
         return near - log(moved) + series
     return near * factorial + (series + factorial / order) * power(inverse, order)

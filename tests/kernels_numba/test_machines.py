@@ -123,8 +123,7 @@ def test_a_dropped_functions_machine_code_is_freed(monkeypatch):
 
     (kept := jit(wave))(np.ones(2))
     monkeypatch.setattr(native, "_link", watch)
-    monkeypatch.setattr(pipeline, "kernels", {})
-    monkeypatch.setattr(pipeline, "_MOST_KERNELS", 2)
+    monkeypatch.setattr(pipeline, "kernels", type(pipeline.kernels)(2))
     for size in range(3, 9):
         jit(wave)(np.ones(size))
     gc.collect()

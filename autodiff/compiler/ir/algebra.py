@@ -65,7 +65,7 @@ class Algebra(Values):
         return self.index(result) if max(map(abs, bounds(result))) < _NO_OVERFLOW else None
 
     def is_apart(self, x: int, y: int, least: int) -> int | None:
-        """Whether y - x >= least, where the counters' bounds settle it, as they do most checks."""
+        """The constant `y - x >= least`, if the counters' bounds settle it, as in most checks."""
         pair = self._indices(x, y)
         known = pair and lies_within(pair[1] - pair[0], least, 2 * _NO_OVERFLOW)
         return None if known is None else self.constant(known, BOOL)
@@ -99,6 +99,7 @@ class Algebra(Values):
         return value.operands[0] if value.kind == "fill" else x
 
     def _unsigned(self, x: int) -> tuple[bool, int]:
+        """Whether x is a negation, and x without it."""
         if self.table[x].kind is neg:
             return True, self.table[x].operands[0]
         return (True, self._like(x, 1)) if self.constants.get(x) == -1 else (False, x)

@@ -26,7 +26,7 @@ _LOOP_SIZE, _TURN, _CALL = 20, 2, 50_000
 
 @functools.cache
 def instructions(primitive: Primitive, params: Any) -> int:
-    """Of an elementwise primitive."""
+    """The cost of an elementwise primitive: as declared, or else counted by emitting it."""
     assert primitive.lanes is not None
     if primitive.cost is not None:
         return primitive.cost
@@ -48,7 +48,7 @@ def weight(value: Value) -> int:
 
 
 def own_instructions(block: Block, values: Values) -> int:
-    """Of a block's statements, apart from its loops. A product with one use fuses with it."""
+    """The cost of a block apart from its loops. A product with one use fuses, and is free."""
     total, uses = 0, Counter[int]()
     for statement in block.statements:
         if isinstance(statement, int):
@@ -101,9 +101,10 @@ def access_of(statement: Statement, values: Values) -> Any:
 def time_of(
     block: Block, values: Values, loops: int = 0, lanes: int = 1, level: Block | None = None
 ) -> float:
-    """The instructions that one turn of a block runs, within the `lanes` of the loop `loops`.
+    """The instructions that one turn of a block runs, with its loops and its strided accesses.
 
-    `level` is that loop's case, whose neighbouring accesses share their transposes.
+    If a loop around it has SIMD lanes, `loops` is that loop's bits, `lanes` their number, and
+    `level` its body, where neighbouring accesses share a transpose and so cost less.
     """
     time: float = own_instructions(block, values)
     for statement in block.statements:

@@ -144,7 +144,7 @@ def loops_of(index: Index) -> int:
 
 
 def sources_of(index: Index) -> list[int]:
-    """The numbers of the values that it is computed from."""
+    """The numbers of the values that an index is computed from, such as loaded ones."""
     found = []
     for symbol, _ in parts_of(index)[0]:
         if isinstance(symbol.source, Division):
@@ -155,7 +155,7 @@ def sources_of(index: Index) -> list[int]:
 
 
 def stride_along(index: Index, loops: int) -> int | None:
-    """Its step for each turn of the loop whose cases have the bits `loops`. None if it has none."""
+    """How much an index grows in each turn of the loop `loops`. None if that is not fixed."""
     stride = 0
     for symbol, coefficient in parts_of(index)[0]:
         if symbol.loops & loops:

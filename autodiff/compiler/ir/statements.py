@@ -33,11 +33,11 @@ class Buffer:
     earlier: Buffer | None = None
     """The version that this one overwrites. Equal loads of one version are one value."""
     fold: tuple[Primitive, int] | None = None
-    """For totals with a lane for each of a later loop's: how a load joins them, and how many."""
+    """For a total that a loop keeps lane by lane: what a load combines them by, and how many."""
 
     @property
     def memory(self) -> Buffer:
-        """The first version, which is the one that a block declares."""
+        """The first version. It is the one that a block declares, and all share its memory."""
         buffer = self
         while buffer.earlier is not None:
             buffer = buffer.earlier
@@ -110,7 +110,10 @@ class Block:
 
 @dataclass(eq=False)
 class For:
-    """A turn takes the first case whose symbol can have its value. The last case takes any."""
+    """A loop, with one or more bodies: its `cases`, each for a range of the counter.
+
+    A turn runs the first case whose symbol's bounds hold the counter. The last case takes any.
+    """
 
     start: Index
     stop: Index
@@ -119,7 +122,7 @@ class For:
     """Whether a turn may read what an earlier one wrote."""
     lanes: int = 1
     registers: int = 1
-    """How many the lanes fill."""
+    """How many SIMD registers those lanes fill."""
     threads: bool = False
     turns: int = 0
     """About how many it takes, if its bounds leave it fewer than its symbol can have."""
@@ -139,6 +142,8 @@ Statement = int | Store | Accumulate | Require | Proceed | Call | For
 
 @dataclass(eq=False)
 class Procedure:
+    """A whole program: the table of its values, its statements, and its buffers."""
+
     values: Algebra
     body: Block
     arguments: list[Buffer]

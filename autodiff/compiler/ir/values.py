@@ -91,7 +91,7 @@ class Values:
         return int(self.constants[number]) if number in self.constants else None
 
     def computed(self, number: int, low: int, high: int) -> Index:
-        """An int64 value, which the caller knows to be from `low` to `high`, as an index."""
+        """An index for an int64 value, which the caller knows to be from `low` to `high`."""
         if (number, low, high) not in self._symbols:
             self._symbols[number, low, high] = Symbol(low, high, self.loops[number], number)
         return self._symbols[number, low, high].index
@@ -104,7 +104,7 @@ class Values:
         return self.intern("within", tuple(sources_of(index)), detail, BOOL, loops_of(index))
 
     def is_anywhere(self, number: int) -> bool:
-        """Whether it costs less to make again, wherever it is used, than to keep."""
+        """Whether it is a constant or a fixed entry of an input, and is made anew at each use."""
         value = self.table[number]
         if value.kind != "load":
             return value.kind == "constant"

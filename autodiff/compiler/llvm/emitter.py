@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from llvmlite import ir
 
@@ -38,20 +38,25 @@ _LONG_NANOSECONDS, _POLL_NANOSECONDS = 1_000_000, 4_000_000
 _MOST_PRELOADED = 8
 
 
-class Surroundings(Protocol):
+class Surroundings:
     """What differs between a kernel's entry, a thread's share of a loop, and code in Numba's."""
 
-    def outside(self, key: Any, prologue: ir.IRBuilder) -> Any: ...
+    def outside(self, key: Any, prologue: ir.IRBuilder) -> Any:
+        """A buffer's address, or a value or counter that was computed before this function."""
+        raise NotImplementedError
 
     def stop(self, emitter: Emitter, status: ir.Value) -> None:
         """Leave the function."""
+        emitter.builder.ret(status)
 
     def poll(self, emitter: Emitter) -> None:
-        """Leave the function if the user has pressed Ctrl-C."""
+        """Leave the function if the user has pressed Ctrl-C, where that can be known."""
 
-    def share(self, emitter: Emitter, loop: For) -> None: ...
+    def share(self, emitter: Emitter, loop: For) -> None:
+        raise AssertionError("Only a kernel's entry is scheduled with threads.")
 
-    def call(self, emitter: Emitter, call: Call) -> None: ...
+    def call(self, emitter: Emitter, call: Call) -> None:
+        raise AssertionError("Only a kernel's entry is given calls to Python.")
 
 
 _WORDS: dict[str, Callable[..., Lanes]] = {
@@ -105,7 +110,7 @@ class Emitter:
             self.around.stop(self, status)
 
     def _fetch(self, numbers: Any, keep: bool = False) -> None:
-        """Load the inputs' single entries. Keeping many of them would take every register."""
+        """Load those that are fixed entries of inputs. Keeping many would take every register."""
         function = self.function
         for number in numbers:
             if number not in self.values.constants and self.values.is_anywhere(number):
@@ -137,7 +142,7 @@ class Emitter:
         self._fetch(entries if len(entries) <= _MOST_PRELOADED else (), keep=True)
 
     def after_turn(self, loop: For) -> Callable[[], None]:
-        """A long loop counts its time down, and polls when that runs out."""
+        """What to emit after each turn: a long loop counts time down, and then polls Ctrl-C."""
         nanoseconds = loop_time(loop, self.values) * NANOSECONDS_PER_INSTRUCTION
         each = min(_POLL_NANOSECONDS, 1 + int(nanoseconds * loop.lanes / turns_of(loop)))
         return (

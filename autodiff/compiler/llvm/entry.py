@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 
 from autodiff.compiler.ir.statements import Buffer, Call, For, Procedure, walk
-from autodiff.compiler.llvm.emitter import FIRST_FAILURE, Emitter
+from autodiff.compiler.llvm.emitter import FIRST_FAILURE, Emitter, Surroundings
 from autodiff.compiler.schedule.buffers import ALIGNMENT, Layout
 from kernels_numba import native, parallel
 from kernels_numba.lanes import BYTE, INT32, INT64, Lanes, call, least, memory_type
@@ -21,17 +21,17 @@ RAISED = FIRST_FAILURE + 1
 """The status when Python has raised an exception."""
 
 LARGEST_ON_STACK = 1 << 17
-_WORDS, _OBJECT = INT64.as_pointer(), BYTE.as_pointer()
+_OBJECT = BYTE.as_pointer()
 
 
 def arena_bytes(layout: Layout) -> tuple[int, int]:
-    """Of the temporaries that do not fit on the stack: the shared ones, and each thread's."""
+    """The bytes of temporaries too large for the stack: the shared ones, and each thread's."""
     shared, local = (size * (size > LARGEST_ON_STACK) for size in layout.sizes)
     return shared, local
 
 
 def calls_of(program: Procedure) -> list[Call]:
-    """The host is told which one to run by its place here."""
+    """The program's calls to Python. The kernel names one by its place in this list."""
     return [statement for statement in walk(program.body) if isinstance(statement, Call)]
 
 
@@ -63,7 +63,9 @@ def _is_interrupted(builder: ir.IRBuilder) -> ir.Value:
     return builder.icmp_signed("!=", found, INT32(0))
 
 
-class _Entry:
+class _Entry(Surroundings):
+    """The function that Python calls, with a table of words."""
+
     def __init__(self, program: Procedure, layout: Layout, builder: ir.IRBuilder, table: ir.Value):
         self.program, self.layout, self._table = program, layout, table
         self._calls = calls_of(program)
@@ -83,19 +85,13 @@ class _Entry:
             return pointer_to(prologue, key, self.word(position, prologue))
         return self.word({self.program.rows: ROWS, "arena": ARENA}[key], prologue)
 
-    def stop(self, emitter: Emitter, status: ir.Value) -> None:
-        emitter.builder.ret(status)
-
     def poll(self, emitter: Emitter) -> None:
         emitter.stop_if(_is_interrupted(emitter.builder), INT64(RAISED))
 
     def call(self, emitter: Emitter, statement: Call) -> None:
         builder, arrays = emitter.builder, statement.operands + statement.results
-        addresses = [emitter.memory.address(array.buffer, array.offset) for array in arrays]
-        words = [
-            INT64(self._calls.index(statement)),
-            *(builder.ptrtoint(x, INT64) for x in addresses),
-        ]
+        places = [emitter.memory.address(array.buffer, array.offset) for array in arrays]
+        words = [INT64(self._calls.index(statement))] + [builder.ptrtoint(x, INT64) for x in places]
         table = emitter.function.prologue.alloca(INT64, len(words))
         for position, word in enumerate(words):
             builder.store(word, builder.gep(table, [INT64(position)]))
@@ -147,7 +143,7 @@ def _as_word(builder: ir.IRBuilder, value: Any) -> ir.Value:
     return value if value.type == INT64 else builder.ptrtoint(value, INT64)
 
 
-class _Share:
+class _Share(Surroundings):
     """What a thread does of a loop. Whatever it needs from the entry comes to it as a word."""
 
     def __init__(self, layout: Layout, program: Procedure, job: parallel.Job) -> None:
@@ -186,20 +182,13 @@ class _Share:
         with builder.if_then(builder.icmp_signed("==", job.seat, INT64(0))):
             emitter.stop_if(_is_interrupted(builder), INT64(RAISED))
 
-    def share(self, emitter: Emitter, loop: For) -> None:
-        raise AssertionError("The verifier allows no threads within threads.")
-
-    def call(self, emitter: Emitter, statement: Call) -> None:
-        raise AssertionError("The verifier allows no call within threads.")
-
 
 def emit_module(program: Procedure, layout: Layout) -> ir.Module:
-    """One function of a table, which gives 0 or a status."""
+    """The kernel: one function of a table of words, which gives 0 or a failure's status."""
 
     def emit(builder: ir.IRBuilder, table: ir.Value) -> ir.Value:
-        Emitter(program, layout, builder, _Entry(program, layout, builder, table)).block(
-            program.body
-        )
+        around = _Entry(program, layout, builder, table)
+        Emitter(program, layout, builder, around).block(program.body)
         return INT64(0)
 
     return native.new_module(emit)

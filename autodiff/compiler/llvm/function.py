@@ -1,4 +1,4 @@
-"""One LLVM function in the making: the values and indices that it has, by scope."""
+"""The LLVM function being emitted: which values and indices it has computed, by scope."""
 
 from __future__ import annotations
 
@@ -59,7 +59,7 @@ class Function:
         return self.once(key, lambda at: self._outside(key, at)) if found is None else found
 
     def value(self, number: int, width: int) -> Lanes:
-        """In `width` lanes. Functions share their work through it, so each scope has its own."""
+        """A value in `width` lanes. Each scope has its own, as sin and cos cache work on it."""
         found = self.known.maps[0].get(key := (number, width))
         if found is None:
             dtype = self.values.table[number].dtype
@@ -75,7 +75,7 @@ class Function:
         return self.lanes if loops & self.loops else 1
 
     def symbol(self, symbol: Symbol, lane: int = 0) -> ir.Value:
-        """Its value in one lane."""
+        """A symbol's value in one lane, as a scalar."""
         builder, source = self.builder, symbol.source
         lane = lane if symbol.loops & self.loops else 0
         if source is None:
@@ -91,7 +91,7 @@ class Function:
         return self.remember((symbol, "lane", lane), compute)
 
     def index(self, index: Index, lane: int = 0) -> ir.Value:
-        """Its value in one lane."""
+        """An index's value in one lane, as a scalar."""
         builder, (terms, constant), total = self.builder, parts_of(index), None
         for symbol, coefficient in terms:
             term = self.symbol(symbol, lane)
@@ -104,7 +104,7 @@ class Function:
         return builder.add(total, INT64(constant), flags=["nsw"]) if constant else total
 
     def indices(self, index: Index, width: int) -> Lanes:
-        """Its value in every lane."""
+        """An index's value in every lane, as a vector."""
         builder, (terms, _) = self.builder, parts_of(index)
         varying = [term for term in terms if term[0].loops & self.loops and width > 1]
         if all(symbol.source is None for symbol, _ in varying):

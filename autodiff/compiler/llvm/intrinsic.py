@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from autodiff.compiler.ir.statements import Buffer, Call, For, Procedure
-from autodiff.compiler.llvm.emitter import Emitter
+from autodiff.compiler.ir.statements import Buffer, Procedure
+from autodiff.compiler.llvm.emitter import Emitter, Surroundings
 from autodiff.compiler.llvm.entry import LARGEST_ON_STACK, on_stack, temporary
 from autodiff.compiler.schedule.buffers import ALIGNMENT, Layout
 from autodiff.core.graph import Graph
@@ -19,7 +19,7 @@ from kernels_numba.lanes import BYTE, INT64, call, memory_type
 OUT_OF_MEMORY = -1
 
 
-class _WithinNumba:
+class _WithinNumba(Surroundings):
     """One thread, and no way back to Python. Large temporaries come from `malloc`."""
 
     def __init__(self, layout: Layout, builder: ir.IRBuilder, pointers: dict[Buffer, Any]) -> None:
@@ -43,15 +43,6 @@ class _WithinNumba:
             call(emitter.builder, "free", ir.VoidType(), self._allocated)
         emitter.builder.ret(status)
 
-    def poll(self, emitter: Emitter) -> None:
-        pass
-
-    def share(self, emitter: Emitter, loop: For) -> None:
-        raise AssertionError("A program for Numba is scheduled without threads.")
-
-    def call(self, emitter: Emitter, statement: Call) -> None:
-        raise AssertionError("A program for Numba has no calls.")
-
 
 def _global(module: ir.Module, pool: np.ndarray) -> ir.Value:
     kind = ir.ArrayType(BYTE, pool.nbytes)
@@ -68,13 +59,9 @@ def _define(module: ir.Module, program: Procedure, pools: Sequence[np.ndarray]) 
     signature = ir.FunctionType(INT64, [memory_type(each.dtype).as_pointer() for each in passed])
     function = ir.Function(module, signature, module.get_unique_name("derivative"))
     function.linkage = "internal"
-    for result in function.args[count:]:
+    for result in (results := function.args[count:]):
         result.add_attribute("noalias")
-    pointers = [
-        *function.args[:count],
-        *(_global(module, x) for x in pools),
-        *function.args[count:],
-    ]
+    pointers = [*function.args[:count], *[_global(module, x) for x in pools], *results]
     builder, layout = ir.IRBuilder(function.append_basic_block()), Layout(program)
     around = _WithinNumba(layout, builder, dict(zip(program.arguments, pointers, strict=True)))
     (emitter := Emitter(program, layout, builder, around)).block(program.body)

@@ -1,9 +1,14 @@
-"""Loads, stores and accumulations. Neighbouring entries of the lanes' rows share a transpose."""
+"""Loads, stores and accumulations as vector instructions.
+
+When each lane has its own row, as samples do, one entry of all rows would take an access for each
+lane. So a *strip* of neighbouring entries is moved row by row, and transposed in registers.
+"""
 
 from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -16,6 +21,7 @@ from autodiff.compiler.llvm.function import Function
 from autodiff.compiler.schedule.buffers import Layout
 from autodiff.compiler.schedule.totals import identity_of
 from autodiff.core.primitive import Primitive
+from autodiff.primitives.elementwise import add
 from kernels_numba import target
 from kernels_numba.lanes import CACHE_LINE, INT64, Lanes, element_type, prefetch
 from kernels_numba.transposes import columns_of, rows_of, strips
@@ -25,16 +31,10 @@ MAY_FUSE = ["contract"]
 
 
 def combined(combine: Primitive, x: Lanes, y: Lanes) -> Lanes:
-    if combine.name == "add" and x.dtype.kind == "f":
+    if combine is add and x.dtype.kind == "f":
         return x.holding(x.builder.fadd(x.value, y.value, flags=MAY_FUSE))
     assert combine.lanes is not None
     return combine.lanes(x, y)
-
-
-def _joined(combine: Primitive, x: Lanes) -> Lanes:
-    while half := x.width // 2:
-        x = combined(combine, x.shuffle(range(half)), x.shuffle(range(half, 2 * half)))
-    return x
 
 
 class Memory:
@@ -62,7 +62,7 @@ class Memory:
                 if not self._lies_apart(access) or getattr(access, "guarded", False):
                     continue
                 if is_broken or key not in open_groups or constant in open_groups[key]:
-                    groups.append(open_groups.setdefault(key, {}) if key not in open_groups else {})
+                    groups.append({})
                     open_groups[key] = groups[-1]
                 open_groups[key][constant] = statement
         for group in groups:
@@ -135,7 +135,7 @@ class Memory:
         function, (buffer, offset, guarded) = self.function, load
         if number not in self._strips:
             found = self._read(buffer, offset, guarded)
-            return _joined(buffer.fold[0], found) if buffer.fold else found
+            return found.fold(partial(combined, buffer.fold[0])) if buffer.fold else found
         strip = self._strips[number][0]
         first = function.values.table[strip[0]].detail.offset
 
@@ -148,6 +148,7 @@ class Memory:
         return function.remember(("strip", *strip), columns)[strip.index(number)]
 
     def _term(self, statement: Any, width: int) -> Lanes:
+        """The value to write. Lanes that repeat a turn add nothing to a sum from outside."""
         function, buffer = self.function, statement.buffer
         found = function.value(statement.value, width)
         if statement in self.unrepeatable and function.counted is not None:
@@ -167,7 +168,7 @@ class Memory:
         found = self._term(statement, max(function.lanes, self._copies(buffer)))
         if isinstance(statement, Accumulate):
             if not stride and self._copies(buffer) == 1:
-                found = _joined(statement.combine, found)
+                found = found.fold(partial(combined, statement.combine))
             found = combined(statement.combine, self._read(buffer, offset), found)
         if register := self._register(buffer, offset):
             self.builder.store(found.value, register)
@@ -190,15 +191,13 @@ class Memory:
             self._prefetch(first, len(strip))
 
     def _prefetch(self, first: Store, length: int) -> None:
-        """As much of the next rows as this strip writes of the present ones.
+        """Prefetch as much of the next tile's rows as this strip writes of the present ones.
 
         A long row's strips are written as they become ready, which no processor can foresee.
         """
         function, (terms, constant) = self.function, parts_of(first.offset)
-        stride, line = (
-            stride_along(first.offset, function.loops),
-            CACHE_LINE // first.buffer.dtype.itemsize,
-        )
+        stride = stride_along(first.offset, function.loops)
+        line = CACHE_LINE // first.buffer.dtype.itemsize
         if stride and stride > line and terms[-1][0].loops & function.loops:
             row = self.address(first.buffer, index_of(terms, 0))
             for offset in range(constant * function.lanes, (constant + length) * function.lanes):

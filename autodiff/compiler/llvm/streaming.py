@@ -43,7 +43,7 @@ def _row_lengths(program: Procedure, loop: For) -> dict[Buffer, int]:
 
 @contextmanager
 def streamed(function: Function, program: Procedure, loop: For, row: ir.Value) -> Iterator[None]:
-    """Around the code of the tile that starts at `row`."""
+    """Wraps the tile that starts at `row`: it writes to the stack, which is then copied out."""
     builder, lengths, copies = function.builder, _row_lengths(program, loop), []
     row_bytes = sum(length * x.dtype.itemsize for x, length in lengths.items())
     with function.scope():

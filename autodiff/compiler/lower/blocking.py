@@ -11,7 +11,7 @@ _MOST_COPIES = 8
 
 
 def registers() -> int:
-    """Those that can hold totals, beside the few that hold factors."""
+    """How many SIMD registers can hold totals, leaving a few for the factors."""
     return 24 if target.vector_bytes() == 64 else 12
 
 

@@ -63,10 +63,8 @@ class Builder:
     ) -> None:
         """It gives up on a program that will clearly have more than `size` instructions."""
         self.values, self.unrolling = Algebra(), unrolling
-        self.budget, self._most_values = (
-            ENTRIES_PER_INSTRUCTION * size,
-            _VALUES_PER_INSTRUCTION * size,
-        )
+        self.budget = ENTRIES_PER_INSTRUCTION * size
+        self._most_values = _VALUES_PER_INSTRUCTION * size
         self.numbers = {node: number for number, node in enumerate(operations)}
         self.block, self.loops = Block(None), 0
         """Where statements go now, and the loops around that."""
@@ -81,6 +79,7 @@ class Builder:
         self._contents: dict[Buffer, Written] = {}
 
     def spend(self, entries: float) -> None:
+        """Count entries as lowered, and give up once there are too many."""
         self.budget -= entries
         if self.budget < 0 or len(self.values.table) > self._most_values:
             raise TooLargeError
@@ -104,13 +103,13 @@ class Builder:
         return buffer
 
     def version(self, buffer: Buffer, present: bool = True, written: bool = True) -> Buffer:
-        """The same memory from now on. Unless it is to be `written` whole, it keeps entries."""
+        """A new version of the buffer. Unless it will be `written` whole, old entries stay."""
         later = Buffer(buffer.name, buffer.dtype, buffer.size, self.loops, earlier=buffer.memory)
         self._contents[later] = Written(present, entries=set() if written else {None})
         return later
 
     def overwritten(self, buffer: Buffer) -> Buffer:
-        """A version that keeps most entries. All who still hold the old one see what it becomes."""
+        """A version for changing a few entries in place. Loads of the old one go to it too."""
         later, contents = self.version(buffer), self.contents(buffer)
         contents.stores.clear()
         contents.entries.add(None)
@@ -196,7 +195,7 @@ class Builder:
 
     def copy(self, shape: Shape, read: Read, window: Window) -> None:
         looped, indices = self.unrolling.looped(shape), [*map(range, shape)]
-        self.spend(np.prod([n for axis, n in enumerate(shape) if axis not in looped], dtype=float))
+        self.spend(self.unrolling.unrolled(shape))
         with contextlib.ExitStack() as loops:
             for axis in looped:
                 symbol = self.values.counter(0, shape[axis] - 1)

@@ -41,6 +41,8 @@ FormOf = Callable[[Node], Form | None]
 
 
 class Planner:
+    """Makes `self.plan`. Readers come first, so a node knows where each of them reads it."""
+
     def __init__(
         self, graph: Graph, form_of: FormOf, unrolling: Unrolling, in_lanes: bool, carries: int
     ) -> None:
@@ -96,6 +98,7 @@ class Planner:
     # Fusing
 
     def _is_fused(self, node: Node, form: Form, accesses: list[Access]) -> bool:
+        """Whether computing a node at each of its reads costs less than storing it."""
         plan, cost = self.plan, self.survey.cost[node]
         if node in plan.targets or node in plan.pinned or node in self.placer.overwritten:
             return False
@@ -121,6 +124,7 @@ class Planner:
         return is_fused
 
     def _pass_on(self, node: Node, form: Form, accesses: list[Access]) -> None:
+        """Fuse a node: those who read it now read its operands."""
         for access in accesses:
             self.recorder.step = access.step
             if access.position is None:
@@ -219,7 +223,7 @@ class Planner:
         self.placer.add("start", node, start, node.shape)
 
     def _plan_assembly(self, node: Node, form: Assembly, accesses: list[Access]) -> None:
-        """It can be computed within its readers' loops along the axes that no part cuts."""
+        """Plan a step for each part. It joins its readers' loops on axes that no part cuts."""
         parts = [part for part in form.parts if part.source.size]
         is_new = node not in self.plan.overwrites
         enters = [
@@ -233,11 +237,8 @@ class Planner:
             order = (
                 self.survey.order(part.source) if shape == part.source.shape else range(len(shape))
             )
-            steps.append(
-                step := self.placer.add(
-                    "place", node, self.placer.nest(node, site, shape, order), shape
-                )
-            )
+            inner = self.placer.nest(node, site, shape, order)
+            steps.append(step := self.placer.add("place", node, inner, shape))
             step.part, self.recorder.step = part, step
             self.recorder.place_part(node, part, self.recorder.position_in(step))
         site = self.placer.ahead_of(site, steps)

@@ -24,7 +24,7 @@ from autodiff.compiler.lower.carries import lower_scan
 from autodiff.compiler.lower.plan import Loop, Plan, Step
 from autodiff.compiler.lower.reading import Reader
 from autodiff.core.forms import Assembly, Pick, Position, Reduction, Repetition
-from autodiff.core.node import Node, Spec
+from autodiff.core.node import Node, Shape, Spec
 from autodiff.primitives.contraction import contract_p
 from autodiff.primitives.elementwise import add
 
@@ -70,9 +70,8 @@ class Lowering(Reader):
         cases: list[Block] = []
         for low, high in [*special, (0, count - 1)] if count else ():
             symbol = self.values.counter(low, high)
-            with self.builder.inside(
-                symbol, general=bool(special) and len(cases) == len(special)
-            ) as block:
+            is_general = bool(special) and len(cases) == len(special)
+            with self.builder.inside(symbol, is_general) as block:
                 indices = [symbol.index * step + gap * copy for copy in range(copies)]
                 self._items(loop, [turn | {loop: index} for turn in turns for index in indices])
             cases.append(block)
@@ -82,21 +81,14 @@ class Lowering(Reader):
             self._items(loop, [turn | {loop: index} for turn in turns for index in rest])
 
     def _positions(self, step: Step, turns: list[Turn]) -> Iterator[Position]:
-        """Along a reduced axis that unrolls, the index is None."""
+        """The positions that a step computes in these turns. An unrolled reduced axis has None."""
         kept = step.node.ndim if step.action == "gather_terms" else len(step.shape)
         free = [n for axis, n in enumerate(step.shape[:kept]) if axis not in step.loops]
         self.builder.spend(len(turns) * math.prod(free))
+        unrolled = {axis: range(n) if axis < kept else [None] for axis, n in enumerate(step.shape)}
         for turn in turns:
-            yield from itertools.product(
-                *(
-                    [turn[step.loops[axis]]]
-                    if axis in step.loops
-                    else range(n)
-                    if axis < kept
-                    else [None]
-                    for axis, n in enumerate(step.shape)
-                )
-            )
+            looped = {axis: [turn[loop]] for axis, loop in step.loops.items()}
+            yield from itertools.product(*(unrolled | looped).values())
 
     # Steps
 
@@ -134,14 +126,11 @@ class Lowering(Reader):
             term = self._patiently(self.fold, node, form, own, given)
             buffer, offset = self._locate_entry(node, own)
             is_void = form.combine is add and term in self.absent
-            self._sums[node][buffer].append(
-                None
-                if is_void
-                else self.builder.accumulate(buffer, offset, term, form.combine, own)
-            )
+            add_term = partial(self.builder.accumulate, buffer, offset, term, form.combine, own)
+            self._sums[node][buffer].append(None if is_void else add_term())
 
     def finish(self, step: Step, positions: Iterable[Position]) -> None:
-        """A sum of present terms starts from +0.0, and then its terms need not be marked so."""
+        """End a sum. If all terms are present, it starts from +0.0 and they need no `fill`."""
         values = self.values
         for buffer, statements in self._sums.pop(step.node).items():
             terms = [each for each in statements if not isinstance(each, Store)]
@@ -175,19 +164,15 @@ class Lowering(Reader):
         node, builder, results = step.node, self.builder, []
         operands = [self._strided(x.spec, partial(self.entry, x)) for x in node.operands]
         # A product of tangents that are all present is a plain one, and is present too.
-        pairs = zip(
-            node.params.get("absent", ()) if node.primitive is contract_p else (),
-            operands,
-            strict=False,
-        )
+        flags = node.params.get("absent", ()) if node.primitive is contract_p else ()
+        pairs = zip(flags, operands, strict=False)
         tangents = [builder.contents(array.buffer).present for flag, array in pairs if flag]
         is_unmasked = bool(tangents) and all(tangents)
         for index, spec in enumerate(node.shape if node.dtype is None else [node.spec]):
             window = self._result(node, index, spec)
             contents = builder.contents(window.buffer)
             contents.present, contents.entries = is_unmasked, {None}
-            strides = [math.prod(spec.shape[axis + 1 :]) for axis in range(len(spec.shape))]
-            results.append(Strided(window.buffer, window.offset(0), spec.shape, tuple(strides)))
+            results.append(_contiguous(window, spec.shape))
         builder.add(
             Call(builder.numbers[node], node.primitive.name, operands, results, is_unmasked)
         )
@@ -204,17 +189,14 @@ class Lowering(Reader):
             body.run()
 
         operands: list[Any] = [partial(self.entry, x) for x in node.operands]
-        for index in range(count):
-            if (
-                pick := self._picks.get((node, index))
-            ) is not None and pick in self.plan.overwrites:
+        picks = {at: self._picks[node, at] for at in range(count) if (node, at) in self._picks}
+        for index, pick in picks.items():
+            if pick in self.plan.overwrites:
                 operands[index] = self._overwritten_by(pick)
-        for index, last in enumerate(
-            lower_scan(self.builder, plan, form.steps, operands, stacks, lower_body)
-        ):
-            if (pick := self._picks.get((node, index))) is not None:
-                self.readers[pick] = self.builder.reader(last, pick.shape)
-                self.windows[pick] = last
+        last = lower_scan(self.builder, plan, form.steps, operands, stacks, lower_body)
+        for index, pick in picks.items():
+            self.readers[pick] = self.builder.reader(last[index], pick.shape)
+            self.windows[pick] = last[index]
 
     def _result(self, node: Node, index: int, spec: Spec) -> Window:
         """Where one of the results of a call or a loop is written."""
@@ -241,8 +223,12 @@ class Lowering(Reader):
                 return Strided(found.detail.buffer, start + constant, shape, steps)
         window = window_at(self.builder.declare("copy", spec.dtype, math.prod(shape)))
         self.builder.copy(shape, read, window)
-        steps = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-        return Strided(window.buffer, 0, shape, steps)
+        return _contiguous(window, shape)
+
+
+def _contiguous(window: Window, shape: Shape) -> Strided:
+    strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+    return Strided(window.buffer, window.offset(0), shape, strides)
 
 
 def _interiors(loop: Loop, count: int) -> list[tuple[int, int]]:

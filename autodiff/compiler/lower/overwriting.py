@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from autodiff.compiler.lower.plan import Plan
 from autodiff.compiler.lower.survey import Survey
-from autodiff.core.forms import Assembly, Check, Pick, Position, Repetition, View
+from autodiff.core.forms import Assembly, Check, Pick, Repetition, View
 from autodiff.core.node import Node
 from autodiff.primitives.identity import identity
 from autodiff.primitives.structure import before_reshapes
@@ -35,7 +35,7 @@ def _is_last_carry(plan: Plan, node: Node) -> bool:
 
 
 def _change_in(plan: Plan, survey: Survey, node: Node) -> tuple[Node, Node, bool] | None:
-    """If a node is another with changes: that one, what makes them, and whether it is stored."""
+    """If a node is an array with changes: (that array, what writes, whether it is stored)."""
     form = plan.forms[node]
     if isinstance(form, Assembly) and form.base is not None:
         is_slight = sum(part.source.size for part in form.parts) <= node.size // 4
@@ -48,7 +48,7 @@ def _change_in(plan: Plan, survey: Survey, node: Node) -> tuple[Node, Node, bool
 
 
 def find_overwrites(plan: Plan, survey: Survey, carries: int) -> None:
-    """A few entries are changed in place, unless the old array is read afterwards."""
+    """Fill `plan.overwrites`: entries change in place, unless the old array is read later."""
     graph, users = plan.graph, dict[Node, list[Node]]()
     outputs, carried = set(graph.outputs), set(graph.inputs[:carries])
     for node in graph.nodes:
@@ -64,28 +64,19 @@ def find_overwrites(plan: Plan, survey: Survey, carries: int) -> None:
             continue
         views, readers = _readers(plan, users, source)
         readers.discard(writer)
-        if (
-            (
-                source in carried
-                or _is_last_carry(plan, source)
-                or not isinstance(plan.forms.get(source), View | Pick | Check | None)
-            )
-            and views.isdisjoint(outputs)
-            and sum(operand in views for operand in writer.operands) == 1
-            and all(
-                x.serial < writer.serial and not isinstance(plan.forms[x], Check) for x in readers
-            )
-        ):
+        has_buffer = source in carried or _is_last_carry(plan, source)
+        has_buffer |= not isinstance(plan.forms.get(source), View | Pick | Check | None)
+        is_read_once = sum(operand in views for operand in writer.operands) == 1
+        is_read_later = not views.isdisjoint(outputs) or any(
+            x.serial >= writer.serial or isinstance(plan.forms[x], Check) for x in readers
+        )
+        if has_buffer and is_read_once and not is_read_later:
             plan.overwrites[node] = source
             survey.written.add(node)
             for reader in readers:
                 plan.pinned.setdefault(reader, []).append(writer)
         elif is_written and (writer is node or source in carried):
             plan.notes.append(f"copied: {list(node.shape)}, as its old entries are still needed")
-
-
-def _same(position: Position) -> Position:
-    return position
 
 
 def _find_followers(plan: Plan, survey: Survey, carries: int) -> None:
@@ -104,7 +95,7 @@ def _find_followers(plan: Plan, survey: Survey, carries: int) -> None:
 
 
 def assign_targets(plan: Plan, survey: Survey, carries: int) -> list[Node]:
-    """Give each output to the node that can be computed there. Gives the copies that it adds."""
+    """Fill `plan.targets`, and give the copies added for outputs that no node can write."""
     graph, copies = plan.graph, []
     _find_followers(plan, survey, carries)
     for position, output in enumerate(graph.outputs):
@@ -121,7 +112,7 @@ def assign_targets(plan: Plan, survey: Survey, carries: int) -> list[Node]:
         is_carry = _is_last_carry(plan, node)
         if node not in plan.forms or node in plan.targets or is_carry or isinstance(form, Check):
             node = Node(identity, (output,), {}, *output.spec, None, False, output.scope)
-            plan.forms[node] = View(_same)
+            plan.forms[node] = View(lambda position: position)
             survey.add(node, plan.forms[node])
             copies.append(node)
         plan.targets[node] = position

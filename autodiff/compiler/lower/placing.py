@@ -15,11 +15,7 @@ from autodiff.compiler.lower.blocking import registers
 from autodiff.compiler.lower.plan import Buffers, Loop, Plan, Step
 from autodiff.compiler.lower.recording import DATA, Access, Recorder
 from autodiff.compiler.lower.survey import Survey
-from autodiff.core.forms import (
-    Assembly,
-    Position,
-    Reduction,
-)
+from autodiff.core.forms import Assembly, Position, Reduction
 from autodiff.core.node import Node, Shape
 
 
@@ -39,7 +35,11 @@ class Placer:
     def descend(
         self, shape: Shape, order: Sequence[int], accesses: list[Access], enters: Container[int]
     ) -> tuple[Site, Loop]:
-        """The innermost site ahead of every reader, and the innermost loop that holds them all."""
+        """Go down into the earliest reader's loops, as long as one of the axes `enters` lines up.
+
+        Gives the site reached, which is ahead of every reader, and the innermost loop that holds
+        all readers, where a buffer can be declared.
+        """
         block, loops, level = self.plan.root, dict[int, Loop](), None
         looped = self.unrolling.looped(shape)
         while accesses:
@@ -97,14 +97,14 @@ class Placer:
         return site
 
     def looped(self, node: Node, axes: Sequence[int]) -> list[int]:
-        """A product's unrolled entries are totals, which must fit in registers."""
+        """Those of `axes` that need a loop. A product unrolls only what fits in registers."""
         unrolling, form = self.unrolling, self.plan.forms[node]
         if isinstance(form, Reduction) and form.multiply and node in self.survey.written:
             unrolling = unrolling._replace(entries=min(unrolling.entries, registers()))
         return unrolling.looped(node.shape, axes)
 
     def nest(self, node: Node, site: Site, shape: Shape, axes: Iterable[int]) -> Site:
-        """Within loops for those of `axes` that have none yet and do not unroll."""
+        """The site inside new or shared loops, for those `axes` that lack one and need one."""
         free = [axis for axis in axes if axis not in site.loops]
         for axis in self.unrolling.looped(shape, free):
             site = self.enter(node, site, axis, shape[axis])
@@ -142,7 +142,7 @@ def _is_alone(item: Loop | Step) -> bool:
 
 
 def entries_read(shape: Shape, position: Position, path: tuple[Loop, ...]) -> float:
-    """How many entries a read computes. It leaves the inner loops that it does not vary with."""
+    """How many entries a read would compute. It is hoisted from loops that it ignores."""
     loops, count = 0, 1.0
     for index, length in zip(position, shape, strict=True):
         loops |= loops_of(index)

@@ -30,6 +30,11 @@ class Unrolling(NamedTuple):
                 used *= length
         return found[::-1] if math.prod(shape) else []
 
+    def unrolled(self, shape: Shape) -> int:
+        """How many entries of an array one turn of its loops computes."""
+        looped = self.looped(shape)
+        return math.prod(length for axis, length in enumerate(shape) if axis not in looped)
+
 
 @dataclass(eq=False)
 class Loop:
@@ -78,7 +83,7 @@ class Step:
     part: Patch | Scatter | None = None
 
     def within(self, block: Loop) -> Loop | Step:
-        """The item of a loop around it that it is, or is in."""
+        """The item of `block` that holds this step: an inner loop, or the step itself."""
         depth = len(block.inside)
         return self.path[depth] if depth < len(self.path) else self
 
@@ -104,7 +109,7 @@ class Plan:
     overwrites: dict[Node, Node] = field(default_factory=dict)
     """The nodes that are made by changing another's buffer in place."""
     pinned: dict[Node, list[Node]] = field(default_factory=dict)
-    """The nodes that read such a buffer, and those that must wait for them to be stored."""
+    """For a node that reads such a buffer, the writers that must wait until it is stored."""
     updated: set[int] = field(default_factory=set)
     """The carries that a step changes in place, or not at all."""
     follows: dict[int, int] = field(default_factory=dict)

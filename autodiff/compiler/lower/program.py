@@ -28,9 +28,9 @@ class Batch(NamedTuple):
     """None is for an input that the samples share."""
     outputs: tuple[int, ...]
     lanes: int
+    """The samples in a tile. The kernel must be given at least so many."""
     registers: int = 1
-    """How many the lanes fill."""
-    """A batch has at least this many samples."""
+    """How many SIMD registers those lanes fill."""
 
 
 def _sample_window(

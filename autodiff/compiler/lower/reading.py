@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.compiler.ir.indices import Index, lies_within
-from autodiff.compiler.ir.statements import (
-    Block,
-    Buffer,
-)
+from autodiff.compiler.ir.statements import Block, Buffer
 from autodiff.compiler.lower.builder import Builder, Read, Window
 from autodiff.compiler.lower.entries import Entries
 from autodiff.compiler.lower.plan import Loop, Plan
@@ -48,6 +45,7 @@ class Reader(Entries):
         return self._patiently(self.read, node, position)
 
     def _patiently(self, compute: Any, *arguments: Any) -> Any:
+        """`compute(*arguments)`, which is tried again after each entry that lay too deep."""
         waiting = [(compute, arguments)]
         while True:
             self._depth = 0

@@ -39,7 +39,7 @@ class Access(NamedTuple):
 
 
 class Recorder(Entries):
-    """An axis that unrolls has a symbol without a loop, which stands for all its indices."""
+    """Collects `accesses`, and computes nothing. One symbol stands for a whole unrolled axis."""
 
     def __init__(self, root: Loop, unrolling: Unrolling) -> None:
         self.root, self.unrolling = root, unrolling

@@ -78,8 +78,7 @@ class Survey:
 
     def looped_terms(self, node: Node, form: Reduction) -> list[int]:
         """The reduced axes that need a loop, counted from the first of the result's."""
-        looped = self.unrolling.looped(node.shape)
-        used = math.prod(n for axis, n in enumerate(node.shape) if axis not in looped)
+        used = self.unrolling.unrolled(node.shape)
         wider = self.unrolling._replace(entries=self.unrolling.entries * _TERMS_UNROLLED)
         return [node.ndim + axis for axis in wider.looped(form.lengths, used=used)]
 
@@ -105,7 +104,7 @@ class Survey:
         return None
 
     def _has_formula(self, node: Node, form: Assembly) -> bool:
-        """Each entry tests every patch that is cut along a loop, which wastes the small ones."""
+        """Whether an entry can test which patch holds it. With many or small ones, that wastes."""
         patches = [part for part in form.parts if isinstance(part, Patch)]
         if len(patches) < len(form.parts):
             return False

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autodiff.compiler.passes.simplify import compact
-from autodiff.core.forms import Check
+from autodiff.core.forms import Check, Form
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Shape
 from kernels_numba.absence import is_absent
@@ -39,6 +39,11 @@ class Constant(NamedTuple):
     """The values of those that are built in."""
     ramp: tuple[int, ...] | None = None
     """For evenly spaced integers: the first, and the step along each axis."""
+
+
+def form_of(node: Node) -> Form | None:
+    """How a kernel computes the node. None if it cannot, or the node is an input or a constant."""
+    return node.primitive.lower(node) if node.primitive and node.primitive.lower else None
 
 
 def graphs_in(graph: Graph) -> Iterator[Graph]:
@@ -121,8 +126,7 @@ def fingerprint(graph: Graph, constants: Constants, *details: Any) -> str:
             return node.shape, node.dtype.char, pool, start, shape, present, ramp, digest
         if node.primitive is None:
             return node.shape, node.dtype.char
-        lower = node.primitive.lower
-        params = {} if lower is None or isinstance(lower(node), Check) else node.params
+        params = {} if isinstance(form_of(node), Check | None) else node.params
         words = [(name, repr(x)) for name, x in params.items() if not isinstance(x, Graph)]
         operands = [numbers[operand] for operand in node.operands]
         return node.primitive.name, operands, words, node.shape, node.dtype

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from autodiff.compiler.ir.costs import instructions
+from autodiff.compiler.passes.constants import form_of
 from autodiff.compiler.passes.loops import anchor_of, make_loop
 from autodiff.control.scan import scan_p
 from autodiff.core.forms import Entrywise, Reduction
@@ -21,7 +22,7 @@ _FEW_LANES, _COSTLY = 8, 12
 
 def _gains(node: Node) -> bool:
     """Whether it is much faster for many steps than for one: a product, or a scalar function."""
-    form = node.primitive.lower and node.primitive.lower(node)
+    form = form_of(node)
     if isinstance(form, Entrywise):
         cost = instructions(node.primitive, tuple(node.params.items()))
         return node.size < _FEW_LANES and cost >= _COSTLY
@@ -30,6 +31,7 @@ def _gains(node: Node) -> bool:
 
 
 def hoist(node: Node, operands: Nodes) -> list[Node] | None:
+    """A loop's results, from a loop that takes such work as sequences. None if it has none."""
     body, steps = node.params["body"], node.params["steps"]
     if steps.length is None:
         return None

@@ -13,6 +13,7 @@ from autodiff.control.scan import scan_p
 from autodiff.control.steps import Steps
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Nodes, Scope, Spec, constant
+from autodiff.primitives.identity import pick
 from autodiff.primitives.structure import broadcast
 from autodiff.transforms.path import placed
 
@@ -47,7 +48,7 @@ def anchor_of(operands: Nodes) -> Node:
 
 
 def on_loops(graph: Graph, change: Callable[[Node, list[Node]], Sequence[Any] | None]) -> Graph:
-    """`change(loop, its new operands)` gives its results, or None to leave it."""
+    """Replace each loop by the results of `change(loop, its new operands)`, unless None."""
 
     def step(node: Node, operands: list[Any]) -> Any:
         is_loop = node.primitive is scan_p and any(operand.scope for operand in operands)
@@ -65,7 +66,7 @@ def on_bodies(graph: Graph, change: Callable[[Graph], Graph]) -> Graph:
 
 
 def assume_running(node: Node, operands: Nodes) -> list[Node] | None:
-    """A `while` that no other samples share takes no step in which it has ended."""
+    """Fold a `while`'s tests of its own flag. Unless lanes share it, that is true in a step."""
     body, steps = node.params["body"], node.params["steps"]
     if steps.length is not None:
         return None
@@ -76,6 +77,7 @@ def assume_running(node: Node, operands: Nodes) -> list[Node] | None:
 
 
 def tidy(node: Node, operands: Nodes) -> list[Node]:
+    """A loop's results, from one without fixed carries, or repeated sequences and results."""
     body, steps = node.params["body"], node.params["steps"]
     starts, sequences, shared = steps.split(operands)
     count, stacked = steps.carries, body.outputs[steps.carries :]
@@ -141,7 +143,7 @@ def _without_unused(node: Node, operands: Nodes, used: set[int]) -> list[Node | 
 
 
 def prune(graph: Graph) -> Graph:
-    """Without the carries and stacked results that nothing uses."""
+    """The graph, with loops that lack the carries and stacked results that nothing uses."""
     used: dict[Node, set[int]] = {}
     changed = True
 
@@ -154,7 +156,7 @@ def prune(graph: Graph) -> Graph:
     while changed:
         changed = False
         for node in graph.nodes:
-            if node.primitive.name == "pick":
+            if node.primitive is pick:
                 used.setdefault(node.operands[0], set()).add(node.params["index"])
         graph = on_loops(graph, change)
     return graph

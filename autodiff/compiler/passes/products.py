@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from autodiff.compiler.passes.constants import form_of
 from autodiff.core.node import Node
 from autodiff.primitives.contraction import contract_p
 
@@ -15,7 +16,7 @@ def suits_blas(node: Node) -> bool:
     """A thin or small product gains more from sharing a loop with its neighbours."""
     if node.primitive is not contract_p or node.dtype.kind != "f":
         return False
-    form: Any = node.primitive.lower and node.primitive.lower(node)
+    form: Any = form_of(node)
     (_, left), (_, right) = form.factors
     rows, columns = (
         math.prod(length for axis, length in enumerate(node.shape) if axis not in other)

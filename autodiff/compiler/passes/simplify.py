@@ -9,8 +9,10 @@ import numpy as np
 
 from autodiff.core.graph import Graph, reapply
 from autodiff.core.node import Node, Scope, constant
+from autodiff.primitives.identity import pick
 from autodiff.primitives.logic import where_p
 from autodiff.primitives.structure import broadcast
+from kernels_numba.absence import ABSENT
 
 _LARGEST_COMPARED = 4096
 """Larger constants merge only if they are one node."""
@@ -40,7 +42,14 @@ def compact(value: Any) -> np.ndarray:
     return value
 
 
+def is_all_absent(node: Node) -> bool:
+    """Whether it is a constant from which a sum of tangents starts."""
+    absent = bits(node.dtype.type(ABSENT))
+    return not node.scope and bool((bits(compact(node.value)) == absent).all())
+
+
 def rewrite(graph: Graph, step: Step, lift: Callable[[Node], Node] = lambda node: node) -> Graph:
+    """A new graph, with `step` applied to each node, and `lift` to each captured one."""
     with Scope("the compiler") as scope:
         inputs = [scope.input(*node.spec) for node in graph.inputs]
         return Graph(inputs, graph.interpret(inputs, step, lift))
@@ -81,7 +90,7 @@ def simplify(graph: Graph) -> Graph:
         return known.setdefault(node, known[key])
 
     def step(node: Node, operands: list[Any]) -> Any:
-        if node.primitive.name == "pick":
+        if node.primitive is pick:
             return reapply(node, operands)
         if node.primitive is where_p and not operands[0].scope and operands[0].size == 1:
             return broadcast(operands[1 if operands[0].value.item() else 2], node.shape)

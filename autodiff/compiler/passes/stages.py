@@ -12,6 +12,7 @@ from autodiff.compiler.passes.sums import rewrite_sums
 from autodiff.compiler.passes.totals import continue_totals
 from autodiff.control.scan import scan_p
 from autodiff.core.graph import Graph
+from autodiff.core.state import setting
 
 
 def _tidied(graph: Graph) -> Graph:
@@ -38,4 +39,5 @@ def _with_better_sums(graph: Graph, in_lanes: bool) -> Graph:
 
 def prepare(graph: Graph, in_lanes: bool) -> Graph:
     """The same function, as lowering wants it. All that `graph` captures must have a value."""
-    return _with_better_sums(_with_better_loops(graph, in_lanes), in_lanes)
+    with setting(recording=False):
+        return _with_better_sums(_with_better_loops(graph, in_lanes), in_lanes)

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from autodiff.compiler.passes.products import suits_blas
-from autodiff.compiler.passes.simplify import bits, compact, rewrite
+from autodiff.compiler.passes.simplify import is_all_absent, rewrite
 from autodiff.core.arrays import FLOAT32, FLOAT64
 from autodiff.core.forms import Assembly, Patch, Scatter
 from autodiff.core.graph import Graph, reapply
@@ -15,6 +15,7 @@ from autodiff.core.primitive import Primitive
 from autodiff.core.shapes import spans
 from autodiff.primitives.contraction import contract_p
 from autodiff.primitives.elementwise import add, fill_absent
+from autodiff.primitives.identity import pick
 from autodiff.primitives.indexing import scatter_add
 from autodiff.primitives.logic import cast, cast_tangent
 from autodiff.primitives.slicing import concat_p, embed_p, take_range
@@ -102,8 +103,7 @@ def _loose_parts(old: Node, new: Node, uses: dict[Node, int]) -> tuple[Node, Par
     if base is None:
         is_slight = 4 * sum(part.source.size for part in parts) <= new.size
         return (new, parts) if is_slight and new.size > _LONGEST_IN_FLOAT32 else None
-    is_empty = not base.scope and (bits(compact(base.value)) == bits(base.dtype.type(ABSENT))).all()
-    return (new, parts) if is_empty else None
+    return (new, parts) if is_all_absent(base) else None
 
 
 def rewrite_sums(graph: Graph) -> Graph:
@@ -111,7 +111,7 @@ def rewrite_sums(graph: Graph) -> Graph:
 
     def step(node: Node, operands: list[Any]) -> Any:
         primitive = node.primitive
-        if primitive.name == "pick" or not any(x.scope for x in operands):
+        if primitive is pick or not any(x.scope for x in operands):
             return reapply(node, operands)
         if primitive is scatter_add:
             return _scatter(node, *operands)
@@ -138,6 +138,5 @@ def rewrite_sums(graph: Graph) -> Graph:
 
 def _is_long_and_thin(node: Node) -> bool:
     """BLAS takes the other long products, and adds their terms in blocks."""
-    return math.prod(node.primitive.lower(node).lengths) > _DEEPEST_IN_FLOAT32 and not suits_blas(
-        node
-    )
+    depth = math.prod(node.primitive.lower(node).lengths)
+    return depth > _DEEPEST_IN_FLOAT32 and not suits_blas(node)

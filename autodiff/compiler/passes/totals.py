@@ -9,7 +9,7 @@ from typing import Any
 
 from autodiff.compiler.passes.loops import on_bodies, prune
 from autodiff.compiler.passes.merging import merge_loops
-from autodiff.compiler.passes.simplify import bits, compact, rewrite, simplify
+from autodiff.compiler.passes.simplify import is_all_absent, rewrite, simplify
 from autodiff.control.fates import fate_of
 from autodiff.control.steps import is_loop
 from autodiff.core.graph import Graph, history, reapply
@@ -17,7 +17,6 @@ from autodiff.core.node import Node, Nodes
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.identity import pick
 from autodiff.primitives.structure import before_reshapes, reshape, reshape_p
-from kernels_numba.absence import ABSENT
 
 _LARGEST_APART = 64
 
@@ -26,9 +25,7 @@ def _is_fresh_sum(node: Node) -> bool:
     if node.primitive is not pick or not is_loop(loop := node.operands[0]):
         return False
     at, body = node.params["index"], loop.params["body"]
-    if at >= loop.params["steps"].carries or (start := loop.operands[at]).scope:
-        return False
-    if (bits(compact(start.value)) != bits(start.dtype.type(ABSENT))).any():
+    if at >= loop.params["steps"].carries or not is_all_absent(loop.operands[at]):
         return False
     fate = fate_of(body, body.inputs[at], at)
     return fate.is_sum and not fate.is_read
@@ -50,7 +47,7 @@ def _base(terms: Nodes, sums: Nodes) -> Node | None:
 
 
 def continue_totals(graph: Graph) -> Graph:
-    """For the body of a loop."""
+    """Rewrite `total + (an inner loop's sum)` so, in the body of an outer loop."""
     uses = graph.count_uses()
     sums = {
         node

@@ -17,7 +17,7 @@ _REASONS = {
 
 
 class Summary(NamedTuple):
-    """Of a kernel."""
+    """What `explain` shows of a kernel."""
 
     rows: int | None
     """None if it serves any number of samples, and otherwise 1."""
@@ -67,6 +67,4 @@ def describe(run: Any) -> tuple[list[Summary], list[Unfused]]:
         facts.nanoseconds / NANOSECONDS_PER_INSTRUCTION,
     )
     reasons = ["BLAS" if node.primitive is contract_p else "no lowering" for node in called]
-    return [summary], [
-        Unfused(x.primitive.name, why) for x, why in zip(called, reasons, strict=True)
-    ]
+    return [summary], [*map(Unfused, (node.primitive.name for node in called), reasons)]

@@ -38,6 +38,7 @@ def run_node(
     results: Sequence[np.ndarray],
     is_unmasked: bool = False,
 ) -> None:
+    """Run a node's own kernel on the operands, and write into `results`."""
     with np.errstate(all="ignore"):
         if node.primitive is contract_p:
             params = node.params | ({"absent": (False, False)} if is_unmasked else {})

@@ -38,7 +38,7 @@ class Facts(NamedTuple):
 
 
 class Kernel(NamedTuple):
-    """It serves every graph that has one fingerprint."""
+    """Machine code and its facts. All graphs with the same fingerprint share one."""
 
     entry: native.Kernel
     facts: Facts

@@ -36,7 +36,10 @@ class _Reusable:
         self._references = sys.getrefcount(self.memory)
 
     def take(self, shape: Shape, dtype: np.dtype) -> np.ndarray | None:
-        """A view, unless there is another. It is made first, so that two threads see each other."""
+        """A view of the block, or None if anything else refers to it.
+
+        The view is made before the count is read, so two threads at once see each other's.
+        """
         array: np.ndarray = np.ndarray(shape, dtype, self.memory, self._start)
         return array if sys.getrefcount(self.memory) == self._references + 1 else None
 
@@ -46,6 +49,7 @@ _blocks: list[_Reusable] = []
 
 
 def _within_bounds(blocks: list[_Reusable]) -> list[_Reusable]:
+    """The newest blocks that fit. Forgetting one that is in use leaves it to its user."""
     largest = max(block.call_bytes for block in blocks)
     room, kept = min(max(ALWAYS_KEPT, 2 * largest), memory_bytes() / 4), []
     for block in blocks[:_MOST_BLOCKS]:
@@ -61,10 +65,8 @@ def empty(shape: Shape, dtype: np.dtype, call_bytes: int) -> np.ndarray:
     if (size := math.prod(shape) * dtype.itemsize) < SMALLEST_BLOCK:
         return np.empty(shape, dtype)
     for block in _blocks:
-        if (
-            size <= block.size <= size + size // 4
-            and (array := block.take(shape, dtype)) is not None
-        ):
+        fits = size <= block.size <= size + size // 4
+        if fits and (array := block.take(shape, dtype)) is not None:
             return array
     block = _Reusable(size, call_bytes)
     array = block.take(shape, dtype)

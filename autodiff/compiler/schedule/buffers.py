@@ -15,7 +15,7 @@ _PAGE = 4096
 
 
 class Layout:
-    """A buffer has its place from its first use in its block to its last."""
+    """Each temporary's place. It holds that only from its first use to its last."""
 
     def __init__(self, program: Procedure) -> None:
         self._values = program.values
@@ -55,12 +55,8 @@ class Layout:
 
     def _place(self, block: Block, taken: list[list[range]], is_local: bool) -> None:
         own = self._in_memory.intersection(block.buffers)
-        uses = [
-            [memory for memory in dict.fromkeys(self._reached(each)) if memory in own]
-            if own
-            else []
-            for each in block.statements
-        ]
+        reached = (self._reached(each) if own else () for each in block.statements)
+        uses = [[x for x in dict.fromkeys(each) if x in own] for each in reached]
         last = {memory: at for at, memories in enumerate(uses) for memory in memories}
         places: dict[Buffer, range] = {}
         for at, statement in enumerate(block.statements):

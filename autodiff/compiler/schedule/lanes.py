@@ -53,7 +53,7 @@ def _registers(loop: For, values: Algebra) -> int:
 
 
 def _choose(loop: For, values: Algebra) -> float:
-    """Gives the instructions that the loop then runs, beyond what `loop_time` counts."""
+    """Give the lanes to this loop or to inner ones. Gives the cost that `loop_time` misses."""
     inner = [each for each in walk(loop) if isinstance(each, For)][1:]
     is_given, outside, extra = loop.lanes > 1, math.inf, 0.0
     lanes = loop.lanes if is_given else _width(loop, values)
@@ -81,7 +81,7 @@ def _choose_in(block: Block, values: Algebra) -> float:
 
 
 def choose_lanes(body: Block, values: Algebra) -> float:
-    """Gives the instructions that the body runs."""
+    """Set `lanes` on one loop of each nest, and give the instructions that the body runs."""
     given = {each for each in walk(body) if isinstance(each, For) and each.lanes > 1}
     time = _choose_in(body, values) + time_of(body, values)
     for loop in walk(body):

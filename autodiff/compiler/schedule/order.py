@@ -23,24 +23,22 @@ from autodiff.compiler.ir.statements import (
 
 def _needed_memory(program: Procedure, outputs: Sequence[Buffer]) -> set[Buffer]:
     table, writers = program.values.table, dict[Buffer, list[Statement]]()
-    needed, waiting, seen = set(outputs), list[int](), set[int]()
+    needed, waiting, seen = set[Buffer](), list[int | Buffer](outputs), set[int]()
     for statement in walk(program.body):
         if isinstance(statement, Store | Accumulate):
             writers.setdefault(statement.buffer.memory, []).append(statement)
         elif isinstance(statement, Call | Require | Proceed):
             waiting += needs(statement)
         if isinstance(statement, Call):
-            needed.update(array.buffer.memory for array in statement.operands + statement.results)
-    waiting += [x for memory in needed for each in writers.get(memory, ()) for x in needs(each)]
+            waiting += [array.buffer.memory for array in statement.operands + statement.results]
     while waiting:
-        if (number := waiting.pop()) in seen:
-            continue
-        seen.add(number)
-        value = table[number]
-        waiting += value.operands
-        if value.kind == "load" and (memory := value.detail.buffer.memory) not in needed:
-            needed.add(memory)
-            waiting += [x for each in writers.get(memory, ()) for x in needs(each)]
+        if isinstance(item := waiting.pop(), Buffer):
+            needed.add(item)
+            waiting += [x for each in writers.pop(item, ()) for x in needs(each)]
+        elif item not in seen:
+            seen.add(item)
+            kind, operands, detail, _ = table[item]
+            waiting += [detail.buffer.memory, *operands] if kind == "load" else operands
     return needed
 
 

@@ -29,7 +29,7 @@ class Draft(NamedTuple):
 
 
 def draft_of(program: Procedure, outputs: Sequence[Buffer] | None = None) -> Draft:
-    """Of what `outputs` need, or all of them. It changes nothing in `program`."""
+    """Drop what `outputs` do not need, choose lanes and count. `program` is not changed."""
     program = in_order(program, outputs)
     time = choose_lanes(program.body, program.values)
     tiles = MANY_ROWS / program.rows.low if program.rows else 1
@@ -48,7 +48,7 @@ def _localise(block: Block, values: Algebra, loops: int) -> None:
 
 
 def finished(program: Procedure, threads: bool) -> Procedure:
-    """A program that has its lanes, ready to be emitted."""
+    """Give a draft's program its threads, totals and staged rows, and verify it."""
     nanoseconds = time_of(program.body, program.values) * NANOSECONDS_PER_INSTRUCTION
     if threads and nanoseconds >= _SHORTEST_WITH_THREADS:
         share_among_threads(program.body, program.values)

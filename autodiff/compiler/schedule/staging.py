@@ -18,12 +18,12 @@ _TRANSPOSING = 3
 
 @dataclass
 class Row:
-    """The accesses to one buffer whose offsets are `start` plus something from inner loops."""
+    """The accesses to one buffer at `start` plus an offset that inner loops vary."""
 
     buffer: Buffer
     start: Index
     accesses: list[tuple[Statement, Index, float]] = field(default_factory=list)
-    """Each with that something, and how often it runs in one turn."""
+    """Each with that offset, and how often it runs in one turn."""
 
     @property
     def span(self) -> range:
@@ -98,7 +98,7 @@ def _transfer(values: Algebra, row: Row, local: Buffer, lanes: int) -> list[Stat
 
 
 def stage(case: Block, values: Algebra, lanes: int, loops: int) -> None:
-    """`loops` are those around the case's statements."""
+    """Pass such rows of a loop's body through local buffers. `loops` are those around it."""
     for row in rows_to_stage(case, values, lanes):
         local, first = Buffer("row", row.buffer.dtype, len(row.span), loops), row.span.start
         case.buffers.append(local)

@@ -18,8 +18,9 @@ from autodiff.compiler.ir.costs import (
 from autodiff.compiler.ir.indices import Index, bounds, parts_of
 from autodiff.compiler.ir.statements import Accumulate, Block, Buffer, For, Statement, Store, walk
 from autodiff.compiler.schedule.lanes import fitting_lanes
-from autodiff.compiler.schedule.totals import identity_of, outer_sums
+from autodiff.compiler.schedule.totals import identity_of, nest_over, outer_sums
 from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.forms import flat_index
 from autodiff.primitives.extrema import maximum
 from autodiff.primitives.logic import equal, where_p
 
@@ -31,7 +32,7 @@ _LARGE_SUMS = 1 << 14
 
 
 def _shared_sums(loop: For, values: Algebra) -> dict[Buffer, list[Accumulate]]:
-    """Those that two turns may both add to: no axis of their position follows the counter."""
+    """The sums that two turns may both add to, as no axis of theirs follows the counter."""
     sums, shared = dict[Buffer, list[Accumulate]](), {}
     for each in outer_sums(loop, values):
         sums.setdefault(each.buffer, []).append(each)
@@ -50,22 +51,8 @@ def _shared_sums(loop: For, values: Algebra) -> dict[Buffer, list[Accumulate]]:
     return shared
 
 
-def _over_entries(
-    values: Algebra, size: int, itemsize: int
-) -> tuple[list[Statement], list[Statement], Index]:
-    """A loop over a buffer's entries: its outside, its inside, and the index there."""
-    if size == 1:
-        return (statements := list[Statement]()), statements, 0
-    case = Block(symbol := values.counter(0, size - 1))
-    return (
-        [For(0, size, [case], lanes=fitting_lanes(itemsize, size))],
-        case.statements,
-        symbol.index,
-    )
-
-
 def _take_fill(block: Block, buffer: Buffer, values: Algebra) -> int | None:
-    """If all else that the block does to a buffer is to fill it with a constant: that, undone."""
+    """If the block's only other writes fill the buffer with a constant, remove and give it."""
     inner = [case for each in walk(block) if isinstance(each, For) for case in each.cases]
     writes = [
         (owner, each)
@@ -93,8 +80,10 @@ def _privatise(
         by_size.setdefault(buffer.size, []).append(buffer)
     for size, buffers in by_size.items():
         assert isinstance(size, int)
-        starting, start, first = _over_entries(values, size, buffers[0].dtype.itemsize)
-        joining, join, last = _over_entries(values, size, buffers[0].dtype.itemsize)
+        box, lanes = (size,) * (size > 1), fitting_lanes(buffers[0].dtype.itemsize, size)
+        starting, start, at_start = nest_over(values, box, lanes)
+        joining, join, at_join = nest_over(values, box, lanes)
+        first, last = flat_index(at_start, box), flat_index(at_join, box)
         each_chunk = Block(other := values.counter(0, count - 1))
         for buffer in buffers:
             combine, dtype, own = sums[buffer][0].combine, buffer.dtype, chunk.symbol.index * size
@@ -124,6 +113,7 @@ def _chunk_count(nanoseconds: float, sums: dict[Buffer, list[Accumulate]]) -> in
 
 
 def _in_chunks(block: Block, loop: For, values: Algebra, loops: int, shortest: float) -> list[Any]:
+    """A threaded loop over chunks of `loop`, then its joins. Just `loop` if it is too short."""
     turns, lanes, sums = turns_of(loop), loop.lanes, _shared_sums(loop, values)
     nanoseconds = loop_time(loop, values) * NANOSECONDS_PER_INSTRUCTION
     count: Index
@@ -148,7 +138,7 @@ def _in_chunks(block: Block, loop: For, values: Algebra, loops: int, shortest: f
 
 
 def share_among_threads(block: Block, values: Algebra, loops: int = 0) -> None:
-    """The outermost loops whose turns are independent."""
+    """Cut the outermost loops whose turns are independent into chunks, in place."""
     # Once a step's arrays are spread over the cores' caches, its short loops had better follow.
     nests = [each for each in block.statements if isinstance(each, For) and not each.serial]
     longest = max((loop_time(x, values) for x in nests), default=0) * NANOSECONDS_PER_INSTRUCTION

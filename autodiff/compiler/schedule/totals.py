@@ -20,20 +20,24 @@ from autodiff.compiler.ir.statements import (
     declared_in,
     walk,
 )
-from autodiff.core.forms import flat_index
+from autodiff.core.forms import Position, flat_index
+from autodiff.core.node import Shape
 from autodiff.core.primitive import Primitive
+from autodiff.primitives.arithmetic import mul
+from autodiff.primitives.elementwise import add
+from autodiff.primitives.extrema import maximum, minimum
+from autodiff.primitives.logic import both, either
 from kernels_numba.absence import ABSENT
 
 _LARGEST_IN_LANES = 1 << 14
 
 
 def identity_of(combine: Primitive, dtype: np.dtype) -> Any:
-    if combine.name in ("maximum", "minimum"):
-        ends = (
-            (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        )
-        return ends[combine.name == "minimum"]
-    return {"add": ABSENT, "mul": 1, "and": True, "or": False}[combine.name]
+    """The value that `combine` leaves any other unchanged with, from which a total starts."""
+    if combine is not maximum and combine is not minimum:
+        return {add: ABSENT, mul: 1, both: True, either: False}[combine]
+    ends = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return ends[combine is minimum]
 
 
 def outer_sums(loop: For, values: Algebra) -> list[Accumulate]:
@@ -50,7 +54,7 @@ def outer_sums(loop: For, values: Algebra) -> list[Accumulate]:
 
 
 def totals_of(loop: For, values: Algebra, lanes: int) -> dict[tuple[Any, ...], list[Accumulate]]:
-    """Those that every turn shares, by the inner loops' terms, buffer and other offset."""
+    """The sums to which every turn adds at the same offsets, by (inner terms, buffer, start)."""
     inner = sum(each.loops for each in walk(loop) if isinstance(each, For))
     found: dict[tuple[Any, ...], list[Accumulate]] = {}
     for each in outer_sums(loop, values):
@@ -67,20 +71,20 @@ def box_of(terms: Terms) -> tuple[int, ...]:
     return tuple(symbol.high - symbol.low + 1 for symbol, _ in terms)
 
 
-def _over(values: Algebra, box: tuple[int, ...]) -> tuple[list[Statement], list[Statement], Any]:
-    """A nest over a box: its outside, its inside, and the position there."""
+def nest_over(values: Algebra, box: Shape, lanes: int = 1) -> tuple[Any, list[Statement], Position]:
+    """Empty loops over a shape: the statements that hold them, their body, and its position."""
     outside = inside = list[Statement]()
     position = []
     for length in box:
         case = Block(symbol := values.counter(0, length - 1))
-        inside.append(For(0, length, [case]))
+        inside.append(For(0, length, [case], lanes=lanes))
         inside = case.statements
         position.append(symbol.index)
     return outside, inside, tuple(position)
 
 
 def keep_totals(block: Block, loop: For, values: Algebra, loops: int) -> None:
-    """For a loop in `block`, whose statements are within `loops`."""
+    """Have `loop` add to local totals, and write them back after it. `loops` are around it."""
     place = block.statements.index(loop)
     starts: dict[tuple[Buffer, Index], Store] = {}
     for statement in block.statements[:place][::-1]:
@@ -101,12 +105,10 @@ def keep_totals(block: Block, loop: For, values: Algebra, loops: int) -> None:
             each.buffer = total
             each.offset = flat_index(tuple(x.index - x.low for x, _ in terms), box)
         if box not in nests:
-            nests[box] = _over(values, box), _over(values, box)
+            nests[box] = nest_over(values, box), nest_over(values, box)
         (_, before, first), (_, after, last) = nests[box]
-        first_value, result = (
-            values.constant(identity_of(combine, dtype), dtype),
-            values.load(total, flat_index(last, box)),
-        )
+        first_value = values.constant(identity_of(combine, dtype), dtype)
+        result = values.load(total, flat_index(last, box))
         start = None if buffer in mixed else starts[buffer, offset]
         if start is None:
             steps = (n * (at + x.low) for (x, n), at in zip(terms, last, strict=True))

@@ -48,6 +48,7 @@ svd_p = on_matrices(
 
 
 def sides(vectors: Node, a: Node) -> tuple[Node, Node]:
+    """The left and the right vectors of `a`, which `vectors` holds one above the other."""
     rows = a.shape[-2]
     return take_range(vectors, -2, rows), take_range(vectors, -2, rows, vectors.shape[-2])
 

@@ -55,7 +55,7 @@ def values_of(packed: Node) -> Node:
 
 
 def part(name: str, of: Callable[[Node], Node], **rules: Any) -> Primitive:
-    """(a, its packed decomposition): the vectors or the values, as a function of `a`."""
+    """Declare the primitive (a, its packed decomposition) -> the vectors or the values of a."""
     return on_matrices(
         name,
         None,
@@ -66,7 +66,10 @@ def part(name: str, of: Callable[[Node], Node], **rules: Any) -> Primitive:
 
 
 class Spectrum:
-    """Values in order, with a @ right = left * values. Singular values end in a kink at 0."""
+    """The gaps and ties among sorted values, for which a @ right = left * values.
+
+    Values tie if rounding could explain their gap. If `singular`, they can also tie with 0.
+    """
 
     def __init__(self, a: Node, left: Node, values: Node, right: Node, singular: bool) -> None:
         self._factors, self._singular = (stop(a), left, right), singular
@@ -89,7 +92,7 @@ class Spectrum:
 
     @functools.cached_property
     def _sizes(self) -> Node:
-        """What each value's error is relative to. In a graded matrix, not to the largest."""
+        """The scale of each value's error. In a graded matrix it is far below the largest value."""
         a, left, right = self._factors
         residuals = column_sums(abs(product(a, right) - left * self.values)) / self._rounding
         return residuals + column_sums(abs(left) * product(abs(a), abs(right)))
@@ -100,7 +103,7 @@ class Spectrum:
 
     @functools.cached_property
     def _groups(self) -> Node:
-        """Ties have one number. It is 0 only for singular values that tie with 0."""
+        """A number for each value, equal for ties. It is 0 for singular values that tie with 0."""
         values, sizes = self.values, self._sizes
         count, stack, axis = values.shape[-1], values.shape[:-1], values.ndim - 1
 
