@@ -27,7 +27,7 @@ def test_a_kernel_comes_from_the_compiler_then_memory_then_disk(tmp_path, monkey
         report = function.explain(x)
         (kernel,) = report.kernels
         sources.append(kernel.source)
-        assert (kernel.rows, kernel.lanes) == (None, vector_bytes() // 8)
+        assert (kernel.rows, kernel.lanes) == (None, 2 * vector_bytes() // 8)
         assert kernel.operations == {"sin": 2, "add": 1, "mul": 1}
         assert kernel.instructions > 4
         assert 0 < kernel.seconds <= report.compiling_seconds
