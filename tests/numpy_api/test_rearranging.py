@@ -131,9 +131,11 @@ CASES = [f"y = {expression}" for expression in EXPRESSIONS] + PROGRAMS
 
 
 def as_function(program):
+    code = compile(program, "<string>", "exec")
+
     def function(x):
         names = {**globals(), "x": x, "y": x * 1}
-        exec(program, names)
+        exec(code, names)
         return names["y"]
 
     return function
@@ -171,9 +173,10 @@ def test_first_and_second_derivatives(program):
     np.testing.assert_allclose(found, 6 * matrix.T * np.ravel(function(X)) @ matrix, atol=1e-10)
 
 
-def test_compiled_values_and_gradients():
+@pytest.mark.parametrize("start", range(0, len(CASES), 8))
+def test_compiled_values_and_gradients(start):
     def everything(x):
-        return np.concatenate([as_function(program)(x) for program in CASES], axis=None)
+        return np.concatenate([as_function(each)(x) for each in CASES[start:][:8]], axis=None)
 
     def both(x):
         return everything(x), grad(lambda x: np.sum(everything(x) ** 2))(x)

@@ -121,23 +121,26 @@ def test_float32_derivatives_stay_float32(case, modes):
         assert_close(single, double, 2e-5)
 
 
-@pytest.mark.parametrize("size", [0, 1, 3])
 @cases()
-def test_batching_any_operands_matches_a_loop(case, size):
+def test_batching_any_operands_matches_a_loop(case):
     function, shared = derivatives(case, "rfr"), case.arguments()
     graph = traced(function, shared)
     samples = [case.arguments(seed) for seed in (1, 2, 3)]
-    stacks = [np.stack(column)[:size] for column in zip(*samples, strict=True)]
+    stacks = [np.stack(column) for column in zip(*samples, strict=True)]
     for chosen in subsets(range(len(shared))):
         batched = [at in chosen for at in range(len(shared))]
-        nodes = [constant((stacks if flag else shared)[at]) for at, flag in enumerate(batched)]
-        results = run_batched(graph, nodes, batched)
-        for (node, flag), output in zip(results, graph.outputs, strict=True):
-            assert node.spec == ((size,) * flag + output.shape, output.dtype)
-        for row, sample in enumerate(samples[:size]):
-            arrays = [(sample if flag else shared)[at] for at, flag in enumerate(batched)]
-            for (node, flag), expected in zip(results, evaluate(function, arrays), strict=True):
-                assert_close(node.value[row] if flag else node.value, expected)
+        rows = [
+            evaluate(function, [(x if flag else shared)[at] for at, flag in enumerate(batched)])
+            for x in samples
+        ]
+        for size in (0, 1, 3):
+            arrays = [stacks[at][:size] if flag else shared[at] for at, flag in enumerate(batched)]
+            results = run_batched(graph, list(map(constant, arrays)), batched)
+            for (node, flag), output in zip(results, graph.outputs, strict=True):
+                assert node.spec == ((size,) * flag + output.shape, output.dtype)
+            for row in range(size):
+                for (node, flag), expected in zip(results, rows[row], strict=True):
+                    assert_close(node.value[row] if flag else node.value, expected)
 
 
 @cases(lambda case: case.primitive.decompose and not str(case).endswith(("call", "_rule")))
