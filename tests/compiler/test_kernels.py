@@ -37,6 +37,17 @@ def test_a_workload_is_one_kernel_and_agrees_with_the_uncompiled_form(workload, 
     assert len(kernels) == 1
 
 
+def test_only_nested_loops_wait_for_llvms_whole_optimiser(kernels, monkeypatch):
+    monkeypatch.setenv("AUTODIFF_CACHE", "off")
+    jit(np.sin)(0.5)  # the launcher is compiled with the first kernel
+    asked, optimise = [], native.optimise
+    monkeypatch.setattr(native, "optimise", lambda *x: asked.append(x[2]) or optimise(*x))
+    jit(vmap(grad(energy)))(np.ones((5, 3)))
+    jit(np.diff)(np.ones(2000))
+    jit(np.diff)(np.ones((50, 50)))
+    assert asked == [False, False, True]
+
+
 def test_a_new_batch_size_neither_traces_nor_compiles(kernels):
     traces = []
     compiled = jit(vmap(hessian(lambda x: traces.append(1) or energy(x))))
