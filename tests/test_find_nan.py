@@ -244,8 +244,8 @@ def test_a_nan_from_outside():
 
 
 def test_a_rule_that_answers_nan_is_itself_the_origin():
-    origin = find_nan(grad(lambda x: np.linalg.eigh(x)[1][0, 0]), np.eye(2))
-    assert (origin.operation, origin.stage, origin.detail) == ("eigh", REVERSE, "")
+    origin = find_nan(grad(lambda x: np.linalg.svd(x)[0][1, 1]), np.diag([1.0, 0]))
+    assert (origin.operation, origin.stage, origin.detail) == ("svd", REVERSE, "")
     assert "got it from" in str(find_nan(grad(given), X))
 
 

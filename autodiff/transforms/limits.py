@@ -26,7 +26,13 @@ from autodiff.primitives.identity import identity, pick
 from autodiff.primitives.kinks import LIMITS, bend, limit_term, settled, unknown_beyond
 from autodiff.primitives.linalg.eigenpairs import eigenvalues_p
 from autodiff.primitives.linalg.singular_pairs import singular_values_p
-from autodiff.primitives.linalg.stacks import column_sums, largest_entry, rounding_of, transposed
+from autodiff.primitives.linalg.stacks import (
+    column_sums,
+    largest_entry,
+    product,
+    rounding_of,
+    transposed,
+)
 from autodiff.primitives.logic import where
 from autodiff.primitives.quotients import nowhere
 from autodiff.primitives.reductions import any_over
@@ -271,10 +277,10 @@ class _Probes:
         return [chosen(*column) for column in columns]
 
     def _strayed(self, slopes: Terms, kink: _Kink) -> Terms:
-        """The change in a turn's slopes while all else moves, and its own tie stays.
+        """The change in a turn's slopes while its vectors turn and all else moves, but not its gap.
 
-        It is not 0 if the function learns the gap by another way, as in `v.T @ a @ v`. A probe
-        would miss that.
+        It is not 0 if the function depends on the basis and is only level at this one, or learns
+        the gap by another way, as in `v.T @ a @ v`. A probe would miss both.
         """
         others = [x for x in self._whole.nodes if x.primitive in _AVERAGING]
         starts, seeds = [*self._whole.inputs, *others], {}
@@ -282,6 +288,14 @@ class _Probes:
             if x.dtype.kind == "f" and x is not kink.source:
                 size = abs(stop(x))
                 seeds[x.serial] = _uneven(x.shape, x.dtype, at) * where(size > 0, size, 1)
+        angles = where(
+            constant(np.tri(kink.node.shape[-1], dtype=bool)), kink.size(kink.weights), 0
+        )
+        rotation = where(kink.marked, angles - transposed(angles), 0)
+        for x in self._whole.nodes:
+            if x.params.get("turns") and x.operands[1] is kink.source.operands[1]:
+                starts.append(x)
+                seeds[x.serial] = product(stop(x), rotation)
         present = [slope for slope in slopes if slope is not None]
         found = iter(_tangents(Path(present, starts, [kink.source]), present, seeds, resolved=True))
         return [None if slope is None else next(found) for slope in slopes]

@@ -242,6 +242,12 @@ def test_tied_vectors_themselves_have_no_derivative():
     assert np.isnan(jacrev(lambda a: eigh(a)[1])(with_spectrum(3, 3, 7))[:, :2]).any()
 
 
+@pytest.mark.parametrize("vectors", [lambda a: eigh(a)[1], lambda a: svd(a)[0]])
+@pytest.mark.parametrize("wrap", [lambda f: f, jit])
+def test_a_function_that_is_only_level_at_the_chosen_basis_has_no_derivative(vectors, wrap):
+    assert np.isnan(wrap(grad(lambda a: np.sum(vectors(a) ** 4)))(np.eye(2))[1, 0])
+
+
 def test_tied_vectors_have_no_second_derivative_on_the_tape():
     a = to_tensor(with_spectrum(3, 3, 7), stop_gradient=False)
     (slope,) = tape_grad(np.sum(normal(3, 3) * of_eigenpairs(a)), a, create_graph=True)
