@@ -19,6 +19,7 @@ from autodiff.complex_api.tensors import (
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.complex_pairs import Pair, choose
+from autodiff.primitives.complex_powers import complex_power
 from autodiff.primitives.holomorphic import FUNCTIONS, apply
 from autodiff.primitives.logic import isfinite, isinf, isnan, where
 from autodiff.primitives.polar import arctan2, hypot
@@ -53,11 +54,7 @@ def _power(z: Pair, w: Pair) -> Pair:
     parts = [part.value.item() for part in (w.real, w.imag) if _is_fixed(part)]
     if parts[1:] == [0] and abs(parts[0]) <= _LARGEST_MULTIPLIED and parts[0].is_integer():
         return _whole_power(z, int(parts[0]))
-    # At 0 the power is 0, and this one's slope is NaN, unless a whole exponent says otherwise.
-    at_zero = choose(w.real > 0, apply("sqrt", z) * 0, z.like(np.nan) * z.like(1))
-    for exponent in (0, 1, 2):
-        at_zero = choose(w.equals(exponent), _whole_power(z, exponent), at_zero)
-    return choose(z.equals(0), at_zero, apply("exp", w * apply("log", z)))
+    return complex_power(z, w)
 
 
 def _is_fixed(node: Node) -> bool:

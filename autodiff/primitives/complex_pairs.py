@@ -58,6 +58,9 @@ class Pair:
 
     __radd__, __rmul__ = __add__, __mul__
 
+    def part(self, is_real: bool) -> Node:
+        return self.real if is_real else self.imag
+
     def conjugate(self) -> Pair:
         return Pair(self.real, -self.imag)
 

@@ -24,7 +24,7 @@ from kernels_numba import absence
 from kernels_numba.elementwise import Elementwise
 from kernels_numba.tiers import LARGE, MEDIUM
 
-_POSITIONS = {"x": 0, "y": 1, "z": 2, "result": RESULT}
+_POSITIONS = {"x": 0, "y": 1, "z": 2, "u": 2, "v": 3, "result": RESULT}
 
 
 def common_shape(*shapes: Shape) -> Shape:
@@ -42,8 +42,9 @@ def common_shape(*shapes: Shape) -> Shape:
 class _Partial:
     """Multiplies a tangent by one partial derivative.
 
-    The formula names what it needs: operands `x`, `y` and `z`, the `result`, and parameters. If it
-    names `tangent` too, it returns the product itself. Only what it names is saved.
+    The formula names what it needs: operands `x`, `y` and `z` (or `x`, `y`, `u` and `v`), the
+    `result`, and parameters. If it names `tangent` too, it returns the product itself. Only what
+    it names is saved.
     """
 
     def __init__(self, formula: Callable[..., Any]) -> None:

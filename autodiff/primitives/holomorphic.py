@@ -176,14 +176,10 @@ FUNCTIONS = {
 """By NumPy's name."""
 
 
-def _part(z: Pair, is_real: bool) -> Node:
-    return z.real if is_real else z.imag
-
-
 def _evaluate(x: Any, y: Any, function: str, is_real: bool) -> Any:
     with np.errstate(all="ignore"):
         if function == "log1p":  # NumPy's loses the digits of a small real part
-            return _part(_log_of_one_plus(Pair(constant(x), constant(y))), is_real).value
+            return _log_of_one_plus(Pair(constant(x), constant(y))).part(is_real).value
         z = np.empty(np.broadcast_shapes(x.shape, y.shape), np.result_type(x, 1j))
         z.real, z.imag = x, y
         found = getattr(np, function)(z)
@@ -193,11 +189,11 @@ def _evaluate(x: Any, y: Any, function: str, is_real: bool) -> Any:
 holomorphic = elementwise(
     "holomorphic",
     _evaluate,
-    formula=lambda x, y, function, is_real: _part(FUNCTIONS[function].formula(Pair(x, y)), is_real),
+    formula=lambda x, y, function, is_real: FUNCTIONS[function].formula(Pair(x, y)).part(is_real),
     partials=[
-        lambda x, y, function, is_real: _part(FUNCTIONS[function].slope(Pair(x, y)), is_real),
-        lambda x, y, function, is_real: _part(
-            FUNCTIONS[function].slope(Pair(x, y)).turned(), is_real
+        lambda x, y, function, is_real: FUNCTIONS[function].slope(Pair(x, y)).part(is_real),
+        lambda x, y, function, is_real: (
+            FUNCTIONS[function].slope(Pair(x, y)).turned().part(is_real)
         ),
     ],
 )

@@ -70,6 +70,16 @@ def test_powers_of_zero():
     assert grad(lambda z: z**2 + z**1, holomorphic=True)(0j) == 1
 
 
+@pytest.mark.parametrize("z", [0j, 1e-12 + 0j, 1e-200j])
+def test_derivatives_of_powers_near_zero(z):
+    def series(z):
+        return np.sum(z ** np.array([0, 1, 2, 3, 4.5]))
+
+    for expected in (1 + 2 * z, 2 + 6 * z, 6):
+        series = grad(series, holomorphic=True)
+        assert_allclose(series(z), expected, rtol=1e-14)
+
+
 def written(z, w):
     out = np.zeros_like(z, shape=(2, 3))
     out[0] = z
