@@ -150,6 +150,35 @@ def test_a_jump_that_moves_is_refused_and_others_are_not():
     assert grad(traceable(lambda height: step([0.7, height])))(2.0) == pytest.approx(0.7, rel=1e-8)
 
 
+@pytest.mark.parametrize(
+    "integrand",
+    [
+        lambda t, p: np.where(t < p, 1.0, 0.0),
+        lambda t, p: np.floor(t / p),
+        lambda t, p: t % p,
+        lambda t, p: np.arctan(1 / (t - p)),
+        lambda t, p: np.angle(1j * (t - p) - 1),
+        lambda t, p: np.sqrt(1j * (t - p) - 1).imag,
+    ],
+)
+def test_steps_poles_and_cuts_are_jumps(integrand):
+    with pytest.raises(UnsupportedError, match=r"jumps at 0\.7"):
+        grad(traceable(lambda p: integrate.quad(integrand, 0, 1, (p,))[0]))(0.7)
+
+
+def test_a_quotient_that_only_rounds_badly_is_no_jump():
+    area = traceable(lambda p: integrate.quad(lambda t: (np.exp(t - p) - 1) / (t - p), 0, 1)[0])
+    assert grad(area)(0.3) == pytest.approx(special.exprel(-0.3) - special.exprel(0.7))
+
+
+@pytest.mark.parametrize("end", [1, np.inf])
+def test_the_narrow_peak_of_a_steep_step_is_found(end):
+    def filled(level):
+        return integrate.quad(lambda t: t * special.expit((level - t) * 1e5), 0, end)[0]
+
+    assert grad(traceable(filled))(0.3) == pytest.approx(0.3, rel=1e-9)
+
+
 def test_a_point_that_is_no_root_has_no_derivative():
     jump = traceable(lambda p: optimize.brentq(lambda t: np.sign(t - p) + t / 9 * p, -1, 1))
     early = traceable(lambda p: optimize.newton(lambda t: t**3 - p, 9.0, maxiter=2, disp=False))

@@ -10,10 +10,12 @@ from typing import Any
 
 from autodiff.complex_api.tensors import parts_of
 from autodiff.control.closures import closed
+from autodiff.core.arrays import FLOAT64
 from autodiff.core.catching import run_watched
 from autodiff.core.errors import UnsupportedError, user_line
-from autodiff.core.graph import Graph, trace
-from autodiff.core.node import Node, Spec
+from autodiff.core.graph import Graph, reaches_live, trace
+from autodiff.core.node import Node, Nodes, Spec, full
+from autodiff.core.primitive import Primitive, stop, watching
 from autodiff.core.state import setting, state
 from autodiff.numpy_api.convert import as_floating
 from autodiff.primitives.scipy_special.family import is_absent
@@ -74,13 +76,22 @@ def refuse(name: str, option: str, remedy: str = "Leave it out.") -> Unsupported
 
 
 class _Varies(Exception):
-    """The user's function has returned a tensor that is being differentiated or traced."""
+    """The user's function depends on a tensor that is being differentiated or traced."""
 
 
 def _on_constants(function: Function) -> Function:
+    start, steps = full((), 0, FLOAT64).serial, []
+
+    def note(primitive: Primitive, operands: Nodes, params: dict[str, Any]) -> Any:
+        """A result such as `t < p` is a constant, although its integral or root moves with p."""
+        if primitive.tangent is None and primitive is not stop and reaches_live(operands, start):
+            steps.append(primitive)
+        return primitive(*operands, **params)
+
     def checked(*args: Any) -> Any:
-        found = function(*args)
-        if not all_constant(found):
+        with watching(note):
+            found = function(*args)
+        if steps or not all_constant(found):
             raise _Varies
         return plain(found)
 

@@ -31,6 +31,19 @@ from autodiff.transforms.jacobians import reverse_jacobian
 
 _PRECISION = 1e-11
 """Of a derivative, relatively. It may be far smaller than the user's absolute tolerance."""
+_RULE_POINTS = 21
+"""How many points `quad` takes in each interval."""
+_CLEAR_MISS = 1000
+"""Two results differ if they are this many estimates of the error apart."""
+
+
+def _in_parts(function: Function, a: float, b: float, cuts: list[float]) -> Any:
+    """The integral and its error, from intervals that end at the sorted `cuts`."""
+    quad = functools.partial(integrate.quad, function, epsabs=0, epsrel=_PRECISION, full_output=1)
+    # `quad` takes points between finite limits only.
+    start, end = (np.clip(x, cuts[0], cuts[-1]) if np.isinf(x) else x for x in (a, b))
+    parts = quad(a, start), quad(start, end, points=cuts, limit=50 + len(cuts)), quad(end, b)
+    return np.sum([part[:2] for part in parts], axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +55,8 @@ class _Integral:
     line: str
     jumps: Jumps | None = None
     """For a derivative, what could jump in the integrand that it comes from."""
+    origin: _Integral | None = None
+    """For a derivative of any order, the user's own integral."""
 
     def __repr__(self) -> str:
         return "quad"
@@ -56,15 +71,37 @@ class _Integral:
             return seen[t][output][index]
 
         options = self.options | ({"points": points} if points.size else {})
+        cuts = self.origin.cuts(float(a), float(b), options, parameters) if self.origin else []
         totals, worst = [np.empty(y.shape) for y in self.graph.outputs], np.float64(0)
         for output, total in enumerate(totals):
             for index in np.ndindex(total.shape):
                 function = functools.partial(entry, output, index)
                 total[index], error = self._integrate(function, float(a), float(b), options)
+                if cuts:
+                    # Cuts spoil the extrapolation at a singularity, so they only overrule a miss.
+                    finer, doubt = _in_parts(function, float(a), float(b), cuts)
+                    if abs(finer - total[index]) > _CLEAR_MISS * doubt:
+                        total[index], error = finer, doubt
                 worst = np.maximum(worst, error)
         if self.jumps is not None:
             self.jumps.require_none(float(a), float(b), seen, parameters)
         return [*(total[()] for total in totals), worst]
+
+    def cuts(self, a: float, b: float, options: dict[str, Any], parameters: Any) -> list[float]:
+        """Points that crowd where the integrand is steep. Its derivative has a peak there, which
+        may be too narrow for `quad` to find."""
+        places = []
+
+        def entry(output: int, t: float) -> Any:
+            places.append(t)
+            return self.graph.evaluate(np.float64(t), *parameters)[output]
+
+        if options.get("weight") is None:
+            for output in range(len(self.graph.outputs)):
+                integrate.quad(
+                    functools.partial(entry, output), a, b, **options | {"full_output": 1}
+                )
+        return sorted(set(places))[_RULE_POINTS:-_RULE_POINTS:_RULE_POINTS]
 
     def _integrate(self, function: Function, a: float, b: float, options: dict[str, Any]) -> Any:
         if self.jumps is not None:
@@ -97,7 +134,12 @@ class _Integral:
 
         with setting(recording=True):
             graph = trace(blocks, [x.spec for x in self.graph.inputs], live=True)
-        return replace(self, graph=graph, jumps=Jumps(self.graph, moving, self.line))
+        return replace(
+            self,
+            graph=graph,
+            jumps=Jumps(self.graph, moving, self.line),
+            origin=self.origin or self,
+        )
 
 
 class _LeibnizRule:
