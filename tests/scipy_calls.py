@@ -30,7 +30,7 @@ X = np.random.default_rng(5).uniform(0.2, 0.9, (2, 8))
 
 CALLS = """
 special.logsumexp(x, axis=1)
-special.logsumexp(a, b=b)
+special.logsumexp(a - xp.asarray(X[0]), b=b)
 special.softmax(x, axis=0)
 special.log_softmax(x, axis=1)
 special.erf(x) + special.gammaln(x) + special.expit(x)

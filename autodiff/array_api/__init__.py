@@ -30,6 +30,7 @@ from autodiff.array_api.inspection import finfo, iinfo  # noqa: F401
 from autodiff.array_api.ordering import (  # noqa: F401
     argsort,
     isin,
+    max,
     sort,
     unique_all,
     unique_counts,

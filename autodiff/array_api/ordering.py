@@ -1,13 +1,30 @@
-"""Sorting in either direction, and sets."""
+"""The maximum, sorting in either direction, and sets."""
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from autodiff.array_api.creation import asarray
+from autodiff.core.errors import module_of
 from autodiff.numpy_api.arguments import known
+
+
+def max(x: Any, /, axis: Any = None, **options: Any) -> Any:
+    """As `np.max`. SciPy's `logsumexp` gets the same value, with the derivatives that it needs.
+
+    That takes sum(b) * exp(max(a)) for the sum of b * exp(a) over the entries that tie.
+    """
+    found, caller = np.max(x, axis, **options), sys._getframe(1)
+    if module_of(caller) != "scipy.special._logsumexp" or caller.f_locals.get("a") is not x:
+        return found
+    weights = caller.f_back.f_locals.get("b") if caller.f_back else None
+    tied = x == found
+    weights = np.where(tied, np.ones_like(x) if weights is None else weights, 0)
+    total = np.sum(weights * np.exp(np.where(tied, x - found, 0)), axis, **options)
+    return found + np.log(total / np.sum(weights, axis, **options))
 
 
 def sort(x: Any, /, axis: int = -1, *, descending: bool = False, **options: Any) -> Any:
