@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -80,15 +81,21 @@ def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
     return call_complex(original, arguments, keywords)
 
 
+@functools.cache
+def _for_complex(original: Any, function: Any) -> Implementation:
+    return Implementation(original, function, False, None)
+
+
 def call_complex(original: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    if (implementation := find_complex(original)) is None:
+    if (function := find_complex(original)) is None:
         raise complex_refusal(original)
     if isinstance(original, np.ufunc) and len(arguments) > original.nin:
         *arguments, keywords["out"] = arguments
     if isinstance(original, np.ufunc) and (where := keywords.pop("where", True)) is not True:
         return _call_where(original, arguments, where, keywords)
     out = keywords.pop("out", None)
-    result = implementation(*arguments, **keywords)
+    arguments, keywords, last = _for_complex(original, function).fit(arguments, keywords)
+    result, out = function(*arguments, **keywords), last if out is None else out
     if out is None:
         return result
     out = out[0] if isinstance(out, tuple) else out

@@ -172,3 +172,9 @@ def test_any_layout_gives_the_same():
 def test_no_part_is_lost_in_silence(function, error, words):
     with pytest.raises(error, match=words):
         function(to_tensor(V))
+
+
+def test_a_keyword_is_refused_by_name_unless_it_is_the_default():
+    with pytest.raises(UnsupportedError, match=r"np\.prod does not support initial="):
+        np.prod(to_tensor(V), initial=2)
+    assert_allclose(np.exp(to_tensor(V), casting="same_kind").numpy(), np.exp(V))
