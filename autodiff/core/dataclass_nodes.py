@@ -47,8 +47,10 @@ def is_static(kind: Any, name: str, value: Any) -> bool:
 
 
 def is_derived(kind: Any, name: str) -> bool:
-    """Whether `__post_init__` may have computed an attribute from the others."""
+    """Whether `__post_init__`, or the user's own `__init__`, may have computed an attribute."""
     field = kind.__dataclass_fields__.get(name)
+    if field is None and not kind.__dataclass_params__.init:
+        return True
     return hasattr(kind, "__post_init__") and (field is None or not field.init)
 
 

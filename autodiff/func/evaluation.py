@@ -94,8 +94,8 @@ class Evaluation:
         for name, node in zip(trees.derived_names(self.input_structure), self.inputs, strict=True):
             if name and node.serial in self.path.serials:
                 raise TypeError(
-                    f"{self.transform} cannot tell how __post_init__ computed {name} from the "
-                    "fields. Make it a property, or a field that __init__ takes."
+                    f"{self.transform} cannot tell how __post_init__ or __init__ computed {name} "
+                    "from the fields. Make it a property, or a field that __init__ takes."
                 )
 
     def seeds(self, tree: Any, for_inputs: bool, what: str) -> list[Node]:

@@ -270,3 +270,16 @@ def test_traceable_code():
     assert_allclose(vmap(traceable(either))(points).table, [-2, 9])
     assert_allclose(vmap(traceable(chosen))(points), [2, 15])
     assert grad(traceable(State.height))(State(1.0)).x == pytest.approx(math.cos(1))
+
+
+def test_a_number_that_its_own_init_computed_is_refused():
+    @dataclass(init=False)
+    class Square:
+        side: float
+
+        def __init__(self, side):
+            self.side, self.area = side, side * side
+
+    with pytest.raises(TypeError, match=r"computed Square\.area"):
+        grad(lambda square: square.area)(Square(3.0))
+    assert grad(lambda square: square.side**2)(Square(3.0)).side == 6
