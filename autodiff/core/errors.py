@@ -99,7 +99,7 @@ def scipy_routine() -> str | None:
     while frame is not None and is_library(frame):
         module, name = module_of(frame), frame.f_code.co_qualname
         if module.startswith("scipy.") and (routine is None or "<locals>" not in name):
-            routine = name
+            routine = "function" if "<locals>" in name else name
         frame = frame.f_back
     return routine
 
