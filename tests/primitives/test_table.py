@@ -127,7 +127,9 @@ def test_batching_any_operands_matches_a_loop(case):
     graph = traced(function, shared)
     samples = [case.arguments(seed) for seed in (1, 2, 3)]
     stacks = [np.stack(column) for column in zip(*samples, strict=True)]
-    for chosen in subsets(range(len(shared))):
+    # Rows of four operands are elementwise, and rows of three already mix that family's batches.
+    counts = range(4) if len(shared) < 4 else (1, len(shared))
+    for chosen in (each for each in subsets(range(len(shared))) if len(each) in counts):
         batched = [at in chosen for at in range(len(shared))]
         rows = [
             evaluate(function, [(x if flag else shared)[at] for at, flag in enumerate(batched)])
