@@ -35,11 +35,19 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
     return builder.call(function, arguments)
 
 
-def prefetch(builder: ir.IRBuilder, pointer: ir.Value, offset: int) -> None:
-    """Hint that `pointer[offset]` will be written. It accesses nothing, so any address will do."""
+def prefetch(builder: ir.IRBuilder, pointer: ir.Value, offset: int, writing: bool = True) -> None:
+    """Hint that `pointer[offset]` will be used. It accesses nothing, so any address will do."""
     address = builder.bitcast(builder.gep(pointer, [INT64(offset)]), BYTE.as_pointer())
-    writing, nearest_cache, data = INT32(1), INT32(3), INT32(1)
-    call(builder, "llvm.prefetch.p0", ir.VoidType(), address, writing, nearest_cache, data)
+    nearest_cache, data = INT32(3), INT32(1)
+    call(
+        builder,
+        "llvm.prefetch.p0",
+        ir.VoidType(),
+        address,
+        INT32(int(writing)),
+        nearest_cache,
+        data,
+    )
 
 
 @contextmanager

@@ -16,22 +16,22 @@ from autodiff.compiler.ir.costs import access_of, is_over_samples
 from autodiff.compiler.ir.indices import parts_of, stride_along
 from autodiff.compiler.ir.statements import Buffer, For, Procedure, walk
 from autodiff.compiler.llvm.function import Function
-from kernels_numba.lanes import CACHE_LINE, INT32, INT64, count
+from kernels_numba.lanes import CACHE_LINE, INT32, INT64, count, prefetch
 
 STREAMED_BYTES = 1 << 25
 """Of all the results of a call."""
 
 _LARGEST_TILES = 1 << 15
-"""Bytes, for all results together, so that they stay in the nearest cache."""
+"""Bytes, for all results together or all inputs, so that they stay in the nearest cache."""
 
 _LINE = ir.VectorType(INT64, CACHE_LINE // 8)
 
 
-def _row_lengths(program: Procedure, loop: For) -> dict[Buffer, int]:
-    """The entries in a row of each result of which this loop's tiles write whole lines."""
+def _row_lengths(program: Procedure, loop: For, arrays: list[Buffer]) -> dict[Buffer, int]:
+    """The entries in a row, for those arrays of which this loop's tiles take whole lines."""
     if not is_over_samples(loop):
         return {}
-    lengths = {x: terms[0][1] for x in program.outputs if (terms := parts_of(x.size)[0])}
+    lengths = {x: terms[0][1] for x in arrays if (terms := parts_of(x.size)[0])}
     for statement in walk(loop):
         access = access_of(statement, program.values)
         if access and stride_along(access.offset, loop.loops) != lengths.get(access.buffer.memory):
@@ -41,10 +41,20 @@ def _row_lengths(program: Procedure, loop: For) -> dict[Buffer, int]:
     return {x: lengths[x] for x, size in sizes.items() if fits and size % CACHE_LINE == 0}
 
 
+def _ask_for_inputs(function: Function, program: Procedure, loop: For, row: ir.Value) -> None:
+    """Those of the tile after next, or their loads would wait behind the streaming stores."""
+    builder, inputs = function.builder, [x for x in program.arguments if x.is_input]
+    for array, length in _row_lengths(program, loop, inputs).items():
+        start = builder.gep(function.get(array), [builder.mul(row, INT64(length))])
+        tile = length * loop.lanes
+        for offset in range(2 * tile, 3 * tile, CACHE_LINE // array.dtype.itemsize):
+            prefetch(builder, start, offset, writing=False)
+
+
 @contextmanager
 def streamed(function: Function, program: Procedure, loop: For, row: ir.Value) -> Iterator[None]:
     """Wraps the tile that starts at `row`: it writes to the stack, which is then copied out."""
-    builder, lengths, copies = function.builder, _row_lengths(program, loop), []
+    builder, lengths, copies = function.builder, _row_lengths(program, loop, program.outputs), []
     row_bytes = sum(length * x.dtype.itemsize for x, length in lengths.items())
     with function.scope():
         for result, length in lengths.items():
@@ -63,6 +73,9 @@ def streamed(function: Function, program: Procedure, loop: For, row: ir.Value) -
             function.known[result] = builder.gep(near, [builder.neg(start)])
             copies.append((streams, stack, builder.bitcast(far, stack.type), lines))
         yield
+    if copies:
+        with builder.if_then(copies[0][0]):
+            _ask_for_inputs(function, program, loop, row)
     past_the_cache = builder.module.add_metadata([INT32(1)])
     # The atomic operation that ends a thread's job makes these stores visible to the others.
     for streams, stack, far, lines in copies:
