@@ -10,6 +10,7 @@ import pytest
 
 import autodiff
 from autodiff.compiler import pipeline
+from autodiff.compiler.llvm import streaming
 from autodiff.func import grad, hessian, jacobian, jit, vmap
 from autodiff_perf.workloads import WORKLOADS
 from kernels_numba import native
@@ -88,7 +89,8 @@ def assembly_of(kernels, monkeypatch):
 
 
 @pytest.mark.parametrize(("inputs", "prefetches"), [(2, False), (5, True)])
-def test_only_long_rows_of_output_are_prefetched(inputs, prefetches, assembly_of):
+def test_only_long_rows_of_output_are_prefetched(inputs, prefetches, assembly_of, monkeypatch):
+    monkeypatch.setattr(streaming, "_LARGEST_TILES", 0)  # which would prefetch the inputs
     assembly = assembly_of(vmap(hessian(energy)), random.normal(size=(20, inputs)))
     assert bool(re.search(r"\t(prefetch|prfm)", assembly)) == prefetches
 
