@@ -90,9 +90,12 @@ CASES = [
     BatchedDerivative(workload, in_mean=workload.function is not tanh_network)
     for workload in WORKLOADS
 ]
-GRADIENTS = [
-    BatchedDerivative(replace(case.workload, derivative="gradient"), "_gradient")
+FIRST = [
+    case
+    if case.order == 1
+    else BatchedDerivative(replace(case.workload, derivative="gradient"), "_gradient")
     for case in CASES
-    if case.in_mean and case.order == 2
+    if case.in_mean
 ]
+"""The first derivatives of the small functions."""
 WIDE_NETWORK = BatchedDerivative(Workload(tanh_network_128, "hessian", 3, 5_000))

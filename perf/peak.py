@@ -32,7 +32,7 @@ def _seconds_per_step(starts: np.ndarray, step: Callable[[int, Any, Any], Any]) 
         return INT64(0)
 
     kernel = native.load(native.compile_module(native.new_module(emit)))
-    return min(time_trial(lambda: kernel(starts)) for _ in range(3)) / (_TURNS * _STEPS)
+    return min(time_trial(lambda: kernel(starts)) for _ in range(30)) / (_TURNS * _STEPS)
 
 
 def measure() -> dict[str, float]:

@@ -6,7 +6,8 @@ from math import floor, log10
 from statistics import geometric_mean
 from typing import Any
 
-from .case import EVALUATION, OURS
+from .batched import FIRST
+from .case import EVALUATION, OURS, Case
 from .memory import MemoryUse
 from .saved import Baseline, Run
 from .speed import Speed
@@ -35,8 +36,9 @@ def speed_report(run: Run, baseline: Baseline | None) -> str:
     """The steady times come after the first calls, where a terminal leaves them in sight."""
     results: list[Speed] = run.results
     timed = [result for result in results if not result.failure]
-    # One table for each set of peers, so that none has empty columns.
-    groups = grouped(results, lambda result: (result.dtype, *result.peers))
+    # One table for each set of peers, so that none has empty columns. Those of the mean share one.
+    shared = _peers_of([result for result in results if result.in_mean])
+    groups = grouped(results, lambda x: (x.dtype, *(shared if x.in_mean else x.peers)))
     parts = []
     if timed:
         parts += ["FIRST CALL, seconds: it traces and compiles. Beside a peer's, its fastest mode."]
@@ -45,7 +47,12 @@ def speed_report(run: Run, baseline: Baseline | None) -> str:
     legend = "STEADY CALL, milliseconds. write: merely filling the result."
     if any(result.peers for result in results):
         legend += "\nratio: the peer's time over ours. Above 1 we win; * marks a loss."
-    parts += [legend, *map(_steady_table, groups), _whole_means(timed), _dtype_table(timed)]
+    parts += [
+        legend,
+        *map(_steady_table, groups),
+        _means(timed, "whole programs", WHOLE_PROGRAMS, "JAX"),
+    ]
+    parts += [_means(timed, "first derivatives", FIRST, "Dr.Jit"), _dtype_table(timed)]
     if baseline:
         parts.append(_comparison(timed, baseline, run.hardware))
     parts.append(wrap("\n".join([*_losses(timed), *_skips(results), *run.notes])))
@@ -59,8 +66,12 @@ def grouped(results: Iterable[Speed], key: Callable[[Speed], Any]) -> list[list[
     return list(groups.values())
 
 
+def _peers_of(results: Sequence[Speed]) -> list[str]:
+    return [*dict.fromkeys(peer for result in results for peer in result.peers)]
+
+
 def _first_table(results: Sequence[Speed]) -> str:
-    peers, rows = results[0].peers, []
+    peers, rows = _peers_of(results), []
     header = [results[0].dtype, "computes", OURS]
     header += [title for peer in peers for title in (peer, "mode")]
     # A later batch finds some libraries' code compiled already.
@@ -99,11 +110,11 @@ def _brief(mode: str) -> str:
 
 
 def _steady_table(results: Sequence[Speed]) -> str:
-    peers, rows = results[0].peers, []
+    peers, rows = _peers_of(results), []
     header = [results[0].dtype, "batch", OURS, "write"]
     header += [title for peer in peers for title in (peer, "ratio ")]
     for group in grouped(results, lambda result: result.in_mean and result.batch):
-        rows += [[], *map(_steady_row, group)]
+        rows += [[], *(_steady_row(result, peers) for result in group)]
         if peers and group[0].in_mean and len(group) > 1:
             rows.append(["geometric mean", "", "", ""])
             for peer in peers:
@@ -114,24 +125,25 @@ def _steady_table(results: Sequence[Speed]) -> str:
     return _align(header, rows[1:])
 
 
-def _whole_means(results: Sequence[Speed]) -> str:
-    """The mean over the whole programs, only if all were timed: a part would pass for all."""
-    names, lines = {case.name for case in WHOLE_PROGRAMS}, []
-    for group in grouped((x for x in results if x.workload in names), lambda each: each.dtype):
-        if len(ratios := [x.ratios()["JAX"] for x in group if "JAX" in x.best]) == len(names):
-            mean = figure(geometric_mean(ratios))
+def _means(results: Sequence[Speed], title: str, cases: Sequence[Case], peer: str) -> str:
+    """The mean over these cases, only if all were timed: a part would pass for all."""
+    names, lines = {case.name for case in cases}, []
+    chosen = [x for x in results if x.workload in names and peer in x.best]
+    for group in grouped(chosen, lambda x: (x.dtype, x.batch if cases[0].resizable else 0)):
+        if len(group) == len(names):
+            mean = figure(geometric_mean(x.ratios()[peer] for x in group))
             lines.append(
-                f"The {len(names)} whole programs, {group[0].dtype}: geometric mean {mean}x JAX."
+                f"The {len(names)} {title}, {group[0].dtype}: geometric mean {mean}x {peer}."
             )
     return "\n".join(lines)
 
 
-def _steady_row(result: Speed) -> list[str]:
+def _steady_row(result: Speed, peers: Sequence[str]) -> list[str]:
     row = [result.workload, f"{result.batch:,}"]
     if result.failure:
         return [*row, "FAILED"]
     row += [_milliseconds(result.seconds), _milliseconds(result.write_seconds)]
-    for peer in result.peers:
+    for peer in peers:
         if timing := result.best.get(peer):
             row += [_milliseconds(timing.steady_seconds), _ratio(result.ratios()[peer])]
         else:

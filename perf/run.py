@@ -38,7 +38,7 @@ from .speed import Speed, measure_speed
 
 GROUPS: dict[str, Sequence[Case]] = {
     "small": [case for case in batched.CASES if case.in_mean],
-    "first": [*batched.GRADIENTS, *(case for case in batched.CASES if case.order == 1)],
+    "first": batched.FIRST,
     "networks": [*(case for case in batched.CASES if not case.in_mean), batched.WIDE_NETWORK],
     "programs": programs.CASES,
     "whole": whole_cases.CASES,

@@ -110,6 +110,16 @@ def test_the_table_shows_first_calls_best_modes_and_the_mean(capsys):
     assert os.environ["AUTODIFF_CACHE"] == "off"
 
 
+def test_a_peer_that_takes_only_some_of_the_mean_does_not_split_it(bench, capsys):
+    run.CASES["second"].peer = "Nobody"
+    assert main([]) == 0
+    assert table(capsys.readouterr().out)[:3] == [
+        "first 5 1.00 0.250 2.00 2.00x",
+        "second 5 1.00 0.250 - -",
+        "geometric mean -",
+    ]
+
+
 def test_contenders_take_turns_with_a_pause_between_and_a_slow_mode_is_dropped(bench):
     main(["first"])
     one_round = ["pause", "fused", "pause", "quick", "pause", "write"]
