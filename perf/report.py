@@ -131,9 +131,10 @@ def _means(results: Sequence[Speed], title: str, cases: Sequence[Case], peer: st
     chosen = [x for x in results if x.workload in names and peer in x.best]
     for group in grouped(chosen, lambda x: (x.dtype, x.batch if cases[0].resizable else 0)):
         if len(group) == len(names):
+            batch = f", batch {group[0].batch:,}" * cases[0].resizable
             mean = figure(geometric_mean(x.ratios()[peer] for x in group))
             lines.append(
-                f"The {len(names)} {title}, {group[0].dtype}: geometric mean {mean}x {peer}."
+                f"The {len(names)} {title}, {group[0].dtype}{batch}: geometric mean {mean}x {peer}."
             )
     return "\n".join(lines)
 

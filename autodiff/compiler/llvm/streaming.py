@@ -1,4 +1,4 @@
-"""A batch's results that are too large for the cache are written past it.
+"""A batch's inputs are prefetched, and results too large for the cache are written past it.
 
 An ordinary store first reads the line that it overwrites. A streaming store does not, but it must
 fill whole lines in order. So a tile's rows are put together on the stack, and copied from there.
@@ -24,6 +24,9 @@ STREAMED_BYTES = 1 << 25
 _LARGEST_TILES = 1 << 15
 """Bytes, for all results together or all inputs, so that they stay in the nearest cache."""
 
+_AHEAD = 4
+"""Tiles."""
+
 _LINE = ir.VectorType(INT64, CACHE_LINE // 8)
 
 
@@ -42,12 +45,12 @@ def _row_lengths(program: Procedure, loop: For, arrays: list[Buffer]) -> dict[Bu
 
 
 def _ask_for_inputs(function: Function, program: Procedure, loop: For, row: ir.Value) -> None:
-    """Those of the tile after next, or their loads would wait behind the streaming stores."""
+    """Those of a later tile. The processor's own guesses fall behind a tile's burst of loads."""
     builder, inputs = function.builder, [x for x in program.arguments if x.is_input]
     for array, length in _row_lengths(program, loop, inputs).items():
         start = builder.gep(function.get(array), [builder.mul(row, INT64(length))])
         tile = length * loop.lanes
-        for offset in range(2 * tile, 3 * tile, CACHE_LINE // array.dtype.itemsize):
+        for offset in range(_AHEAD * tile, (_AHEAD + 1) * tile, CACHE_LINE // array.dtype.itemsize):
             prefetch(builder, start, offset, writing=False)
 
 
@@ -73,9 +76,7 @@ def streamed(function: Function, program: Procedure, loop: For, row: ir.Value) -
             function.known[result] = builder.gep(near, [builder.neg(start)])
             copies.append((streams, stack, builder.bitcast(far, stack.type), lines))
         yield
-    if copies:
-        with builder.if_then(copies[0][0]):
-            _ask_for_inputs(function, program, loop, row)
+    _ask_for_inputs(function, program, loop, row)
     past_the_cache = builder.module.add_metadata([INT32(1)])
     # The atomic operation that ends a thread's job makes these stores visible to the others.
     for streams, stack, far, lines in copies:
