@@ -24,7 +24,7 @@ from autodiff.compiler.ir.statements import (
 )
 from autodiff.compiler.llvm.function import Function
 from autodiff.compiler.llvm.memory import MAY_FUSE, Memory
-from autodiff.compiler.llvm.streaming import streamed
+from autodiff.compiler.llvm.streaming import prefetch_inputs, streamed
 from autodiff.compiler.schedule.buffers import Layout
 from autodiff.compiler.schedule.totals import outer_sums
 from kernels_numba.absence import ABSENT, is_absent
@@ -218,4 +218,5 @@ class Emitter:
             self.memory.unrepeatable = set(outer_sums(loop, self.values))
         with streamed(function, self.program, loop, row):
             self.block(case, row)
+            prefetch_inputs(function, self.program, loop, row)
         function.loops, function.lanes, function.counted = 0, 1, None

@@ -44,7 +44,7 @@ def _row_lengths(program: Procedure, loop: For, arrays: list[Buffer]) -> dict[Bu
     return {x: lengths[x] for x, size in sizes.items() if fits and size % CACHE_LINE == 0}
 
 
-def _ask_for_inputs(function: Function, program: Procedure, loop: For, row: ir.Value) -> None:
+def prefetch_inputs(function: Function, program: Procedure, loop: For, row: ir.Value) -> None:
     """Those of a later tile. The processor's own guesses fall behind a tile's burst of loads."""
     builder, inputs = function.builder, [x for x in program.arguments if x.is_input]
     for array, length in _row_lengths(program, loop, inputs).items():
@@ -76,7 +76,6 @@ def streamed(function: Function, program: Procedure, loop: For, row: ir.Value) -
             function.known[result] = builder.gep(near, [builder.neg(start)])
             copies.append((streams, stack, builder.bitcast(far, stack.type), lines))
         yield
-    _ask_for_inputs(function, program, loop, row)
     past_the_cache = builder.module.add_metadata([INT32(1)])
     # The atomic operation that ends a thread's job makes these stores visible to the others.
     for streams, stack, far, lines in copies:
