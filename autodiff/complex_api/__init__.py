@@ -14,6 +14,3 @@ from autodiff.complex_api import (  # noqa: F401
     ordering,
     reductions,
 )
-from autodiff.complex_api.tensors import ComplexTensor, implements_complex
-
-__all__ = ["ComplexTensor", "implements_complex"]

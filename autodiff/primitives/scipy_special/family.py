@@ -16,13 +16,11 @@ from autodiff.core.primitive import Primitive
 from autodiff.primitives.elementwise import elementwise, negated, scale
 
 try:
-    from scipy import special as scipy
+    from scipy import special as scipy  # noqa: F401 (the family imports it from here)
 except ImportError as error:
     raise ImportError(
         "This special function takes its values from SciPy. Run `pip install scipy`."
     ) from error
-
-__all__ = ["analytic", "by_cases", "is_absent", "on_arrays", "scipy"]
 
 
 def on_arrays(

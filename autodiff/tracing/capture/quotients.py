@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api import ComplexTensor
+from autodiff.complex_api.tensors import ComplexTensor
 from autodiff.core.errors import user_line
 from autodiff.numpy_api.convert import as_node
 from autodiff.primitives.checks import required

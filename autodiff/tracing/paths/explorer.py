@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api import ComplexTensor
+from autodiff.complex_api.tensors import ComplexTensor
 from autodiff.core import trees
 from autodiff.core.catching import Watching
 from autodiff.core.complex_parts import split

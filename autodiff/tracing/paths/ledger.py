@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api import ComplexTensor
+from autodiff.complex_api.tensors import ComplexTensor
 from autodiff.core.node import Node
 from autodiff.core.user_code import is_users, package_of
 from autodiff.numpy_api.convert import holds_tensors

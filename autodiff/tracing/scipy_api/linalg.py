@@ -13,15 +13,16 @@ from autodiff import linalg
 from autodiff.complex_api.tensors import as_complex
 from autodiff.core.complex_parts import holds_complex
 from autodiff.core.errors import UnsupportedError
-from autodiff.linalg import polar
+from autodiff.linalg import polar  # noqa: F401 (one of NAMES)
 from autodiff.numpy_api.convert import as_node, promote
 from autodiff.numpy_api.linalg import square
 from autodiff.primitives.linalg import solving
 from autodiff.primitives.structure import reshape
 from autodiff.tensor import wrap
 
-__all__ = ["cho_factor", "cho_solve", "cholesky", "det", "expm", "funm", "inv", "logm", "norm"]
-__all__ += ["polar", "solve", "solve_triangular", "sqrtm"]
+NAMES = ["cho_factor", "cho_solve", "cholesky", "det", "expm", "funm", "inv", "logm", "norm"]
+NAMES += ["polar", "solve", "solve_triangular", "sqrtm"]
+"""Those of `scipy.linalg` that this module stands for."""
 
 
 def _tensor(x: Any) -> Any:

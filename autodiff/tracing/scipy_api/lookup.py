@@ -25,7 +25,7 @@ def _fourier(transform: Function) -> Function:
 FUNCTIONS: dict[tuple[str, str], Function] = {
     **{("special", name): getattr(special, name) for name in special.__all__},
     **{("fft", name): _fourier(transform) for name, transform in TRANSFORMS.items()},
-    **{("linalg", name): getattr(linalg, name) for name in linalg.__all__},
+    **{("linalg", name): getattr(linalg, name) for name in linalg.NAMES},
 }
 """By SciPy's package and name, the functions that take the place of SciPy's on tensors."""
 
