@@ -186,6 +186,50 @@ def test_a_point_that_is_no_root_has_no_derivative():
     assert np.isnan(grad(early)(0.3))
 
 
+FLAT = {
+    "cube": lambda t: t**3,
+    "fifth power": lambda t: (t - 0.3) ** 5,
+    "signed square": lambda t: t * abs(t),
+    "expanded cube": lambda t: t**3 - 3 * t**2 + 3 * t - 1,
+    "sine": lambda t: t - np.sin(t),
+}
+
+
+@pytest.mark.parametrize("name", FLAT)
+def test_a_degenerate_root_has_no_finite_derivative(name):
+    def root(a, end):
+        return optimize.brentq(lambda t: FLAT[name](t) - a, -1.1, end, maxiter=500)
+
+    slopes = vmap(grad(traceable(root)), (None, 0))
+    assert not np.isfinite(slopes(0.0, np.array([1.5, 2, 3.7]))).any()
+    # Close by, the root is simple.
+    expected = 1 / grad(FLAT[name])(root(1e-6, 2))
+    assert grad(traceable(root))(1e-6, 2) == pytest.approx(expected, rel=1e-8)
+
+
+def test_only_the_degenerate_entries_of_newtons_roots_have_none():
+    roots = traceable(lambda a: optimize.newton(lambda t: t**3 - a, np.ones(2), maxiter=99).sum())
+    slopes = jit(grad(roots))(np.array([0.0, 8.0]))
+    assert np.isnan(slopes[0]) and slopes[1] == pytest.approx(1 / 12)
+
+
+@pytest.mark.parametrize(
+    ("function", "a", "ends", "expected"),
+    [
+        (lambda t: np.exp(t) - 1, 0.0, (-1, 2), 1),
+        (lambda t: (t + 1e9) - 1e9, 0.3, (-1, 2), 1),
+        (lambda t: np.tanh(t - 1e9), 0.0, (1e9 - 1, 1e9 + 2), 1),
+        (lambda t: 1e-200 * t, 1e-200, (-1, 2), 1e200),
+        (np.sqrt, 0.0, (0, 1), 0),
+        (np.cbrt, 0.0, (-1, 2), 0),
+    ],
+)
+def test_a_root_that_is_only_steep_or_badly_rounded_keeps_its_slope(function, a, ends, expected):
+    slope = grad(traceable(lambda a: optimize.brentq(lambda t: function(t) - a, *ends)))
+    with np.errstate(divide="ignore"):
+        assert slope(a) == pytest.approx(expected, abs=1e-7)
+
+
 def test_errors():
     with pytest.raises(ValueError, match="different signs"):
         jit(traceable(lambda p: optimize.brentq(lambda t: t * t + p, 0, 1)))(1.0)

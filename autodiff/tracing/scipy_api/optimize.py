@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any
 
 import numpy as np
 from scipy import optimize
 
 from autodiff.control.own_rules import with_rule
-from autodiff.core.arrays import FLOAT64
+from autodiff.core.arrays import BOOL, FLOAT64
 from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Nodes, Spec, constant, full
@@ -31,6 +32,27 @@ from autodiff.transforms.path import Path
 _BRACKETING = (optimize.bisect, optimize.brenth, optimize.brentq, optimize.ridder)
 _SLACK = 100
 """A point counts as a root if Newton's next step is within this many of the solver's tolerances."""
+_GROWTH = 16
+"""How much longer each step of `_is_degenerate` is than the one before."""
+
+
+def _is_degenerate(function: Function, x: Any, value: Any, slope: Any) -> Any:
+    """Whether the slope is zero at the root near x, as for x**3, and nonzero at x only by chance.
+
+    A simple root's slope predicts the change of the function over some steps that are longer than
+    both the root's error and the rounding. A degenerate one's never does, and falls far short.
+    """
+    step = np.copysign(np.maximum(abs(value / slope) / _GROWTH, 64 * np.spacing(abs(x))), -value)
+    step, longest = step * np.sign(slope), _GROWTH * np.maximum(abs(x), 1)
+    agreed = falls_short = np.False_
+    is_simple = np.isinf(slope)
+    with contextlib.suppress(Exception):  # the function may raise anything outside its domain
+        while np.any(goes_on := ~is_simple & (abs(step) < longest)):
+            ratio = (function(np.where(goes_on, x + step, x)) - value) / (slope * step)
+            agrees = abs(ratio - 1) < 0.1
+            is_simple, falls_short = is_simple | (agreed & agrees), falls_short | (ratio > 10)
+            step, agreed = step * _GROWTH, agrees
+    return falls_short & ~is_simple
 
 
 class _EquationRule:
@@ -60,8 +82,15 @@ class _EquationRule:
         # A solver may stop at a jump, or be told not to raise when it fails.
         rounding = float(np.finfo(value.dtype).eps) ** 0.5
         reach = cast(abs(x) * (self._relative + rounding) + self._absolute, value.dtype)
-        slope = slope * where(abs(value) <= abs(slope) * reach, full((), 1, slope.dtype), np.nan)
+        is_root = abs(value) <= abs(slope) * reach
+        operands = map(stop, [x, value, slope, *primals])
+        (is_flat,) = callback(*operands, function=self._probe, specs=(Spec(x.shape, BOOL),))
+        slope = slope * where(is_root & ~is_flat, full((), 1, slope.dtype), np.nan)
         return [cast_tangent(over(negated(change), slope), x.dtype)]
+
+    def _probe(self, x: Any, value: Any, slope: Any, *parameters: Any) -> list[Any]:
+        with np.errstate(all="ignore"):
+            return [_is_degenerate(_evaluator(self._graph, 0, parameters), x, value, slope)]
 
     def _slope(self, value: Node, x: Node) -> Node:
         path = Path([value], [x])
