@@ -18,7 +18,7 @@ from autodiff.core.node import Node
 from autodiff.func.snapshots import Snapshot, dict_keys
 from autodiff.func.splitting import replaced
 from autodiff.numpy_api.convert import is_weak
-from autodiff.primitives.indexing import gather, scatter_add
+from autodiff.primitives.indexing import gather, put, scatter_add
 from autodiff.sparsity.matrices import scipy_sparse
 
 _MOST_TRIED_ALONE = 8
@@ -79,7 +79,7 @@ def used_as_index(outputs: Sequence[Node], integers: Sequence[Node]) -> bool:
     indices: list[Node] = []
     for node in history(outputs, lambda node: node.live):
         # A node with several results, such as a loop, may index out of sight.
-        if node.primitive in (gather, scatter_add) or node.dtype is None:
+        if node.primitive in (gather, put, scatter_add) or node.dtype is None:
             indices += [x for x in node.operands if x.dtype is not None and x.dtype.kind != "f"]
     return not set(integers).isdisjoint(history(indices, lambda x: bool(x.scope) and not x.live))
 

@@ -49,6 +49,20 @@ def test_other_arguments_prepare_again_only_if_they_shape_the_pattern(
     assert len(preparations) == count
 
 
+def test_an_index_that_is_only_written_through_shapes_the_pattern():
+    def pinned(x, at):
+        y = x**3
+        y[at] = x[0] + x[1]
+        return y
+
+    derivative = sparse.jacobian(pinned)
+    for at in (3, 5):
+        found, expected = derivative(X, at), np.diag(3 * X**2)
+        expected[at] = [1, 1, 0, 0, 0, 0]
+        np.testing.assert_allclose(found.toarray(), expected, 1e-14)
+        assert found.nnz == 7
+
+
 def test_results_share_no_memory(preparations):
     derivative = sparse.jacobian(lambda x: x**2)
     for x in (X, X[:3], X, X[::-1]):
