@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Any
 
-from autodiff.control.closures import closed
-from autodiff.core.graph import Graph, trace
+from autodiff.control.closures import closed, recorded_rule
+from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Nodes, Spec
 from autodiff.core.primitive import Primitive
-from autodiff.core.state import setting
 from autodiff.primitives.identity import after
-from autodiff.primitives.structure import batch_size, with_batch_axis
-from autodiff.transforms.batching import run_batched
+from autodiff.primitives.structure import batch_size
+from autodiff.transforms.batching import map_graph
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path, placed
 from autodiff.transforms.reverse import pull_back
@@ -55,15 +54,7 @@ def apply_call(graph: Graph, operands: Nodes, prepare: Prepare = interpreted) ->
 
 def _derived(node: Node, operands: Nodes, rule: Callable[..., Sequence[Any]]) -> list[Any]:
     """`rule(*operands)` as one call, run as the node is. It may give None among its results."""
-    present: list[bool] = []
-
-    def traced(*inputs: Node) -> list[Node]:
-        results = rule(*inputs)
-        present.extend(each is not None for each in results)
-        return [*compress(results, present)]
-
-    with setting(recording=True):
-        graph = trace(traced, [x.spec for x in operands], live=True)
+    graph, present = recorded_rule(rule, [x.spec for x in operands])
     return placed(present, apply_call(graph, operands, node.params["routine"].prepare))
 
 
@@ -93,11 +84,7 @@ def _cotangent(node: Node, given: dict[int, Node], wanted: Sequence[bool]) -> li
 
 def _batch(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
     graph, size = node.params["routine"].graph, batch_size(operands, batched)
-
-    def rule(*nodes: Node) -> list[Node]:
-        return [with_batch_axis(*each, size) for each in run_batched(graph, nodes, batched)]
-
-    return _derived(node, operands, rule)
+    return _derived(node, operands, lambda *nodes: map_graph(graph, nodes, size, batched))
 
 
 def _infer(*operands: Node, routine: Routine) -> tuple[list[Spec], None]:

@@ -18,8 +18,8 @@ from autodiff.core.node import Node, Nodes, Spec, constant
 from autodiff.core.primitive import Axes, Primitive
 from autodiff.core.state import setting
 from autodiff.primitives.identity import stand_in
-from autodiff.primitives.structure import absent_like, batch_all, batch_size, with_batch_axis
-from autodiff.transforms.batching import run_batched
+from autodiff.primitives.structure import absent_like, batch_all, batch_size
+from autodiff.transforms.batching import map_graph
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
@@ -89,8 +89,7 @@ def _batch(node: Node, operands: Nodes, batched: Sequence[bool]) -> Node:
             given = zip(samples, stacks, batched, strict=True)
             return [inner.build([x if flag else shared for x, shared, flag in given], order)]
 
-        (found,) = run_batched(trace(one_sample, specs, True, "vmap"), stacks, batched)
-        return with_batch_axis(*found, size)
+        return map_graph(trace(one_sample, specs, True, "vmap"), stacks, size, batched)[0]
 
     axes = [
         [0] * flag + [None if axis is None else axis + 1 for axis in row]

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
-from autodiff.core.graph import trace
-from autodiff.core.node import Node, Nodes, Scope
+from autodiff.control.closures import recorded_rule
+from autodiff.core.node import Node, Nodes
 from autodiff.core.primitive import Primitive, pick_all
-from autodiff.core.state import setting
 from autodiff.primitives.structure import absent_like, batch_size, sum_to, with_batch_axis
-from autodiff.transforms.batching import run_batched
-from autodiff.transforms.path import Path, placed
-from autodiff.transforms.reverse import at_zero, pull_back
+from autodiff.transforms.batching import map_graph
+from autodiff.transforms.path import placed
+from autodiff.transforms.reverse import apply_transpose
 
 
 def _tangent(node: Node, tangents: Sequence[Node | None]) -> Sequence[Node | None]:
@@ -28,23 +27,22 @@ def _tangent(node: Node, tangents: Sequence[Node | None]) -> Sequence[Node | Non
 def _batch(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
     rule, count, size = node.params["rule"], node.params["count"], batch_size(operands, batched)
     specs, primals = [operand.spec for operand in node.operands], len(operands) - count
+    flags, is_reverse = [*batched[:primals], *[True] * count], node.primitive is with_reverse_rule
+    seeded = slice(primals, None) if is_reverse else slice(primals)
 
-    def one_sample(*nodes: Node) -> list[Node]:
-        results = nodes[primals : primals + count]
-        found = rule(nodes[:primals], results, nodes[primals + count :])
-        return [absent_like(y) if t is None else t for t, y in zip(found, results, strict=True)]
+    def mapped(xs: Nodes, results: Nodes, seeds: Nodes, *transposing: bool) -> list[Any]:
+        def one_sample(*nodes: Node) -> Any:
+            own = nodes[:primals], nodes[primals : len(specs)], nodes[len(specs) :]
+            return rule(*own, *transposing)
 
-    def mapped(xs: Nodes, results: Nodes, tangents: Nodes) -> list[Node]:
-        with setting(recording=True):
-            graph = trace(one_sample, specs + specs[:primals], live=True)
-        flags = [*batched[:primals], *[True] * count, *batched[:primals]]
-        return [
-            with_batch_axis(*each, size)
-            for each in run_batched(graph, [*xs, *results, *tangents], flags)
-        ]
+        graph, present = recorded_rule(one_sample, specs + specs[seeded])
+        terms = map_graph(graph, [*xs, *results, *seeds], size, flags + flags[seeded])
+        if is_reverse:  # a primal that all samples share gets the sum of their cotangents
+            terms = [*map(sum_to, terms, (x.shape for x in compress(xs, present)))]
+        return placed(present, terms)
 
     results = map(with_batch_axis, operands[primals:], batched[primals:], [size] * count)
-    return with_rule(*operands[:primals], *results, rule=mapped, count=count)
+    return node.primitive(*operands[:primals], *results, rule=mapped, count=count)
 
 
 def _passing_results(name: str, **rules: Any) -> Primitive:
@@ -53,11 +51,12 @@ def _passing_results(name: str, **rules: Any) -> Primitive:
         infer=lambda *operands, rule, count: ([x.spec for x in operands[-count:]], None),
         kernel=lambda *values, rule, count: values[-count:],
         decompose=lambda *operands, rule, count: list(operands[-count:]),
+        batch=_batch,
         **rules,
     )
 
 
-with_rule = _passing_results("with_rule", batch=_batch, tangent=_tangent)
+with_rule = _passing_results("with_rule", tangent=_tangent)
 """(*primals, *results, rule=, count=): the `count` results, whose derivative is now by `rule`.
 
 `rule(primals, results, tangents)` gives a tangent or None for each result, linear in `tangents`.
@@ -73,43 +72,15 @@ def _by_reverse_rule(node: Node, given: dict[int, Node], wanted: Sequence[bool])
 
 def _by_transposed_rule(node: Node, tangents: Sequence[Node | None]) -> list[Node | None]:
     primals, results = node.operands[: -len(node.shape)], pick_all(node)
-    with Scope("a reverse rule") as scope:
-        unknowns = [scope.input(*y.spec, y.dtype.kind == "f") for y in results]
-        with setting(recording=True):
-            terms = node.params["rule"](primals, results, unknowns, True)
-        pairs = [pair for pair in zip(terms, tangents, strict=False) if pair[0] is not None]
-        path = Path([term for term, _ in pairs], unknowns)
-        return at_zero(pull_back(path, [tangent for _, tangent in pairs]), unknowns)
 
+    def linear(seeds: Nodes) -> Any:
+        return zip(node.params["rule"](primals, results, seeds, True), tangents, strict=False)
 
-def _batch_reverse_rule(node: Node, operands: Nodes, batched: Sequence[bool]) -> list[Node]:
-    rule, count, size = node.params["rule"], node.params["count"], batch_size(operands, batched)
-    specs, primals = [operand.spec for operand in node.operands], len(operands) - count
-
-    def mapped(xs: Nodes, results: Nodes, cotangents: Nodes, transposing: bool) -> list[Any]:
-        present: list[bool] = []
-
-        def one_sample(*nodes: Node) -> list[Node]:
-            found = rule(nodes[:primals], nodes[primals:-count], nodes[-count:], transposing)
-            present.extend(term is not None for term in found)
-            return list(compress(found, present))
-
-        with setting(recording=True):
-            graph = trace(one_sample, specs + specs[primals:], live=True)
-        flags = [*batched[:primals], *[True] * 2 * count]
-        terms = run_batched(graph, [*xs, *results, *cotangents], flags)
-        pairs = zip(terms, compress(xs, present), strict=True)
-        return placed(present, [sum_to(with_batch_axis(*term, size), x.shape) for term, x in pairs])
-
-    results = map(with_batch_axis, operands[primals:], batched[primals:], [size] * count)
-    return with_reverse_rule(*operands[:primals], *results, rule=mapped, count=count)
+    return apply_transpose(linear, results)
 
 
 with_reverse_rule = _passing_results(
-    "with_reverse_rule",
-    batch=_batch_reverse_rule,
-    tangent=_by_transposed_rule,
-    cotangent=_by_reverse_rule,
+    "with_reverse_rule", tangent=_by_transposed_rule, cotangent=_by_reverse_rule
 )
 """As `with_rule`, for `rule(primals, results, cotangents, transposing)`, which gives a cotangent or
 None for each primal. Forward mode is `transposing` it, and then it must raise unless it is linear.

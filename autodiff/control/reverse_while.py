@@ -19,7 +19,7 @@ import numpy as np
 
 from autodiff.control.choices import repeat_while
 from autodiff.control.fates import fate_of
-from autodiff.control.steps import or_absent, reverse_step, scan, spread
+from autodiff.control.steps import Steps, or_absent, reverse_step, scan, spread
 from autodiff.core.arrays import INT64
 from autodiff.core.errors import UnsupportedError
 from autodiff.core.graph import Graph, bytes_of
@@ -122,27 +122,24 @@ def _in_order(node: Node, reverse: Graph, seeds: Nodes, sums: Nodes) -> list[Nod
     return [*seeds, *scan(step, [*starts, *sums], [], [], None)[0][len(starts) :]]
 
 
-def _needed(body: Graph, reverse: Graph, count: int) -> list[bool]:
+def _needed(body: Graph, reverse: Graph, steps: Steps) -> list[bool]:
     """The carries that the reverse step reads, and those that they are computed from."""
 
     def read_by(graph: Graph) -> list[bool]:
         read = {*graph.outputs, *(x for part in graph.nodes for x in part.operands)}
-        return [x in read for x in graph.inputs[:count]]
+        return [x in read for x in graph.inputs[: steps.carries]]
 
-    needed = [True, *read_by(reverse)[1:]]
-    while True:
-        sources = read_by(Graph(body.inputs, [*compress(body.outputs, needed)]))
-        grown = [old or new for old, new in zip(needed, sources, strict=True)]
-        if grown == needed:
-            return needed
-        needed = grown
+    def sources(needed: list[bool]) -> list[bool]:
+        return read_by(Graph(body.inputs, [*compress(body.outputs, needed)]))
+
+    return steps.settle(sources, [True, *read_by(reverse)[1:]])[0]
 
 
 def _backwards(node: Node, reverse: Graph, seeds: Nodes, sums: Nodes) -> list[Node]:
     """The cotangents by going back step by step, with the carries from the slots."""
     body, steps = node.params["body"], node.params["steps"]
     starts, _, shared = steps.split(node.operands)
-    needed = _needed(body, reverse, steps.carries)
+    needed = _needed(body, reverse, steps)
     forward = Graph(body.inputs, [*compress(body.outputs, needed)])
     first = [*compress(starts, needed)]
     digits = LARGE_CARRIES if sum(map(bytes_of, first)) > _LARGE_BYTES else SMALL_CARRIES

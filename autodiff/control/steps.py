@@ -6,14 +6,15 @@ value of each, and gives the new carries and then this step's entry of each stac
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from itertools import chain, compress
 from typing import Any, NamedTuple
 
-from autodiff.control.closures import closed
-from autodiff.core.graph import Graph, trace
+from autodiff.control.closures import closed, recorded
+from autodiff.core.graph import Graph
 from autodiff.core.node import PRIMITIVES, Node, Nodes, Spec
-from autodiff.core.state import setting, state
+from autodiff.core.state import state
 from autodiff.primitives.structure import absent_like
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import pull_back
@@ -40,6 +41,19 @@ class Steps(NamedTuple):
         first, second = self.carries, self.carries + self.sequences
         return list(items[:first]), list(items[first:second]), list(items[second:])
 
+    def settle(self, step: Callable[[Any], Any], given: Sequence[Any]) -> tuple[Any, Any]:
+        """The labels of the body's inputs and outputs in any step, from those `given` at first.
+
+        `step` gives the outputs' labels for the inputs'. A carry's grow by `|` until none changes.
+        """
+        inputs = list(given)
+        while True:
+            outputs = step(inputs)
+            grown = [*map(operator.or_, inputs[: self.carries], outputs)]
+            if grown == inputs[: self.carries]:
+                return inputs, grown + outputs[self.carries :]
+            inputs[: self.carries] = grown
+
 
 def scan(
     step: Step,
@@ -53,8 +67,7 @@ def scan(
     steps = Steps(length, reverse, len(carries), len(sequences))
     specs = [Spec(x.shape[1:], x.dtype) for x in sequences]
     specs = [*(x.spec for x in carries), *specs, *(x.spec for x in shared)]
-    with setting(recording=True):
-        graph = trace(lambda *nodes: [*chain(*step(*steps.split(nodes)))], specs, live=True)
+    graph = recorded(lambda *nodes: [*chain(*step(*steps.split(nodes)))], specs)
     return apply_scan(graph, [*carries, *sequences, *shared], steps)
 
 
@@ -72,10 +85,8 @@ def apply_scan(graph: Graph, operands: Nodes, steps: Steps) -> tuple[list[Node],
 
 def with_body(loop: Node, operands: Nodes, body: Callable[..., Nodes]) -> list[Node]:
     """The results of a loop like this one, for new operands and a new function as its body."""
-    steps = loop.params["steps"]
-    with setting(recording=True):
-        graph = trace(body, [x.spec for x in loop.params["body"].inputs], live=True)
-    return [*chain(*apply_scan(graph, operands, steps))]
+    graph = recorded(body, [x.spec for x in loop.params["body"].inputs])
+    return [*chain(*apply_scan(graph, operands, loop.params["steps"]))]
 
 
 def is_loop(node: Node) -> bool:
@@ -88,18 +99,13 @@ def is_while(node: Node) -> bool:
 
 def spread(node: Node, flags: Sequence[bool], derivatives: bool) -> tuple[list[bool], list[bool]]:
     """The inputs and the outputs of the body that the flagged operands reach, in any step."""
-    body, carries, flags = node.params["body"], node.params["steps"].carries, list(flags)
+    body, steps = node.params["body"], node.params["steps"]
 
     def passes(part: Node, reached: list[bool]) -> bool:
         flat = part.primitive.tangent is None or (part.dtype is not None and part.dtype.kind != "f")
         return any(reached) and not (derivatives and flat)
 
-    while True:
-        outputs = body.interpret(flags, passes, lambda captured: False)
-        grown = [old or new for old, new in zip(flags[:carries], outputs, strict=False)]
-        if grown == flags[:carries]:
-            return flags, grown + outputs[carries:]
-        flags[:carries] = grown
+    return steps.settle(lambda inputs: body.interpret(inputs, passes, lambda _: False), flags)
 
 
 def or_absent(derivatives: Sequence[Node | None], owners: Nodes) -> list[Node]:
@@ -118,5 +124,4 @@ def reverse_step(body: Graph, moving: Sequence[bool], seeded: Sequence[int]) -> 
         return or_absent(pull_back(path, nodes[len(inputs) :]), path.inputs) + outputs
 
     specs = [x.spec for x in (*body.inputs, *map(body.outputs.__getitem__, seeded))]
-    with setting(recording=True):
-        return trace(step, specs, live=True)
+    return recorded(step, specs)

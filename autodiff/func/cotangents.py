@@ -20,7 +20,7 @@ from autodiff.primitives.identity import stop_p
 from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import broadcast, sum_over
 from autodiff.tensor import wrap
-from autodiff.transforms.linearity import NotLinearError, has_constant_term
+from autodiff.transforms.linearity import nonlinearity
 
 BWD = "defvjp as bwd"
 
@@ -79,14 +79,6 @@ def from_arguments(functions: Any, unused: None, fixed: Any, args: Any, cotangen
     """An `Adapter`'s function that runs `fwd` again, and then `bwd` on what that saved."""
     fwd, bwd = functions
     return bwd(*fixed, out_and_saved(fwd(*args))[1], cotangent)
-
-
-def nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:
-    """None if the terms are provably linear in `unknowns`, and otherwise a reason."""
-    try:
-        return "it has a term without it" if has_constant_term(terms, unknowns) else None
-    except NotLinearError as error:
-        return f"it applies {error.operation} to it"
 
 
 def visible_nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:

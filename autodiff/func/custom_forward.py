@@ -46,7 +46,7 @@ from autodiff.primitives.structure import broadcast
 from autodiff.tensor import wrap
 from autodiff.tracing.substitutes import original_class
 from autodiff.transforms.forward import push_forward
-from autodiff.transforms.linearity import NotLinearError, has_constant_term
+from autodiff.transforms.linearity import nonlinearity
 from autodiff.transforms.path import Path
 from autodiff.transforms.reverse import at_zero
 
@@ -158,7 +158,12 @@ class _ForwardRule(RuleOfCall):
                 cause = error
             if reaches_live(found, start, stand_ins):
                 raise closure_error("The rule given to defjvp")
-            self._require_linear(found, unknowns)
+            if fault := nonlinearity(found, unknowns, "a tangent", "them"):
+                raise TypeError(
+                    f"The rule of {self!r} is not linear in its tangents: {fault}. A tangent may "
+                    "be moved, added to other tangents, and multiplied or divided by what depends "
+                    "on the primals."
+                )
             seeds = [
                 t if x.dtype.kind == "f" else None for t, x in zip(tangents, primals, strict=True)
             ]
@@ -173,18 +178,6 @@ class _ForwardRule(RuleOfCall):
             t if t is None else scale(t, *dead_ends(primals, [full((), 1, t.dtype)], refusal))
             for t in pushed
         ]
-
-    def _require_linear(self, found: Nodes, unknowns: Nodes) -> None:
-        try:
-            if not has_constant_term(found, unknowns):
-                return
-            fault = "it has a term without a tangent"
-        except NotLinearError as error:
-            fault = f"it applies {error.operation} to them"
-        raise TypeError(
-            f"The rule of {self!r} is not linear in its tangents: {fault}. A tangent may be moved, "
-            "added to other tangents, and multiplied or divided by what depends on the primals."
-        )
 
     def _apply(self, args: Sequence[Any], unknowns: Nodes, results: Nodes) -> list[Node]:
         """Call the user's rule, and give its tangents in the shapes and dtypes of `results`."""

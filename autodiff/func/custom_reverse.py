@@ -22,7 +22,6 @@ from autodiff.func.cotangents import (
     BWD,
     Layout,
     from_arguments,
-    nonlinearity,
     plain_terms,
     terms_of,
     visible_nonlinearity,
@@ -38,6 +37,7 @@ from autodiff.primitives.structure import sum_over
 from autodiff.tensor import wrap
 from autodiff.tracing.traceable import for_transform
 from autodiff.transforms.forward import push_forward
+from autodiff.transforms.linearity import nonlinearity
 from autodiff.transforms.path import Path, placed
 from autodiff.transforms.reverse import at_zero
 from kernels_numba.absence import ABSENT

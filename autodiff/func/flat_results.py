@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import operator
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from autodiff.control.steps import is_loop
@@ -26,9 +26,12 @@ class _Reach(NamedTuple):
     smooth: int = 0
     compared: int = 0
 
+    def __or__(self, other: _Reach) -> _Reach:
+        return _Reach(self.smooth | other.smooth, self.compared | other.compared)
 
-def _union(reaches: Sequence[_Reach]) -> _Reach:
-    return _Reach(*(functools.reduce(operator.or_, bits) for bits in zip(*reaches, strict=True)))
+
+def _union(reaches: Iterable[_Reach]) -> _Reach:
+    return functools.reduce(operator.or_, reaches, _Reach())
 
 
 def _step(node: Node, operands: list[Any]) -> Any:
@@ -36,13 +39,8 @@ def _step(node: Node, operands: list[Any]) -> Any:
     if rules.name == "pick":
         return operands[0][node.params["index"]]
     if is_loop(node):
-        body, count = node.params["body"], node.params["steps"].carries
-        while True:
-            results = body.interpret(operands, _step, lambda captured: _Reach())
-            carries = [_union(pair) for pair in zip(operands[:count], results, strict=False)]
-            if carries == operands[:count]:
-                return carries + results[count:]
-            operands = carries + operands[count:]
+        body, steps = node.params["body"], node.params["steps"]
+        return steps.settle(lambda x: body.interpret(x, _step, lambda _: _Reach()), operands)[1]
     smooth, compared = _union(operands)
     if rules.name in _COMPARISONS:
         compared |= smooth
@@ -55,7 +53,7 @@ def _reach(path: Path) -> _Reach:
     for node in path.nodes:
         if node.serial not in known:
             known[node.serial] = _step(node, [known.get(x.serial, _Reach()) for x in node.operands])
-    return _union([_Reach(), *(known.get(y.serial, _Reach()) for y in path.outputs)])
+    return _union(known.get(y.serial, _Reach()) for y in path.outputs)
 
 
 def warn_if_flat(path: Path, comparisons: Comparisons) -> None:

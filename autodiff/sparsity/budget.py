@@ -20,11 +20,9 @@ class OverBudgetError(Exception):
 class Budget(Scope):
     """A scope that raises `OverBudgetError` as soon as it has too many nodes."""
 
-    _spent = 0
-
     def adopt(self, node: Node) -> None:
-        self._spent += 1
-        if self._spent > MOST_OPERATIONS:
+        self.count += 1
+        if self.count > MOST_OPERATIONS:
             raise OverBudgetError
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from autodiff.control.closures import recorded
 from autodiff.control.steps import scan
-from autodiff.core.graph import Graph, trace
+from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Nodes, constant, full
-from autodiff.core.state import setting
 from autodiff.primitives.indexing import gather
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.slicing import concat
@@ -50,5 +50,4 @@ def jacobian_triplets(function: Graph, known: dict[int, Node]) -> Graph:
         rows, columns = (constant(x[order].astype(np.int64)) for x in (places.row, places.col))
         return [concat([cast(x, dtype) for x in parts] or [full((0,), 0, dtype)]), rows, columns]
 
-    with setting(recording=True):
-        return trace(triplets, [x.spec for x in function.inputs], live=True)
+    return recorded(triplets, [x.spec for x in function.inputs])

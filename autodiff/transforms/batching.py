@@ -43,7 +43,9 @@ def require_room(graph: Graph, arguments: Sequence[Node], size: int, what: str) 
         require_memory(held, f"{what}, with the arrays on the way to it,")
 
 
-def map_graph(graph: Graph, arguments: Sequence[Node], size: int) -> list[Node]:
-    """The outputs for each of `size` rows of the arguments, stacked."""
-    results = run_batched(graph, arguments, [True] * len(arguments))
+def map_graph(
+    graph: Graph, arguments: Sequence[Node], size: int, batched: Sequence[bool] = ()
+) -> list[Node]:
+    """The outputs for each of `size` rows of the `batched` arguments, by default all, stacked."""
+    results = run_batched(graph, arguments, batched or [True] * len(arguments))
     return [with_batch_axis(node, flag, size) for node, flag in results]

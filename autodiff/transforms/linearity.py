@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from autodiff.core.graph import by_serial, history
-from autodiff.core.node import Node, Scope
+from autodiff.core.node import Node, Nodes, Scope
 from autodiff.primitives.identity import pick
 
 
@@ -39,10 +39,16 @@ def linear_part(outputs: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
     return [node for node, terms in found.items() if _varies(terms) and node not in inputs]
 
 
-def has_constant_term(outputs: Sequence[Node], inputs: Sequence[Node]) -> bool:
-    """Whether the outputs may be other than zero when the inputs are. Raises as `linear_part`."""
-    found = _terms_of(outputs, inputs, [Terms.LINEAR] * len(inputs))
-    return any(Terms.CONSTANT in terms for terms in found)
+def nonlinearity(outputs: Nodes, inputs: Nodes, one: str = "it", every: str = "it") -> str | None:
+    """None if the outputs are provably linear in the inputs, with no constant term; else a reason.
+
+    In that, `one` stands for any one of the inputs, and `every` for all.
+    """
+    try:
+        found = _terms_of(outputs, inputs, [Terms.LINEAR] * len(inputs))
+    except NotLinearError as error:
+        return f"it applies {error.operation} to {every}"
+    return f"it has a term without {one}" if any(Terms.CONSTANT in x for x in found) else None
 
 
 def _terms_of(outputs: Sequence[Node], inputs: Sequence[Node], given: Sequence[Terms]) -> list[Any]:
@@ -74,7 +80,8 @@ def _step(node: Node, operands: list[Any]) -> Any:
     if node.primitive is pick:
         return operands[0][node.params["index"]]
     if node.primitive.name == "scan":
-        return _through_loop(node, operands)
+        body, steps = node.params["body"], node.params["steps"]
+        return steps.settle(lambda given: _terms_of(body.outputs, body.inputs, given), operands)[1]
     is_linear, flags = node.primitive.linear, list(map(_varies, operands))
     if is_linear is None:
         return _through_decomposition(node, operands) if any(flags) else _by_value(node)
@@ -91,16 +98,6 @@ def _step(node: Node, operands: list[Any]) -> Any:
         return operands[flags.index(True)]
     zeros = [terms is Terms.ZERO for terms in operands]
     return Terms.ZERO if any(zeros) and is_linear(zeros) else Terms.CONSTANT
-
-
-def _through_loop(node: Node, operands: list[Terms]) -> list[Terms]:
-    body, count = node.params["body"], node.params["steps"].carries
-    while True:
-        results = _terms_of(body.outputs, body.inputs, operands)
-        carries = [old | new for old, new in zip(operands[:count], results, strict=False)]
-        if carries == operands[:count]:
-            return carries + results[count:]
-        operands = carries + operands[count:]
 
 
 def _through_decomposition(node: Node, operands: list[Terms]) -> Any:

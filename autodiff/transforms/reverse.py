@@ -9,13 +9,13 @@ routes. A primitive that has only a `tangent` rule gets that rule transposed.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from autodiff.core.graph import Graph
-from autodiff.core.node import Node, Scope, constant, full
+from autodiff.core.node import Node, Nodes, Scope, constant, full
 from autodiff.core.primitive import Piece, watchers
 from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import add
@@ -37,7 +37,7 @@ def pull_back(path: Path, seeds: Sequence[Node | None], release: bool = False) -
         return high_orders.pull_back(path, seeds)
     if not limits.has_bends(path):
         return walk_back(path, path.outputs, seeds, release)
-    with limits.reverse(path, seeds, _transposed) as (outputs, all_seeds):
+    with limits.reverse(path, seeds, apply_transpose) as (outputs, all_seeds):
         return walk_back(path, outputs, all_seeds, release)
 
 
@@ -151,8 +151,8 @@ def at_zero(terms: list[Node | None], unknowns: Sequence[Node]) -> list[Node | N
     return [term if term is None else next(found) for term in terms]
 
 
-def _transposed(
-    linear: Callable[[list[Node]], list[tuple[Node | None, Node | None]]], like: Sequence[Node]
+def apply_transpose(
+    linear: Callable[[list[Node]], Iterable[tuple[Node | None, Node | None]]], like: Nodes
 ) -> list[Node | None]:
     """Apply the transpose of a linear function, whose arguments are shaped `like` these nodes.
 
@@ -161,7 +161,7 @@ def _transposed(
     """
     recording = state.recording
     with Scope("a derivative rule") as scope, setting(recording=True):
-        unknowns = [scope.input(x.shape, x.dtype, live=True) for x in like]
+        unknowns = [scope.input(*x.spec, live=x.dtype.kind == "f") for x in like]
         pairs = [(result, seed) for result, seed in linear(unknowns) if result is not None]
         path = Path([pair[0] for pair in pairs], unknowns)
         with setting(recording=recording):
@@ -177,4 +177,4 @@ def _transpose_tangent(node: Node, cotangent: Any, wanted: Sequence[bool]) -> li
             return [(result, cotangent)]
         return [(result[index], seed) for index, seed in cotangent.items()]
 
-    return placed(wanted, _transposed(linear, [*itertools.compress(node.operands, wanted)]))
+    return placed(wanted, apply_transpose(linear, [*itertools.compress(node.operands, wanted)]))
