@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import pickle
 import sys
@@ -204,6 +205,20 @@ def recall(name: str) -> tuple[native.Kernel, Any] | None:
         if stored := _read(_key(name)):
             return native.load(stored[0]), stored[1]
     return None
+
+
+@functools.cache
+def library(name: str, *definitions: Callable[[ir.Module], Any]) -> dict[str, int]:
+    """The addresses of the functions that `definitions` add to a module. They are never freed."""
+
+    def compile_all() -> native.Code:
+        module = ir.Module()
+        for definition in definitions:
+            definition(module)
+        return native.compile_module(module, nested_loops=False)
+
+    with lock:
+        return native.load_for_good(remembered(name, compile_all))
 
 
 def _emitting_function(name: str, count: int, emit: Any) -> Callable[..., Any]:

@@ -35,6 +35,20 @@ def call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value
     return builder.call(function, arguments)
 
 
+def define(module: ir.Module, name: str, kind: ir.FunctionType) -> tuple[ir.IRBuilder, Any]:
+    """Start a function. Gives the builder of its body, and its parameters."""
+    function = ir.Function(module, kind, name)
+    return ir.IRBuilder(function.append_basic_block()), function.args
+
+
+def in_python(builder: ir.IRBuilder, action: Callable[[], ir.Value]) -> ir.Value:
+    """Emit `action` with the GIL held."""
+    lock = call(builder, "PyGILState_Ensure", INT32)
+    result = action()
+    call(builder, "PyGILState_Release", ir.VoidType(), lock)
+    return result
+
+
 def prefetch(builder: ir.IRBuilder, pointer: ir.Value, offset: int, writing: bool = True) -> None:
     """Hint that `pointer[offset]` will be used. It accesses nothing, so any address will do."""
     address = builder.bitcast(builder.gep(pointer, [INT64(offset)]), BYTE.as_pointer())
@@ -65,6 +79,23 @@ def count(builder: ir.IRBuilder, stop: Any, start: Any = 0, step: int = 1) -> It
     index.add_incoming(following, builder.block)
     latch = builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
     latch.set_metadata("llvm.loop", _as_written(builder.module))
+    builder.position_at_end(after)
+
+
+@contextmanager
+def forever(builder: ir.IRBuilder) -> Iterator[Callable[[ir.Value], None]]:
+    """Emit `while True`, and yield the function that emits `if condition: break`."""
+    top, after = builder.append_basic_block("again"), builder.append_basic_block("done")
+    builder.branch(top)
+    builder.position_at_end(top)
+
+    def leave_if(condition: ir.Value) -> None:
+        rest = builder.append_basic_block("rest")
+        builder.cbranch(condition, after, rest)
+        builder.position_at_end(rest)
+
+    yield leave_if
+    builder.branch(top)
     builder.position_at_end(after)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 
 from kernels_numba import internals, target
-from kernels_numba.lanes import BYTE, CACHE_LINE, INT32, INT64, call, count
+from kernels_numba.lanes import BYTE, CACHE_LINE, INT32, INT64, call, count, define
 
 _OBJECT, _WORDS = BYTE.as_pointer(), INT64.as_pointer()
 _ENTRY = ir.FunctionType(INT64, [_WORDS])
@@ -28,19 +28,20 @@ Kernel = Callable[..., int]
 
 
 class Code(NamedTuple):
-    """An object file with one function, `entry`. It can be stored, and loaded by any process."""
+    """An object file that can be stored, and loaded by any process."""
 
     content: bytes
     symbols: list[str]
     """What it needs from outside."""
+    functions: list[str]
+    """What it offers. A kernel's is `entry`."""
 
 
 def new_module(emit: Callable[[ir.IRBuilder, ir.Value], ir.Value]) -> ir.Module:
     """`emit` gets a table with a word for each integer or array's address, and returns an int64."""
-    entry = ir.Function(ir.Module(), _ENTRY, "entry")
-    builder = ir.IRBuilder(entry.append_basic_block())
-    builder.ret(emit(builder, entry.args[0]))
-    return entry.module
+    builder, (table,) = define(ir.Module(), "entry", _ENTRY)
+    builder.ret(emit(builder, table))
+    return builder.module
 
 
 def _parse(text: str) -> Any:
@@ -96,11 +97,13 @@ def compile_module(module: ir.Module, nested_loops: bool = True) -> Code:
     machine = _machine(internals.processor())
     parsed = optimise(module, machine, nested_loops)
     declared = [each.name for each in parsed.functions if each.is_declaration]
-    return Code(machine.emit_object(parsed), [x for x in declared if not x.startswith("llvm.")])
+    needed = [name for name in declared if not name.startswith("llvm.")]
+    offered = [each.name for each in module.functions if each.blocks and not each.linkage]
+    return Code(machine.emit_object(parsed), needed, offered)
 
 
-def _link(code: Code) -> tuple[int, Any]:
-    """The entry's address, and the engine that must live as long as that is used."""
+def _link(code: Code) -> tuple[dict[str, int], Any]:
+    """The functions' addresses, and the engine that must live as long as they are used."""
     from llvmlite import binding
 
     engine = binding.create_mcjit_compiler(_parse(""), target.machine())
@@ -108,13 +111,29 @@ def _link(code: Code) -> tuple[int, Any]:
         raise LookupError(f"This process lacks {missing}, and LLVM would abort it.")
     engine.add_object_file(binding.ObjectFileRef.from_data(code.content))
     engine.finalize_object()
-    return engine.get_function_address("entry"), engine
+    return {name: engine.get_function_address(name) for name in code.functions}, engine
+
+
+def from_python(name: str, result: Any, *parameters: Any) -> Any:
+    """A function of CPython's C interface, with these ctypes."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+def keep_for_good(thing: Any) -> Any:
+    """For what C code may still use while the interpreter shuts down."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    return thing
+
+
+def load_for_good(code: Code) -> dict[str, int]:
+    """The address of each function."""
+    return keep_for_good(_link(code))[0]
 
 
 def _launcher_module() -> ir.Module:
     """A function for CPython, of `(the entry's address, np.ndarray, ...)` and of the arguments."""
-    launch = ir.Function(ir.Module(), ir.FunctionType(_OBJECT, [_OBJECT] * 2), "entry")
-    builder, (own, arguments) = ir.IRBuilder(launch.append_basic_block()), launch.args
+    kind = ir.FunctionType(_OBJECT, [_OBJECT] * 2)
+    builder, (own, arguments) = define(ir.Module(), "entry", kind)
 
     def item(container: ir.Value, position: ir.Value) -> ir.Value:
         return call(builder, "PyTuple_GetItem", _OBJECT, container, position)
@@ -142,7 +161,7 @@ def _launcher_module() -> ir.Module:
     call(builder, "PyEval_RestoreThread", ir.VoidType(), thread)
     pass_on_error()
     builder.ret(call(builder, "PyLong_FromLongLong", _OBJECT, status))
-    return launch.module
+    return builder.module
 
 
 class _MethodDefinition(ctypes.Structure):
@@ -155,16 +174,14 @@ class _MethodDefinition(ctypes.Structure):
 
 
 @functools.cache
-def _launcher() -> tuple[_MethodDefinition, Any]:
-    address, engine = _link(compile_module(_launcher_module()))
-    launcher = _MethodDefinition(b"kernel", address, _TAKES_A_TUPLE, None), engine
-    # CPython reads the definition while it frees a kernel, which may be as it shuts down.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(launcher))
-    return launcher
+def _launcher() -> _MethodDefinition:
+    address = load_for_good(compile_module(_launcher_module()))["entry"]
+    return keep_for_good(_MethodDefinition(b"kernel", address, _TAKES_A_TUPLE, None))
 
 
 def load(code: Code) -> Kernel:
-    address, engine = _link(code)
-    signature = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2)
-    bind = signature(("PyCFunction_NewEx", ctypes.pythonapi))
-    return bind(ctypes.byref(_launcher()[0]), (address, np.ndarray, engine), __name__)
+    addresses, engine = _link(code)
+    bind = from_python(
+        "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, *[ctypes.py_object] * 2
+    )
+    return bind(ctypes.byref(_launcher()), (addresses["entry"], np.ndarray, engine), __name__)

@@ -14,8 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from kernels_numba import parallel
+from kernels_numba import board
 from kernels_numba.cores import count_cores
+from kernels_numba.native import from_python
 
 _NANOSECONDS_PER_THREAD = 15_000
 """Less work than this is not worth waking a thread for."""
@@ -27,39 +28,47 @@ _FIRST_SLICE_NANOSECONDS = 2_000_000
 """Guesses can be ten times too low."""
 
 _MOST_WORKERS = 1024
-
-
-def _python(name: str, result: Any, *parameters: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+_SERVE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
 class _Pool:
     def __init__(self) -> None:
-        self.board = np.zeros(parallel.BELLS + 2 * _MOST_WORKERS, np.int64)
-        self.address = self.board.ctypes.data
+        self.board = np.zeros(board.BELLS + 2 * _MOST_WORKERS, np.int64)
+        self.address = 0
+        """The board's, once it is open."""
         self.workers: list[tuple[threading.Thread, int]] = []
         self._hiring = threading.Lock()
+
+    def open(self) -> int:
+        """Put on the board the function that kernels share their work by. Gives the address."""
+        self.board[board.SHARE] = board.functions()["share"]
+        self.address = self.board.ctypes.data
+        return self.address
 
     def hire(self, count: int) -> int:
         """Start workers until there are `count`, if they are to be had. Gives how many to use."""
         if len(self.workers) < count:
-            kernel = parallel.worker_kernel()
+            serve = _SERVE(board.functions()["serve"])
             with self._hiring, contextlib.suppress(RuntimeError):
-                while (worker := len(self.workers)) < count and not self.board[parallel.CLOSED]:
+                while (worker := len(self.workers)) < count and not self.board[board.CLOSED]:
                     # Machine code rings this bell without the GIL, so it is a lock of C's.
-                    bell = _python("PyThread_allocate_lock", ctypes.c_void_p)()
-                    _python("PyThread_acquire_lock", None, ctypes.c_void_p, ctypes.c_int)(bell, 0)
-                    self.board[parallel.BELLS + 2 * worker + 1] = bell
-                    thread = threading.Thread(target=kernel, args=(self.board, worker), daemon=True)
+                    bell = from_python("PyThread_allocate_lock", ctypes.c_void_p)()
+                    from_python("PyThread_acquire_lock", None, ctypes.c_void_p, ctypes.c_int)(
+                        bell, 0
+                    )
+                    self.board[board.BELLS + 2 * worker + 1] = bell
+                    thread = threading.Thread(
+                        target=serve, args=(self.address, worker), daemon=True
+                    )
                     thread.start()
                     self.workers.append((thread, bell))
         return min(count, len(self.workers))
 
     def close(self) -> None:
         """No worker may still be in machine code when the interpreter frees it."""
-        self.board[parallel.CLOSED] = 1
+        self.board[board.CLOSED] = 1
         for thread, bell in self.workers:
-            _python("PyThread_release_lock", None, ctypes.c_void_p)(bell)
+            from_python("PyThread_release_lock", None, ctypes.c_void_p)(bell)
             thread.join(timeout=1)
 
 
@@ -111,13 +120,11 @@ def one_thread() -> Iterator[None]:
         _thread.alone = before
 
 
-def threads_for(nanoseconds: float) -> tuple[Any, int]:
-    """The board and the number of threads for about so much work. One thread has board 0."""
-    wanted = min(_threads, int(nanoseconds / _NANOSECONDS_PER_THREAD), _MOST_WORKERS)
-    if wanted < 2 or _thread.alone:
-        return 0, 1
-    pool = _pool
-    return pool.board, 1 + pool.hire(wanted - 1)
+def threads_for(nanoseconds: float) -> tuple[int, int]:
+    """The board's address, and the number of threads for about so much work."""
+    pool, wanted = _pool, min(_threads, int(nanoseconds / _NANOSECONDS_PER_THREAD), _MOST_WORKERS)
+    address = pool.address or pool.open()
+    return address, 1 if wanted < 2 or _thread.alone else 1 + pool.hire(wanted - 1)
 
 
 def run(kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: float) -> None:
@@ -126,14 +133,15 @@ def run(kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: f
     `block_nanoseconds` is a rough guess at the time of one block; it affects only speed.
     """
     work, guess, first = blocks * block_nanoseconds, block_nanoseconds, 0
+    address, threads = threads_for(work)
     if work < 2 * _NANOSECONDS_PER_THREAD:
-        kernel(0, 1, 0, blocks, *arguments)
+        kernel(address, 1, 0, blocks, *arguments)
         return
-    threads = min(threads_for(work)[1], blocks)
+    threads = min(threads, blocks)
     while first < blocks:
         span = _SLICE_NANOSECONDS if first else _FIRST_SLICE_NANOSECONDS
         last = min(blocks, first + threads * max(1, int(span / guess)))
         started = time.perf_counter_ns()
-        kernel(_pool.address, threads, first, last, *arguments)
+        kernel(address, threads, first, last, *arguments)
         guess = max(1, time.perf_counter_ns() - started) * threads / (last - first)
         first = last

@@ -40,7 +40,7 @@ def test_a_workload_is_one_kernel_and_agrees_with_the_uncompiled_form(workload, 
 
 def test_only_nested_loops_wait_for_llvms_whole_optimiser(kernels, monkeypatch):
     monkeypatch.setenv("AUTODIFF_CACHE", "off")
-    jit(np.sin)(0.5)  # the launcher is compiled with the first kernel
+    jit(vmap(np.sin))(np.ones(2))  # the launcher and the thread pool come with the first kernel
     asked, optimise = [], native.optimise
     monkeypatch.setattr(native, "optimise", lambda *x: asked.append(x[2]) or optimise(*x))
     jit(vmap(grad(energy)))(np.ones((5, 3)))

@@ -13,6 +13,7 @@ from autodiff import to_tensor
 from autodiff.compiler.llvm import streaming
 from autodiff.compiler.runtime import recycling
 from autodiff.func import jit, vmap
+from kernels_numba.reusable import Reusable
 
 X = np.arange(60_000.0).reshape(-1, 3)
 doubled = jit(vmap(lambda x: 2 * x))
@@ -55,10 +56,30 @@ def test_a_result_is_not_touched_while_any_view_of_it_lives(view):
     assert not np.shares_memory(*others)
 
 
-def test_only_large_results_are_views(monkeypatch):
-    monkeypatch.undo()
-    assert doubled(X).flags.owndata
-    assert not doubled(np.tile(X, (40, 1))).flags.owndata
+@pytest.mark.parametrize("rows", [10, len(X) - 1, 3 * len(X)])
+def test_a_result_owns_its_memory_and_can_be_resized(rows):
+    result, expected = doubled(X), np.array(2 * X)
+    assert result.flags.owndata and result.base is None
+    for array_rows in (rows, 2 * rows):
+        result.resize(array_rows, 3, refcheck=False)
+        expected.resize(array_rows, 3, refcheck=False)
+        doubled(-X)
+        assert_array_equal(result, expected)
+    assert len(recycling._blocks) == 1
+
+
+def test_a_block_that_is_taken_or_too_small_gives_other_memory():
+    block = Reusable(800)
+    large, first, second = (block.empty((n,), X.dtype) for n in (101, 100, 100))
+    assert [np.shares_memory(x, block.memory) for x in (large, first, second)] == [0, 1, 0]
+    assert not np.shares_memory(np.empty(100), block.memory)
+    del large, second
+    assert not block.is_vacant
+    memory = weakref.ref(block.memory)
+    del block
+    assert memory() is not None
+    del first
+    assert memory() is None
 
 
 def test_the_arena_is_used_again():
@@ -72,8 +93,10 @@ def test_the_arena_is_used_again():
 
 def test_what_is_kept_is_bounded(monkeypatch):
     monkeypatch.setattr(recycling, "ALWAYS_KEPT", 0)
-    results = [doubled(X[: len(X) - 1000 * at]) for at in range(8)]
-    memories = [(weakref.ref(result.base), result.nbytes) for result in results]
+    results, memories = [], []
+    for at in range(8):
+        results.append(doubled(X[: len(X) - 1000 * at]))
+        memories.append((weakref.ref(recycling._blocks[0][0].memory), results[-1].nbytes))
     del results
     assert 0 < sum(size for memory, size in memories if memory() is not None) <= 2 * X.nbytes
     monkeypatch.setattr(recycling, "memory_bytes", lambda: X.nbytes)

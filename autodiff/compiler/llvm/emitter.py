@@ -28,8 +28,7 @@ from autodiff.compiler.llvm.streaming import prefetch_inputs, streamed
 from autodiff.compiler.schedule.buffers import Layout
 from autodiff.compiler.schedule.totals import outer_sums
 from kernels_numba.absence import ABSENT, is_absent
-from kernels_numba.lanes import INT64, Lanes, count, least
-from kernels_numba.parallel import forever
+from kernels_numba.lanes import INT64, Lanes, count, forever, least
 
 FIRST_FAILURE = 1 << 28
 """The status of a failed `Require`, less its operation. Of several, the greatest is reported."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,8 @@ from llvmlite import ir
 from autodiff.compiler.ir.statements import Buffer, Call, For, Procedure, walk
 from autodiff.compiler.llvm.emitter import FIRST_FAILURE, Emitter, Surroundings
 from autodiff.compiler.schedule.buffers import ALIGNMENT, Layout
-from kernels_numba import native, parallel
-from kernels_numba.lanes import BYTE, INT32, INT64, Lanes, call, least, memory_type
+from kernels_numba import board, native, parallel
+from kernels_numba.lanes import BYTE, INT32, INT64, Lanes, call, in_python, least, memory_type
 
 HOST, BOARD, THREADS, ARENA, ROWS, FIRST_ARRAY = range(6)
 """The words of a kernel's table. The host is the address of a Python function."""
@@ -50,19 +49,6 @@ def temporary(builder: ir.IRBuilder, layout: Layout, buffer: Buffer, memory: ir.
     return builder.bitcast(start, memory_type(buffer.dtype).as_pointer())
 
 
-def _in_python(builder: ir.IRBuilder, action: Callable[[], ir.Value]) -> ir.Value:
-    lock = call(builder, "PyGILState_Ensure", INT32)
-    result = action()
-    call(builder, "PyGILState_Release", ir.VoidType(), lock)
-    return result
-
-
-def _is_interrupted(builder: ir.IRBuilder) -> ir.Value:
-    """Run Python's signal handlers. What they raise is raised when the kernel returns."""
-    found = _in_python(builder, lambda: call(builder, "PyErr_CheckSignals", INT32))
-    return builder.icmp_signed("!=", found, INT32(0))
-
-
 class _Entry(Surroundings):
     """The function that Python calls, with a table of words."""
 
@@ -86,7 +72,7 @@ class _Entry(Surroundings):
         return self.word({self.program.rows: ROWS, "arena": ARENA}[key], prologue)
 
     def poll(self, emitter: Emitter) -> None:
-        emitter.stop_if(_is_interrupted(emitter.builder), INT64(RAISED))
+        emitter.stop_if(board.is_interrupted(emitter.builder), INT64(RAISED))
 
     def call(self, emitter: Emitter, statement: Call) -> None:
         builder, arrays = emitter.builder, statement.operands + statement.results
@@ -104,7 +90,7 @@ class _Entry(Surroundings):
                 call(builder, "Py_DecRef", ir.VoidType(), each)
             return builder.icmp_unsigned("==", result, _OBJECT(None))
 
-        emitter.stop_if(_in_python(builder, run), INT64(RAISED))
+        emitter.stop_if(in_python(builder, run), INT64(RAISED))
 
     def share(self, emitter: Emitter, loop: For) -> None:
         builder, function, (chunk,) = emitter.builder, emitter.function, loop.cases
@@ -115,12 +101,6 @@ class _Entry(Surroundings):
             inner.block(chunk, block)
             after_turn()
         part.job.builder.ret_void()
-
-        def waiting(status: ir.Value) -> None:
-            is_running = builder.icmp_signed("!=", parallel.read(builder, status), INT64(RAISED))
-            with builder.if_then(is_running), builder.if_then(_is_interrupted(builder)):
-                parallel.report(builder, status, INT64(RAISED))
-
         chunks = function.index(loop.stop)
         status = parallel.share(
             builder,
@@ -130,7 +110,7 @@ class _Entry(Surroundings):
             self.word(BOARD, builder),
             (INT64(0), chunks),
             least(builder, chunks, self.word(THREADS, builder)),
-            waiting,
+            RAISED,
         )
         emitter.stop_if(builder.icmp_signed("!=", status, INT64(0)), status)
 
@@ -171,16 +151,16 @@ class _Share(Surroundings):
         )
 
     def stop(self, emitter: Emitter, status: ir.Value) -> None:
-        parallel.report(emitter.builder, self.job.status, status)
+        board.report(emitter.builder, self.job.status, status)
         emitter.builder.ret_void()
 
     def poll(self, emitter: Emitter) -> None:
         """Signals reach only the calling thread, which tells the others."""
         builder, job = emitter.builder, self.job
-        status = parallel.read(builder, job.status)
+        status = board.read(builder, job.status)
         emitter.stop_if(builder.icmp_signed("!=", status, INT64(0)), status)
         with builder.if_then(builder.icmp_signed("==", job.seat, INT64(0))):
-            emitter.stop_if(_is_interrupted(builder), INT64(RAISED))
+            emitter.stop_if(board.is_interrupted(builder), INT64(RAISED))
 
 
 def emit_module(program: Procedure, layout: Layout) -> ir.Module:
