@@ -18,9 +18,10 @@ from autodiff.complex_api.tensors import (
 )
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.convert import is_weak
+from autodiff.primitives.arithmetic import sign
 from autodiff.primitives.complex_pairs import Pair, choose
 from autodiff.primitives.complex_powers import complex_power
-from autodiff.primitives.holomorphic import FUNCTIONS, apply
+from autodiff.primitives.holomorphic import FUNCTIONS, apply, in_range
 from autodiff.primitives.logic import isfinite, isinf, isnan, where
 from autodiff.primitives.polar import arctan2, hypot
 from autodiff.tensor import wrap
@@ -67,8 +68,10 @@ def _turned(name: str) -> Callable[[Pair], Pair]:
 
 
 def _sign(z: Pair) -> Pair:
-    length = hypot(z.real, z.imag)
-    return Pair(*(where(length.equals(0), 0, part / length) for part in (z.real, z.imag)))
+    """z / |z|. If only one part is infinite, that part decides the direction."""
+    (length, factor), is_axial = in_range(z), isinf(z.real).differs(isinf(z.imag))
+    parts = (where(is_axial & isinf(x), sign(x), x * factor / length) for x in (z.real, z.imag))
+    return choose(length.equals(0), z.like(0), Pair(*parts))
 
 
 def _sinc(z: Pair) -> Pair:

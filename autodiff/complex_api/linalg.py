@@ -92,7 +92,7 @@ def cholesky(a: Any, *, upper: bool = False) -> Any:
 @implements_complex(np.linalg.svdvals)
 def svdvals(x: Any) -> Any:
     values = np.linalg.svdvals(embedded(as_complex(x)))
-    return (values[..., ::2] + values[..., 1::2]) / 2
+    return values[..., ::2] / 2 + values[..., 1::2] / 2
 
 
 @implements_complex(np.linalg.svd)

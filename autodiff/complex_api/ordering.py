@@ -53,10 +53,11 @@ def _register_extreme(extreme: Any, position: Any, *others: Any) -> None:
     @implements_complex(extreme, *others)
     def reduce(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
         rows, wins, kept = winners(a, axis)
-        count = np.sum(wins, 0).astype(rows.real.dtype)
-        found = joined(
-            *(np.sum(np.where(wins, part, 0), 0) / count for part in (rows.real, rows.imag))
-        )
+        first = np.take_along_axis(rows, np.argmax(wins, 0, keepdims=True), 0)[0, ...]
+        # Each offset is 0, and shares the derivative among ties. Their sum could overflow.
+        is_tied, count = wins & np.isfinite(rows), np.sum(wins, 0).astype(rows.real.dtype)
+        offsets = np.sum(np.where(is_tied, first - rows, 0), 0)
+        found = first - joined(offsets.real / count, offsets.imag / count)
         return found.reshape(kept) if keepdims else found
 
 

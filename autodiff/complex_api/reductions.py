@@ -28,7 +28,8 @@ def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False)
     rows, kept = along_one(as_complex(a).astype(dtype or as_complex(a).dtype), axis)
     rows = rows if len(rows) else np.ones_like(rows, shape=(1, *rows.shape[1:]))
     while (half := len(rows) // 2) > 0:
-        rows = np.concatenate([rows[:half] * rows[half : 2 * half], rows[2 * half :]])
+        # Neighbours meet first, so that large and small factors in turn stay in range.
+        rows = np.concatenate([rows[:-1:2] * rows[1::2], rows[2 * half :]])
     return rows[0].reshape(kept) if keepdims else rows[0].copy()[()]
 
 

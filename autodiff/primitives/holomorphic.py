@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autodiff.core.complex_parts import plain_complex
 from autodiff.core.node import Node, constant
 from autodiff.primitives import arithmetic, inverses, transcendental
 from autodiff.primitives.complex_pairs import Pair, choose
@@ -30,21 +31,29 @@ def _number(like: Node, value: float) -> Node:
     return constant(like.dtype.type(value))
 
 
+def _size(z: Pair) -> Node:
+    return maximum(abs(z.real), abs(z.imag))
+
+
+def _is_huge(z: Pair) -> Node:
+    """Where |z|, or a sum of a few terms of that size, may overflow."""
+    return _size(z) > float(np.finfo(z.real.dtype).max) / 4
+
+
 def _times(large: Node, small: Node) -> Node:
     """A factor that has overflowed leaves a zero as it is."""
     return where(small.equals(0), copysign(_number(large, 1), large), large) * small
 
 
-def _in_range(z: Pair) -> tuple[Node, Node]:
+def in_range(z: Pair) -> tuple[Node, Node]:
     """|z| times an even power of two that keeps it from the ends of the range, and that power."""
-    limits, size = np.finfo(z.real.dtype), maximum(abs(z.real), abs(z.imag))
-    factor = where(size > float(limits.max) / 4, 0.25, _number(size, 1))
-    factor = where(size < float(limits.tiny) * 4, 4.0 ** (limits.nmant + 1), factor)
+    limits, factor = np.finfo(z.real.dtype), where(_is_huge(z), 0.25, _number(z.real, 1))
+    factor = where(_size(z) < float(limits.tiny) * 4, 4.0 ** (limits.nmant + 1), factor)
     return hypot(z.real * factor, z.imag * factor), factor
 
 
 def _sqrt(z: Pair) -> Pair:
-    (length, factor), x, y = _in_range(z), z.real, z.imag
+    (length, factor), x, y = in_range(z), z.real, z.imag
     undone = where(factor > 1, 2.0 ** -(np.finfo(x.dtype).nmant + 1), _number(x, 1))
     larger = arithmetic.sqrt((abs(x) * factor + length) * 0.5) * where(factor < 1, 2, undone)
     smaller = where(larger.equals(0), 0, abs(y) / (2 * larger))
@@ -53,7 +62,7 @@ def _sqrt(z: Pair) -> Pair:
 
 
 def _log(z: Pair) -> Pair:
-    (length, factor), x, y = _in_range(z), abs(z.real), abs(z.imag)
+    (length, factor), x, y = in_range(z), abs(z.real), abs(z.imag)
     larger, smaller = maximum(x, y), minimum(x, y)
     near_one = 0.5 * _log1p((larger - 1) * (larger + 1) + smaller * smaller)
     bits = where(factor > 1, 2 * np.finfo(x.dtype).nmant + 2, where(factor < 1, -2, _number(x, 0)))
@@ -64,7 +73,7 @@ def _log(z: Pair) -> Pair:
 def _log_of_one_plus(z: Pair) -> Pair:
     x, y, whole = z.real, z.imag, _log(z + 1)
     small = 0.5 * _log1p(x * (2 + x) + y * y)
-    return Pair(where(maximum(abs(x), abs(y)) < 0.25, small, whole.real), whole.imag)
+    return Pair(where(_size(z) < 0.25, small, whole.real), whole.imag)
 
 
 def _exp(z: Pair) -> Pair:
@@ -83,14 +92,14 @@ def _expm1(z: Pair) -> Pair:
     return Pair(where(z.real < 1, small, whole.real - 1), whole.imag)
 
 
-def _sinh(z: Pair) -> Pair:
-    odd, even = transcendental.sinh(z.real), transcendental.cosh(z.real)
-    return Pair(odd * _cos(z.imag), _times(even, _sin(z.imag)))
-
-
-def _cosh(z: Pair) -> Pair:
-    odd, even = transcendental.sinh(z.real), transcendental.cosh(z.real)
-    return Pair(even * _cos(z.imag), _times(odd, _sin(z.imag)))
+def _hyperbolic(z: Pair, is_sinh: bool) -> Pair:
+    """sinh or cosh. As in `_exp`, a large x gives two factors, each of which is in range."""
+    is_large = abs(z.real) > math.log(np.finfo(z.real.dtype).max) - 1
+    x = where(is_large, 0.5 * z.real, z.real)
+    odd, even = transcendental.sinh(x), transcendental.cosh(x)
+    rest = where(is_large, 2 * even, 1)
+    real, imag = (odd, even) if is_sinh else (even, odd)
+    return Pair(real * _cos(z.imag) * rest, _times(rest, _times(imag, _sin(z.imag))))
 
 
 def _tanh(z: Pair) -> Pair:
@@ -105,7 +114,7 @@ def _tanh(z: Pair) -> Pair:
 
 def _is_small(z: Pair) -> Node:
     """Where the slopes use forms that are even in z, whose own slopes do not cancel at 0."""
-    return maximum(abs(z.real), abs(z.imag)) < 0.5
+    return _size(z) < 0.5
 
 
 def _sech_squared(z: Pair) -> Pair:
@@ -115,20 +124,38 @@ def _sech_squared(z: Pair) -> Pair:
     return secant * secant
 
 
+def _nearer(z: Pair) -> tuple[Pair, Node]:
+    """z, brought in along its ray if it is huge, and the logarithm of the factor that it lost.
+
+    That far out, an inverse sine or cosine is an angle and log(2 |z|).
+    """
+    is_infinite, largest = isinf(_size(z)), _number(z.real, np.finfo(z.real.dtype).max / 4)
+    factor = where(is_infinite, 0, where(_is_huge(z), 0.25, _number(z.real, 1)))
+    parts = (where(isinf(x), copysign(largest, x), x * factor) for x in (z.real, z.imag))
+    lost = where(is_infinite, np.inf, where(_is_huge(z), math.log(4), _number(z.real, 0)))
+    return Pair(*parts), lost
+
+
+def _arcsinh_plus(x: Node, lost: Node) -> Node:
+    return inverses.arcsinh(x) + copysign(lost, x)
+
+
 def _arcsin(z: Pair) -> Pair:
+    z, lost = _nearer(z)
     a, b = _sqrt(1 - z), _sqrt(1 + z)
     angle = arctan2(z.real, a.real * b.real - a.imag * b.imag)
-    return Pair(angle, inverses.arcsinh(a.real * b.imag - a.imag * b.real))
+    return Pair(angle, _arcsinh_plus(a.real * b.imag - a.imag * b.real, lost))
 
 
 def _arccos(z: Pair) -> Pair:
+    z, lost = _nearer(z)
     a, b = _sqrt(1 - z), _sqrt(1 + z)
-    return Pair(2 * arctan2(a.real, b.real), inverses.arcsinh(b.real * a.imag - b.imag * a.real))
+    return Pair(2 * arctan2(a.real, b.real), _arcsinh_plus(b.real * a.imag - b.imag * a.real, lost))
 
 
 def _arccosh(z: Pair) -> Pair:
-    a, b = _sqrt(z - 1), _sqrt(z + 1)
-    return Pair(inverses.arcsinh(a.real * b.real + a.imag * b.imag), 2 * arctan2(a.imag, b.real))
+    found = _arccos(z)
+    return Pair(abs(found.imag), copysign(found.real, z.imag))
 
 
 def _arctanh(z: Pair) -> Pair:
@@ -138,6 +165,12 @@ def _arctanh(z: Pair) -> Pair:
     at_pole = 0.5 * (math.log(2) - transcendental.log(gap))
     size = where(isfinite(ratio), 0.25 * _log1p(ratio), at_pole)
     return Pair(copysign(size, z.real), 0.5 * arctan2(y, 0.5 * ((1 - x) * (1 + x) - y * y)))
+
+
+def _log_slope(z: Pair) -> Pair:
+    """1 / z, without the sum in Smith's method that overflows for a huge z."""
+    factor = where(_is_huge(z), 0.25, _number(z.real, 1))
+    return 1 / (z * factor) * factor
 
 
 def _arcsin_slope(z: Pair) -> Pair:
@@ -161,12 +194,12 @@ class _Holomorphic(NamedTuple):
 
 FUNCTIONS = {
     "sqrt": _Holomorphic(_sqrt, lambda z: 0.5 / apply("sqrt", z)),
-    "log": _Holomorphic(_log, lambda z: 1 / z),
-    "log1p": _Holomorphic(_log_of_one_plus, lambda z: 1 / (1 + z)),
+    "log": _Holomorphic(_log, _log_slope),
+    "log1p": _Holomorphic(_log_of_one_plus, lambda z: _log_slope(1 + z)),
     "exp": _Holomorphic(_exp, lambda z: apply("exp", z)),
     "expm1": _Holomorphic(_expm1, lambda z: apply("exp", z)),
-    "sinh": _Holomorphic(_sinh, lambda z: apply("cosh", z)),
-    "cosh": _Holomorphic(_cosh, lambda z: apply("sinh", z)),
+    "sinh": _Holomorphic(lambda z: _hyperbolic(z, True), lambda z: apply("cosh", z)),
+    "cosh": _Holomorphic(lambda z: _hyperbolic(z, False), lambda z: apply("sinh", z)),
     "tanh": _Holomorphic(_tanh, _sech_squared),
     "arcsin": _Holomorphic(_arcsin, _arcsin_slope),
     "arccos": _Holomorphic(_arccos, lambda z: -_arcsin_slope(z)),
@@ -180,9 +213,7 @@ def _evaluate(x: Any, y: Any, function: str, is_real: bool) -> Any:
     with np.errstate(all="ignore"):
         if function == "log1p":  # NumPy's loses the digits of a small real part
             return _log_of_one_plus(Pair(constant(x), constant(y))).part(is_real).value
-        z = np.empty(np.broadcast_shapes(x.shape, y.shape), np.result_type(x, 1j))
-        z.real, z.imag = x, y
-        found = getattr(np, function)(z)
+        found = getattr(np, function)(plain_complex(x, y))
     return (found.real if is_real else found.imag).copy()
 
 

@@ -7,7 +7,7 @@ from complex_checks import assert_same, check, random
 from numpy.testing import assert_allclose, assert_array_equal
 
 from autodiff import UnsupportedError, to_tensor
-from autodiff.func import grad, jit, vmap
+from autodiff.func import grad, jit, jvp, vmap
 
 _NAMES = """sqrt exp expm1 exp2 log log1p log2 log10 sin cos tan sinh cosh tanh arcsin arccos
 arctan arcsinh arccosh arctanh square reciprocal"""
@@ -43,6 +43,65 @@ def test_compiled_values_on_the_cuts_and_at_the_ends_of_the_range(name, dtype):
     with np.errstate(all="ignore"):
         expected = function(points.astype(complex)).astype(function(points).dtype)
     assert_close_in_size(jit(function)(points), expected, points, 8 * limits.eps)
+
+
+def exactly(name, points, slope=False):
+    """mpmath's values, or its slopes times the points."""
+    function = getattr(mpmath, name.replace("arc", "a"))
+
+    def at(z):
+        return mpmath.diff(lambda t: function(t * z), 1, h=1e-30) if slope else function(z)
+
+    with mpmath.workdps(700):
+        return np.array([complex(at(mpmath.mpc(complex(z)))) for z in points]).astype(points.dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.complex128, np.complex64])
+@pytest.mark.parametrize(
+    "name", ["sign", "sqrt", "log", "log1p", "arcsin", "arccos", "arcsinh", "arccosh"]
+)
+def test_where_the_length_overflows(name, dtype):
+    limits, function = np.finfo(dtype), getattr(np, name)
+    parts = [float(limits.max) * share for share in (1, -0.83, 0.26, -0.24, 1e-20)]
+    points = np.array([complex(*pair) for pair in itertools.product(parts, parts)], dtype)
+    expected = exactly(name, points)
+    for found in (function(to_tensor(points)).numpy(), jit(function)(points)):
+        assert_allclose(found, expected, rtol=8 * limits.eps)
+    if name != "sign":
+        along = jvp(function, (points,), (points,))[1]
+        assert_allclose(along, exactly(name, points, slope=True), rtol=64 * limits.eps)
+
+
+def test_the_sign_of_tiny_and_infinite_numbers():
+    points = np.array([5e-324 - 5e-324j, 3e-320 + 4e-320j, 0, complex(np.inf, 2), -np.inf])
+    expected = [*exactly("sign", points[:3]), 1, -1]
+    for found in (np.sign(to_tensor(points)).numpy(), jit(np.sign)(points)):
+        assert_allclose(found, expected, rtol=1e-15)
+    z = 1.5e308 + 1.5e308j
+    assert_allclose(jvp(np.sign, (z,), (1j * z,))[1], (1j - 1) * 0.5**0.5, rtol=1e-14)
+
+
+@pytest.mark.parametrize("name", ["arcsin", "arccos", "arcsinh", "arccosh"])
+def test_inverse_functions_at_infinity(name):
+    parts, function = [np.inf, -np.inf, 1e308, -2.0, 0.0, -0.0], getattr(np, name)
+    points = np.array([complex(*pair) for pair in itertools.product(parts, parts)])
+    found, expected = jit(function)(points), function(points)
+    assert_allclose([found.real, found.imag], [expected.real, expected.imag], 1e-15, 1e-300)
+
+
+@pytest.mark.parametrize("name", ["sinh", "cosh"])
+def test_a_part_stays_finite_where_one_of_its_factors_would_not(name):
+    points = np.array([710.7 + 0.8j, -710.7 + 2.4j, 740 + np.pi / 2 * 1j, -1000 + 1e-200j])
+    found, expected = jit(getattr(np, name))(points), exactly(name, points)
+    assert_allclose([found.real, found.imag], [expected.real, expected.imag], rtol=1e-14)
+
+
+def test_reductions_stay_in_range():
+    for z in ([1.5e308 + 1j] * 2, [0.1 + 0.1j] * 3, [1e200j, 1e-200, 1e200, 1e-200]):
+        assert complex(np.max(to_tensor(z))) == np.max(z)
+    assert_allclose(np.prod(to_tensor(z)).numpy(), 1j, rtol=1e-15)
+    assert_allclose(np.linalg.svdvals(to_tensor([[1e308j]])).numpy(), 1e308, rtol=1e-15)
+    assert_allclose(grad(lambda z: np.max(z).imag)(np.array([2j, 1j, 2j])), [-0.5j, 0, -0.5j])
 
 
 @pytest.mark.parametrize("name", ["sqrt", "log", "log1p", "tanh", "arcsin", "arccosh", "arctanh"])
