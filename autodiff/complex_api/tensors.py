@@ -13,7 +13,7 @@ from autodiff.core.errors import ComplexError
 from autodiff.core.node import Node, Nodes, Shape
 from autodiff.numpy_api.convert import is_weak, promote
 from autodiff.numpy_api.registry import COMPLEX_IMPLEMENTATIONS, Function
-from autodiff.primitives.complex_pairs import Pair
+from autodiff.primitives.complex_pairs import Pair, in_pairs
 from autodiff.primitives.structure import broadcast
 from autodiff.tensor import Tensor, wrap
 from autodiff.tensor.backward_pass import run_backward
@@ -46,8 +46,7 @@ def parts_of(x: Any) -> tuple[Any, Any]:
 
 def as_pairs(*operands: Any) -> list[Pair]:
     """Each operand as a `Pair` of nodes, all in NumPy's common dtype."""
-    nodes = promote(*(part for x in operands for part in parts_of(x)), floating=True)
-    return [Pair(*nodes[at : at + 2]) for at in range(0, len(nodes), 2)]
+    return in_pairs(promote(*(part for x in operands for part in parts_of(x)), floating=True))
 
 
 def from_pair(pair: Pair) -> ComplexTensor:
@@ -72,7 +71,7 @@ def joined(real: Any, imag: Any) -> ComplexTensor:
 
 def paired(nodes: Nodes) -> list[ComplexTensor]:
     """A complex tensor for each two nodes in turn. An odd one at the end is left out."""
-    return [joined(wrap(nodes[at]), wrap(nodes[at + 1])) for at in range(0, len(nodes) - 1, 2)]
+    return [joined(wrap(pair.real), wrap(pair.imag)) for pair in in_pairs(nodes)]
 
 
 def as_complex(x: Any) -> Any:

@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 
-from autodiff.core.node import Node
 from autodiff.core.primitive import Primitive
-from autodiff.primitives.complex_pairs import Pair, choose
-from autodiff.primitives.elementwise import elementwise
+from autodiff.primitives.complex_pairs import Pair, choose, one_part
 from autodiff.primitives.holomorphic import apply
 
 
@@ -20,8 +17,7 @@ def _falling_factorial(w: Pair, order: int) -> tuple[Pair, Pair]:
     return value, slope
 
 
-def _evaluate(x: Node, y: Node, u: Node, v: Node, order: int, is_real: bool) -> Node:
-    z, w = Pair(x, y), Pair(u, v)
+def _evaluate(z: Pair, w: Pair, order: int) -> Pair:
     lowered = w - order
     at_zero = choose(lowered.real > 0, z.like(0), z.like(math.nan) * z.like(1))
     found = choose(z.equals(0), at_zero, apply("exp", lowered * apply("log", z)))
@@ -29,32 +25,21 @@ def _evaluate(x: Node, y: Node, u: Node, v: Node, order: int, is_real: bool) -> 
     if order:
         factor = _falling_factorial(w, order)[0]
         found = choose(factor.equals(0), z.like(0), factor * found)
-    return found.part(is_real)
+    return found
 
 
-def _in_base(x: Node, y: Node, u: Node, v: Node, order: int) -> Pair:
-    return complex_power(Pair(x, y), Pair(u, v), order + 1)
+def _in_base(z: Pair, w: Pair, order: int) -> Pair:
+    return complex_power(z, w, order + 1)
 
 
-def _in_exponent(x: Node, y: Node, u: Node, v: Node, order: int) -> Pair:
-    z, w = Pair(x, y), Pair(u, v)
+def _in_exponent(z: Pair, w: Pair, order: int) -> Pair:
     # A power that vanishes outweighs the logarithm.
-    logarithm = apply("log", choose(z.equals(0) & (u > order), z.like(1), z))
+    logarithm = apply("log", choose(z.equals(0) & (w.real > order), z.like(1), z))
     found = complex_power(z, w, order) * logarithm
     return found + _falling_factorial(w, order)[1] * complex_power(z, w - order) if order else found
 
 
-def _partials(slope: Callable[..., Pair]) -> list[Callable[..., Node]]:
-    """By the real and the imaginary part of one operand."""
-    return [
-        lambda x, y, u, v, order, is_real: slope(x, y, u, v, order).part(is_real),
-        lambda x, y, u, v, order, is_real: slope(x, y, u, v, order).turned().part(is_real),
-    ]
-
-
-complex_power_p: Primitive = elementwise(
-    "complex_power", formula=_evaluate, partials=_partials(_in_base) + _partials(_in_exponent)
-)
+complex_power_p: Primitive = one_part("complex_power", _evaluate, [_in_base, _in_exponent])
 """(x, y, u, v, order=, is_real=): one part of a derivative of (x + iy)**(u + iv) by its base."""
 
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ from kernels_numba import absence
 from kernels_numba.elementwise import Elementwise
 from kernels_numba.tiers import LARGE, MEDIUM
 
-_POSITIONS = {"x": 0, "y": 1, "z": 2, "u": 2, "v": 3, "result": RESULT}
+_POSITIONS = {"x": 0, "y": 1, "z": 2, "result": RESULT}
 
 
 def common_shape(*shapes: Shape) -> Shape:
@@ -42,9 +42,8 @@ def common_shape(*shapes: Shape) -> Shape:
 class _Partial:
     """Multiplies a tangent by one partial derivative.
 
-    The formula names what it needs: operands `x`, `y` and `z` (or `x`, `y`, `u` and `v`), the
-    `result`, and parameters. If it names `tangent` too, it returns the product itself. Only what
-    it names is saved.
+    The formula names what it needs: operands `x`, `y` and `z`, the `result`, and parameters. If it
+    names `tangent` too, it returns the product itself. Only what it names is saved.
     """
 
     def __init__(self, formula: Callable[..., Any]) -> None:
@@ -165,6 +164,12 @@ def elementwise(
     if all(products):
         defaults["bare_products"] = [product.bare() for product in products if product]
     return Primitive(name=name, lanes=lanes, decompose=formula, **{**defaults, **rules})
+
+
+def summed(terms: Iterable[Node | None]) -> Any:
+    """The sum, from the left, of the terms that are not None. With none left, it is None."""
+    present = [term for term in terms if term is not None]
+    return functools.reduce(add, present) if present else None
 
 
 def unchanged(tangent: Node) -> Node:

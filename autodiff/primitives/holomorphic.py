@@ -16,8 +16,7 @@ import numpy as np
 from autodiff.core.complex_parts import plain_complex
 from autodiff.core.node import Node, constant
 from autodiff.primitives import arithmetic, inverses, transcendental
-from autodiff.primitives.complex_pairs import Pair, choose
-from autodiff.primitives.elementwise import elementwise
+from autodiff.primitives.complex_pairs import Pair, choose, one_part
 from autodiff.primitives.extrema import maximum, minimum
 from autodiff.primitives.logic import isfinite, isinf, where
 from autodiff.primitives.polar import arctan2, hypot
@@ -217,16 +216,11 @@ def _evaluate(x: Any, y: Any, function: str, is_real: bool) -> Any:
     return (found.real if is_real else found.imag).copy()
 
 
-holomorphic = elementwise(
+holomorphic = one_part(
     "holomorphic",
+    lambda z, function: FUNCTIONS[function].formula(z),
+    [lambda z, function: FUNCTIONS[function].slope(z)],
     _evaluate,
-    formula=lambda x, y, function, is_real: FUNCTIONS[function].formula(Pair(x, y)).part(is_real),
-    partials=[
-        lambda x, y, function, is_real: FUNCTIONS[function].slope(Pair(x, y)).part(is_real),
-        lambda x, y, function, is_real: (
-            FUNCTIONS[function].slope(Pair(x, y)).turned().part(is_real)
-        ),
-    ],
 )
 """(x, y, function=, is_real=): one part of a function of x + iy, for x and y of one shape."""
 
