@@ -61,9 +61,9 @@ def check(function, *arguments, plain=None):
     def everything(*given):
         return [*results(*given), *jvp(slope, given, directions)[1]]
 
-    second = differences(slope, arguments, directions)
-    assert_same(everything(*arguments), [*listed(expected), *second], 1e-6)
-    assert_same(jit(everything)(*arguments), everything(*arguments), 1e-10)
+    found, second = everything(*arguments), differences(slope, arguments, directions)
+    assert_same(found, [*listed(expected), *second], 1e-6)
+    assert_same(jit(everything)(*arguments), found, 1e-10)
     moved = [x + 0.01 * v for x, v in zip(arguments, directions, strict=True)]
     batch = vmap(results)(*map(np.stack, zip(arguments, moved, strict=True)))
     assert_same([y[1] for y in batch], plain(*moved))

@@ -24,6 +24,9 @@ def assert_close(found, expected, tolerance=1e-12):
     found, expected = np.asarray(found), np.asarray(expected)
     assert found.shape == expected.shape
     scale = np.abs(expected[np.isfinite(expected)].astype(float)).max(initial=1)
+    with np.errstate(all="ignore"):
+        if found.dtype.kind == "f" and (abs(found - expected) <= tolerance * scale).all():
+            return  # NumPy's assertion, which says what differs, takes ten times as long
     np.testing.assert_allclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=False)
 
 

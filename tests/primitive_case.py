@@ -8,6 +8,7 @@ import numpy as np
 
 from autodiff.core.node import PRIMITIVES, constant
 from autodiff.primitives.identity import stand_in
+from autodiff.primitives.powers import raise_to
 from autodiff.primitives.structure import sum_over
 from autodiff.transforms.forward import push_forward
 from autodiff.transforms.jacobians import settle
@@ -87,7 +88,7 @@ class Case:
     def __call__(self, *nodes):
         return self.apply(*self.complete(nodes, constant))
 
-    @property
+    @functools.cached_property
     def differentiable(self):
         """The positions of the arguments that have a derivative."""
         floats = [at for at, x in enumerate(self.arguments()) if x.dtype.kind == "f"]
@@ -114,13 +115,17 @@ def _uniform(shape, *seed):
     return np.random.default_rng(seed).uniform(-1, 1, shape)
 
 
+def weights(y):
+    """For the score, (y + 3)**3, which they bring to a size of about 1."""
+    return direction(y, 0, 0) / 27
+
+
 def score(y):
     """Not linear, so that even a linear primitive's rules are differentiated in their turn.
 
     The result goes into a sum, which does not save it.
     """
-    shifted = y + 3
-    return shifted * shifted * shifted / 27
+    return _dot(raise_to(y + 3, 3, precise=False), weights(y))
 
 
 def derivatives(case, modes, positions=None):
@@ -132,7 +137,7 @@ def derivatives(case, modes, positions=None):
 
     def scored(*nodes):
         y = case(*nodes)
-        return [y, _dot(score(y), direction(y, 0, 0))] if positions else [y]
+        return [y, score(y)] if positions else [y]
 
     function = scored
     for order, mode in enumerate(modes if positions else "", 1):
@@ -140,8 +145,8 @@ def derivatives(case, modes, positions=None):
     return function
 
 
-def _dot(node, weights):
-    return sum_over(node * constant(weights), range(node.ndim))
+def _dot(node, factors):
+    return sum_over(node * constant(factors), range(node.ndim))
 
 
 def _differentiate(function, mode, order, positions, *nodes):

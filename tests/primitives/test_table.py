@@ -1,9 +1,11 @@
 """Every rule of every primitive, uncompiled, against NumPy and finite differences."""
 
+import functools
+
 import numpy as np
 import pytest
 from differences import assert_close, assert_same_numbers, slope
-from primitive_case import derivatives, direction, evaluate, score, special_arguments, subsets
+from primitive_case import derivatives, direction, evaluate, special_arguments, subsets, weights
 from primitive_table import CASES
 
 import autodiff.core.node
@@ -79,21 +81,30 @@ def test_a_pass_that_does_not_record_gives_the_same_bits(case, dtype):
     ]
 
 
-def check_against_differences(case, modes, positions):
-    arrays, function = case.arguments(), derivatives(case, modes, positions)
-    found = evaluate(function, arrays)
+@functools.cache
+def by_differences(case, positions):
+    """Three derivatives, which are the same in every mode. The first is from NumPy's values.
+
+    Each other one is from our forward derivative of the order before, which is checked too.
+    """
+    arrays = case.arguments()
 
     def previous(order, step):
         moved = list(arrays)
         for at in positions:
             moved[at] = arrays[at] + step * direction(arrays[at], order, at)
         if order > 1:
-            return evaluate(derivatives(case, modes[: order - 1], positions), moved)[-1]
+            return evaluate(derivatives(case, "f" * (order - 1), positions), moved)[-1]
         y = case.reference(*moved)
-        return np.sum(score(y) * direction(y, 0, 0))
+        return np.sum((y + 3) ** 3 * weights(y))
 
-    for order in range(1, len(modes) + 1):
-        assert_close(found[order + 1], slope(lambda step, order=order: previous(order, step)), 1e-8)
+    return [slope(functools.partial(previous, order)) for order in (1, 2, 3)]
+
+
+def check_against_differences(case, modes, positions):
+    found = evaluate(derivatives(case, modes, positions), case.arguments())
+    for ours, expected in zip(found[2:], by_differences(case, tuple(positions)), strict=True):
+        assert_close(ours, expected, 1e-8)
 
 
 @pytest.mark.parametrize("modes", ["fff", "rrr", "frf", "rfr"])
@@ -110,15 +121,14 @@ def test_rules_read_only_the_values_that_they_declare(case, modes, monkeypatch):
         check_against_differences(case, modes, positions)
 
 
-@pytest.mark.parametrize("modes", ["fff", "rrr"])
 @cases(lambda case: case.differentiable)
-def test_float32_derivatives_stay_float32(case, modes):
-    arrays = case.arguments(dtype="float32")
-    found = evaluate(derivatives(case, modes), arrays)
-    expected = evaluate(derivatives(case, modes), case.arguments())
-    assert found[2].dtype == (found[0].dtype if modes == "fff" else np.float32)
-    for single, double in zip(found, expected, strict=True):
-        assert_close(single, double, 2e-5)
+def test_float32_derivatives_stay_float32(case):
+    expected = evaluate(derivatives(case, "fff"), case.arguments())
+    for modes in ("fff", "rrr"):
+        found = evaluate(derivatives(case, modes), case.arguments(dtype="float32"))
+        assert found[2].dtype == (found[0].dtype if modes == "fff" else np.float32)
+        for single, double in zip(found, expected, strict=True):
+            assert_close(single, double, 2e-5)
 
 
 @cases()
