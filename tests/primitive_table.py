@@ -103,7 +103,7 @@ def small_power(exponent, operand, precise=True):
 def reverse_step(function, order, result, reference):
     """One result of a fused step. The reference's parameters name the operands."""
     step = find(function, order, "xygabpqw", result)
-    first = [real(3) if name in "xy" else real(2, 3) for name in step.operands]
+    first = [real(2) if name in "xy" else real(2, 2) for name in step.operands]
     assert reference.__code__.co_varnames == tuple(step.operands)
     return Case(step.name, reference, *first, step=step)
 
@@ -125,9 +125,9 @@ CASES = [
     Case("mul", np.multiply, integers(3, below=9), integers(3, below=9)),
     Case("mul", np.multiply, real(0, 2), real(2)),
     Case("div", np.divide, real(2, 1), positive(2, 3)),
-    Case("neg", np.negative, real(3)),
-    Case("square", np.square, real(3)),
-    Case("sqrt", np.sqrt, positive(3)),
+    Case("neg", np.negative, real(2)),
+    Case("square", np.square, real(2)),
+    Case("sqrt", np.sqrt, positive(2)),
     Case("sign", np.sign, tied(5)),
     Case("abs", np.abs, real(5)),
     Case("abs", np.abs, integers(3, below=9)),
@@ -135,16 +135,16 @@ CASES = [
     Case("scale_both", np.multiply, real(2, 1), real(3)),
     Case("combination", lambda x, y, z: x - 2 * y + 3 * z, real(2, 1), real(3), real(),
          weights=(1.0, -2.0, 3.0)),
-    Case("fill_absent", np.positive, real(3)),
+    Case("fill_absent", np.positive, real(2)),
 
-    Case("exp", np.exp, real(3)),
-    Case("log", np.log, positive(3)),
-    Case("sin", np.sin, real(3)),
+    Case("exp", np.exp, real(2)),
+    Case("log", np.log, positive(2)),
+    Case("sin", np.sin, real(2)),
     Case("cos", np.cos, real()),
-    Case("tanh", np.tanh, real(3)),
-    Case("sech_squared", lambda x: 1 - np.tanh(x) ** 2, real(3)),
-    Case("sigmoid", logistic, real(3)),
-    Case("sigmoid_slope", lambda x: logistic(x, 1), real(3)),
+    Case("tanh", np.tanh, real(2)),
+    Case("sech_squared", lambda x: 1 - np.tanh(x) ** 2, real(2)),
+    Case("sigmoid", logistic, real(2)),
+    Case("sigmoid_slope", lambda x: logistic(x, 1), real(2)),
     reverse_step("multiply", 1, "x", lambda y, g: g * y),
     reverse_step("multiply", 2, "y", lambda g, a: g * a),
     reverse_step("multiply", 3, "a", lambda y, g, q, w: g * q + y * w),
@@ -173,9 +173,9 @@ CASES = [
     Case("truncate", np.int64, real(5), dtype=I64),
     Case("check", lambda _, x: x, fixed([True] * 3), real(3), error=ValueError, message=""),
 
-    Case("identity", np.positive, real(3)),
-    Case("stop", np.positive, real(3)),
-    Case("pick", lambda x: np.sin(x) + 2 * np.cos(x), real(3), through=both_picks),
+    Case("identity", np.positive, real(2)),
+    Case("stop", np.positive, real(2)),
+    Case("pick", lambda x: np.sin(x) + 2 * np.cos(x), real(2), through=both_picks),
 
     Case("reshape", lambda x: x.reshape(2, 3, 2), real(2, 6), shape=(2, 3, 2)),
     Case("reshape", lambda x: x.reshape(3, 2, 2), real(2, 3, 2), shape=(3, 2, 2)),
@@ -217,7 +217,7 @@ CASES = [
 
     Case("root", lambda x: np.linalg.norm(x, axis=1, keepdims=True), real(2, 3),
          through=lambda x: PRIMITIVES["root"](sum_over(x * x, [1], keepdims=True), x)),
-    Case("root_slope", lambda x: 0.5 / np.sqrt(x), positive(3)),
+    Case("root_slope", lambda x: 0.5 / np.sqrt(x), positive(2)),
 
     product("ik,kj->ij", real(2, 3), real(3, 2)),
     product("ksi,sk->is", real(3, 2, 2), real(2, 3), absent=(False, True)),

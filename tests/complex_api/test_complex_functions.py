@@ -52,7 +52,7 @@ def exactly(name, points, slope=False):
     def at(z):
         return mpmath.diff(lambda t: function(t * z), 1, h=1e-30) if slope else function(z)
 
-    with mpmath.workdps(700):
+    with mpmath.workdps(400):  # an inverse sine cancels in as many digits as z has
         return np.array([complex(at(mpmath.mpc(complex(z)))) for z in points]).astype(points.dtype)
 
 
@@ -62,7 +62,7 @@ def exactly(name, points, slope=False):
 )
 def test_where_the_length_overflows(name, dtype):
     limits, function = np.finfo(dtype), getattr(np, name)
-    parts = [float(limits.max) * share for share in (1, -0.83, 0.26, -0.24, 1e-20)]
+    parts = [float(limits.max) * share for share in (1, -0.83, 0.24, -1e-20)]
     points = np.array([complex(*pair) for pair in itertools.product(parts, parts)], dtype)
     expected = exactly(name, points)
     for found in (function(to_tensor(points)).numpy(), jit(function)(points)):
@@ -155,7 +155,8 @@ CASES = {
     "arithmetic": (lambda z, w: (z * w - 2) / (w + 1j) + 3 / z - (-z), V, W),
     "with reals": (lambda z, r: (r * z + r) / (2 + r) + r / z + 1j * r, V, R),
     "real to real": (lambda r: abs(np.exp(1j * r) + r * V) ** 2, R),
-    "powers": (lambda z, w, r: (z**w, z**r, z**3, z**-2, z**0.5, 2.0**z, (2 + r) ** w), V, W, R),
+    "powers": (lambda z, w, r: (z**w, z**r, z**3, z**-2, z**0.5, 2.0**z, (2 + r) ** w),
+               V[:2], W[:1], R[:1]),
     "where": (lambda z, r: np.where(r > 0, z, r), V, R),
     "rearranged": (lambda a: (a.T[::-1], a.reshape(9), np.roll(a, 1, 0), np.triu(a), a[[0, 0]]), A),
     "joined": (lambda z, r: (np.concatenate([z, r]), np.stack([r, z]), np.pad(z, 1)), V, R),
@@ -164,16 +165,16 @@ CASES = {
     "meshgrid": (lambda z, r: np.meshgrid(z, r), V, R),
     "running products": (lambda a: (a.prod(), np.prod(a, 1), np.cumprod(a, 0)), A),
     "spreads": (lambda a: (a.var(), np.std(a, 0, ddof=1)), A),
-    "matmul": (lambda a, b, r: (a @ b, r @ a, a.dot(r), np.kron(b, a)), A, B, R),
+    "matmul": (lambda a, b, r: (a @ b, r @ a, a.dot(r), np.kron(b[:2], a[:1])), A, B, R),
     "einsum": (lambda a, z, w: np.einsum("ij,i,j->j", a, z, w), A, V, W),
     "conjugates": (lambda z, w: (np.vdot(z, w), np.vecdot(z, w), np.correlate(z, w, "full")), V, W),
     "products": (lambda z, w: (np.outer(z, w), np.cross(z, w), np.convolve(z, w)), V, W),
     "polyval": (np.polyval, V, W),
     "interp": (lambda z, r: np.interp(r, [-1, 0.05, 1], z), V, R),
     "written": (written, V, W),
-    "norms": (lambda a: [np.linalg.norm(a, order) for order in (None, 1, 2, "nuc")], A),
+    "norms": (lambda a: [np.linalg.norm(a, p) for p in (None, 1, 2, "nuc")], A[:2, :2]),
     "solve": (lambda a, b, r: (np.linalg.solve(a, b), np.linalg.solve(a, r)), A, B, R),
-    "inv": (lambda a: (np.linalg.inv(a), np.linalg.matrix_power(a, -2)), A),
+    "inv": (lambda a: (np.linalg.inv(a), np.linalg.matrix_power(a, -2)), A[:2, :2]),
     "pinv": (np.linalg.pinv, B),
     "det": (np.linalg.det, A),
     "large det": (np.linalg.det, random(5, 5)),

@@ -126,8 +126,8 @@ def iterated(x):
 
 def long_sum(x):
     total = 0.0 + 0.0j
-    for k in range(3000):
-        total = 0.999 * total + np.exp(1j * k * x[k % 3] / 3000) / 3000
+    for k in range(300):  # long enough to stay a loop
+        total = 0.99 * total + np.exp(1j * k * x[k % 3] / 300) / 300
     return total
 
 

@@ -317,9 +317,9 @@ def test_singular_values_that_tie_or_vanish(outer, inner, columns, values):
     assert_close(np.where(np.isnan(found), expected, found), expected)
 
 
-@pytest.mark.parametrize(("outer", "inner"), SECOND_ORDER)
+@both_modes
 @pytest.mark.parametrize(("rows", "columns", "rank"), [(3, 2, 1), (3, 3, 2), (4, 5, 2)])
-def test_pinv_at_a_constant_rank(outer, inner, rows, columns, rank):
+def test_pinv_at_a_constant_rank(mode, rows, columns, rank):
     def factors(x):
         return x[:rows], x[rows:].T
 
@@ -331,8 +331,10 @@ def test_pinv_at_a_constant_rank(outer, inner, rows, columns, rank):
         return c.T @ inv(c @ c.T) @ inv(b.T @ b) @ b.T
 
     x = normal(rows + columns, rank)
-    assert_close(jit(inner(whole))(x), inner(by_factors)(x), 1e-10)
-    assert_close(outer(inner(whole))(x), outer(inner(by_factors))(x), 1e-10)
+    assert_close(jit(mode(whole))(x), mode(by_factors)(x), 1e-10)
+    expected = jacfwd(mode(by_factors))(x)
+    for outer in (jacfwd, jacrev):
+        assert_close(outer(mode(whole))(x), expected, 1e-10)
 
 
 @both_modes
