@@ -76,12 +76,14 @@ def wave_inversion(speed: Any, start: Any, recorded: Any) -> Any:
                 laplacians[s, i, j] = inner
                 before[i + 1, j + 1] += speed[i + 1, j + 1] * inner
         before, u = u, before
-        errors[s] = 2.0 * (u[8] - recorded[s])
+        for j in range(m):
+            errors[s, j] = 2.0 * (u[8, j] - recorded[s, j])
 
     out, later, adjoint = np.zeros((n, m)), np.zeros((n, m)), np.zeros((n, m))
     pushed = np.zeros((n + 2, m + 2))
     for s in range(steps - 1, -1, -1):
-        adjoint[8] += errors[s]
+        for j in range(m):
+            adjoint[8, j] += errors[s, j]
         for i in range(n - 2):
             for j in range(m - 2):
                 out[i + 1, j + 1] += adjoint[i + 1, j + 1] * laplacians[s, i, j]
