@@ -41,18 +41,19 @@ def layer(module):
     return next(index for index, name in enumerate(LAYERS) if f"{module}.".startswith(f"{name}."))
 
 
-class WithoutTypeChecking(ast.NodeTransformer):
-    def visit_If(self, node):
-        return (
-            node.orelse if ast.unparse(node.test) == "TYPE_CHECKING" else self.generic_visit(node)
-        )
+def statements(tree, at_run_time=False):
+    """Every statement, however deep. At run time, not those under `if TYPE_CHECKING`."""
+    skips = at_run_time and isinstance(tree, ast.If) and ast.unparse(tree.test) == "TYPE_CHECKING"
+    for child in tree.orelse if skips else ast.iter_child_nodes(tree):
+        if not isinstance(child, ast.expr):
+            yield child
+            yield from statements(child, at_run_time)
 
 
-def imported_modules(source, package, modules, at_run_time=False):
-    """Those of `modules` that are named by the imports in `source`, a file in `package`."""
+def imported_modules(tree, package, modules, at_run_time=False):
+    """Those of `modules` that are named by the imports in `tree`, a file in `package`."""
     names = []
-    tree = ast.parse(source)
-    for node in ast.walk(WithoutTypeChecking().visit(tree) if at_run_time else tree):
+    for node in statements(tree, at_run_time):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -60,27 +61,34 @@ def imported_modules(source, package, modules, at_run_time=False):
             base = ".".join(filter(None, [*parents, node.module]))
             members = [f"{base}.{alias.name}" for alias in node.names]
             names += [member if member in modules else base for member in members]
-    return set(names) & set(modules)
+    return {name for name in names if name in modules}
 
 
-def imports(at_run_time):
-    files = {}
+@pytest.fixture(scope="module")
+def sources():
+    """By each module's name, its text, its syntax tree and its package."""
+    found = {}
     for top, folder in FOLDERS.items():
         for path in (ROOT / folder).rglob("*.py"):
             package = ".".join([top, *path.parent.relative_to(ROOT / folder).parts])
-            files[package if path.stem == "__init__" else f"{package}.{path.stem}"] = path, package
-    assert set(FOLDERS) <= set(files)
+            text = path.read_text(encoding="utf-8")
+            name = package if path.stem == "__init__" else f"{package}.{path.stem}"
+            found[name] = text, ast.parse(text), package
+    assert set(FOLDERS) <= set(found)
+    return found
+
+
+def imports(sources, at_run_time):
     return {
-        module: imported_modules(path.read_text(encoding="utf-8"), package, files, at_run_time)
-        - {module}
-        for module, (path, package) in files.items()
+        module: imported_modules(tree, package, sources, at_run_time) - {module}
+        for module, (_, tree, package) in sources.items()
     }
 
 
-def test_a_module_imports_only_from_its_own_layer_and_earlier_ones():
+def test_a_module_imports_only_from_its_own_layer_and_earlier_ones(sources):
     backward = [
         f"{module} imports {target}"
-        for module, targets in imports(at_run_time=False).items()
+        for module, targets in imports(sources, at_run_time=False).items()
         for target in targets
         if layer(target) > layer(module)
     ]
@@ -92,27 +100,23 @@ def test_every_package_has_its_place_in_the_order():
     assert packages <= set(LAYERS)
 
 
-def test_no_modules_import_each_other_in_a_cycle():
-    graphlib.TopologicalSorter(imports(at_run_time=True)).prepare()
+def test_no_modules_import_each_other_in_a_cycle(sources):
+    graphlib.TopologicalSorter(imports(sources, at_run_time=True)).prepare()
 
 
-def source_nodes(kind):
-    for folder in FOLDERS.values():
-        for path in (ROOT / folder).rglob("*.py"):
-            tree = ast.parse(path.read_text(encoding="utf-8"))
-            yield from ((path, node) for node in ast.walk(tree) if isinstance(node, kind))
-
-
-def test_no_two_classes_share_a_name():
-    counts = collections.Counter(node.name for _, node in source_nodes(ast.ClassDef))
+def test_no_two_classes_share_a_name(sources):
+    nodes = (node for _, tree, _ in sources.values() for node in statements(tree))
+    counts = collections.Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
     assert [name for name, count in counts.items() if count > 1] == []
 
 
-def test_primitives_are_declared_in_two_packages():
+def test_primitives_are_declared_in_two_packages(sources):
     folders = {
-        path.relative_to(ROOT).parts[1]
-        for path, call in source_nodes(ast.Call)
-        if getattr(call.func, "id", None) == "Primitive"
+        module.split(".")[1]
+        for module, (text, tree, _) in sources.items()
+        if "Primitive" in text
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) == "Primitive"
     }
     assert folders - {"compiler"} == {"primitives", "control"}  # the compiler has one for itself
 
@@ -123,9 +127,9 @@ import sys, autodiff
 assert not {"autodiff.compiler", "autodiff.tracing"} & set(sys.modules)
 assert {"func", "Hessian"} <= set(dir(autodiff)) and not hasattr(autodiff, "other")
 autodiff.func.grad, autodiff.linalg.expm, autodiff.sparse.solve, autodiff.static.data
-autodiff.testing.grad_check, autodiff.special.erf, autodiff.primitives.__all__
+autodiff.testing.grad_check, autodiff.special.erf, autodiff.primitives.add_p
 from autodiff import *
-assert not {"numba", "scipy"} & set(sys.modules)
+assert not {"dask", "numba", "scipy"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=ROOT, check=True)
 
@@ -144,10 +148,10 @@ assert not {"numba", "scipy"} & set(sys.modules)
 )
 def test_every_form_of_import_is_seen(source, expected):
     modules = {"top", "top.high", "top.low", "top.low.leaf"}
-    assert imported_modules(source, "top.low", modules) == expected
+    assert imported_modules(ast.parse(source), "top.low", modules) == expected
 
 
 def test_an_import_for_annotations_counts_for_layers_but_not_for_cycles():
-    source, modules = "if TYPE_CHECKING:\n    import top.high", {"top.high"}
-    assert imported_modules(source, "top", modules) == modules
-    assert imported_modules(source, "top", modules, at_run_time=True) == set()
+    tree, modules = ast.parse("if TYPE_CHECKING:\n    import top.high"), {"top.high"}
+    assert imported_modules(tree, "top", modules) == modules
+    assert imported_modules(tree, "top", modules, at_run_time=True) == set()

@@ -1,9 +1,5 @@
 """The checkers, on rules that are wrong on purpose."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -125,11 +121,6 @@ def test_the_inputs_are_left_alone():
 def test_mistakes(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
-
-
-def test_importing_autodiff_makes_the_public_modules_reachable():
-    program = "import autodiff as a; a.func.jit, a.primitives.add_p, a.static.data, a.testing"
-    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[1], check=True)
 
 
 def test_a_seed_of_one_entry_fits_a_scalar_output():

@@ -153,12 +153,17 @@ def each_sample(f, samples):
     return [np.stack(column) for column in zip(*rows, strict=True)]
 
 
+@functools.cache
+def compiled(program):
+    return jit(first_order(functools.partial(program, Traced)))
+
+
 @pytest.mark.parametrize("program", PROGRAMS)
 def test_both_modes_give_the_derivative_of_the_plain_program(program):
     traced, plain = (first_order(functools.partial(program, c)) for c in (Traced, Plain))
-    expected, compiled = each_sample(plain, SAMPLES), jit(traced)
+    expected = each_sample(plain, SAMPLES)
     assert_trees_close(each_sample(traced, SAMPLES[:2]), [x[:2] for x in expected])
-    assert_trees_close(each_sample(compiled, SAMPLES), expected)
+    assert_trees_close(each_sample(compiled(program), SAMPLES), expected)
     assert_trees_close(vmap(traced)(SAMPLES), expected)
     assert_trees_close(jit(vmap(traced))(SAMPLES), expected)
     total = jit(grad(lambda x: np.sum(vmap(functools.partial(program, Traced))(x))))
@@ -183,8 +188,8 @@ def test_the_fourth_derivative_of_a_square_root_by_iteration():
     assert_close(jit(vmap(grad(grad(grad(grad(root))))))(a), -15 / 16 * a**-3.5, 1e-11)
 
 
-@pytest.mark.parametrize("digits", [(5, 4), (2, 1), (2, 2)])
-def test_reverse_mode_needs_no_bound_on_the_steps(digits, monkeypatch):
+@pytest.mark.parametrize(("digits", "most"), [((5, 4), 4099), ((2, 1), 515), ((2, 2), 515)])
+def test_reverse_mode_needs_no_bound_on_the_steps(digits, most, monkeypatch):
     monkeypatch.setattr(reverse_while, "SMALL_CARRIES", reverse_while.Digits(*digits))
 
     def decayed(x, n):
@@ -193,15 +198,15 @@ def test_reverse_mode_needs_no_bound_on_the_steps(digits, monkeypatch):
 
         return np.sum(while_loop(lambda s: s[0] < n, step, (0, x))[1])
 
-    x, counts = SAMPLES[0], np.array([0, 1, 2, 3, 4, 5, 15, 16, 17, 33, 255, 256, 257, 4099])
+    x, counts = SAMPLES[0], np.array([0, 1, 2, 3, 4, 5, 15, 16, 17, 33, 255, 256, 257, most])
     expected = 1 / (1 + counts[:, None] * x) ** 2
-    compiled = jit(grad(decayed))
-    np.testing.assert_allclose([compiled(x, n) for n in counts], expected, 1e-11)
+    slopes = jit(grad(decayed))
+    np.testing.assert_allclose([slopes(x, n) for n in counts], expected, 1e-11)
     np.testing.assert_allclose(jit(vmap(grad(decayed), (None, 0)))(x, counts), expected, 1e-11)
 
 
 def test_the_slots_of_a_while_are_changed_in_place():
-    report = jit(grad(functools.partial(queue, Traced))).explain(SAMPLES[0])
+    report = compiled(queue).explain(SAMPLES[0])
     assert "while it runs" in str(report)
     assert "copied: [76" not in str(report)
 
@@ -251,7 +256,7 @@ def test_writes_to_captured_tensors_follow_the_branch_and_the_loop():
 
 
 def test_independent_steps_leave_no_loop():
-    report = jit(grad(functools.partial(independent, Traced))).explain(SAMPLES[0])
+    report = compiled(independent).explain(SAMPLES[0])
     assert "scan" not in report.kernels[0].operations
 
 
@@ -312,5 +317,5 @@ def test_a_checkpoint_saves_memory():
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[0] < 0.6 * peaks[1]
-    compiled = jit(grad(lambda x: layers(checkpoint, (0.5, 0.1), x)))
-    assert compiled.explain(x).kernels[0].operations["after"]
+    gradient = jit(grad(lambda x: layers(checkpoint, (0.5, 0.1), x, 2)))
+    assert gradient.explain(x).kernels[0].operations["after"]

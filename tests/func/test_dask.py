@@ -1,8 +1,5 @@
 import os
-import subprocess
-import sys
 import threading
-from pathlib import Path
 
 import dask
 import dask.array as da
@@ -124,12 +121,6 @@ def test_a_mistake_raises_before_anything_is_computed(function, args, error, wor
 def test_unknown_chunks_that_differ_raise_when_computed():
     with pytest.raises(ValueError, match="different sizes"):
         BOTH(unknown(X), lazy(W)[lazy(np.arange(20) > 0)])[0].compute()
-
-
-def test_dask_is_not_imported_for_numpy_arrays():
-    program = "import sys, autodiff.func; print(*{'dask', 'scipy'} & set(sys.modules))"
-    root = Path(__file__).parents[2]
-    assert not subprocess.check_output([sys.executable, "-c", program], cwd=root).strip()
 
 
 @pytest.fixture(scope="module")

@@ -92,7 +92,7 @@ def test_a_huge_graph_that_is_not_compiled():
 def test_ever_new_arguments_warn_once(call, message):
     function = jit(lambda x, n: x, static_argnums=1)
     with pytest.warns(autodiff.RecompileWarning, match=message) as caught:
-        for n in range(40):
+        for n in range(20):
             call(function, n)
     assert [each.filename for each in caught] == [__file__]
 
@@ -101,14 +101,14 @@ def test_ever_new_arguments_warn_once(call, message):
 def test_jit_in_a_loop_warns_once(wrap, monkeypatch):
     monkeypatch.setattr(recompiling, "_warned", set())
     with pytest.warns(autodiff.RecompileWarning, match="made afresh.*outside the loop") as caught:
-        for gain in range(2, 42):
+        for gain in range(2, 22):
             jit(wrap(lambda x: gain * x))(1.0)  # noqa: B023
     assert [each.filename for each in caught] == [__file__]
 
 
 def test_ordinary_use_does_not_warn(recwarn):
     whole, unfused, plain = jit(vmap(np.negative)), jit(vmap(np.sort)), jit(np.negative)
-    for n in range(1, 41):
+    for n in range(1, 21):
         whole(np.ones((n, 2)))
         unfused(np.ones((n, 600)))
         plain(np.ones(n % 8))

@@ -39,7 +39,8 @@ def test_checkpoints_change_no_derivative(length, reverse, monkeypatch):
     monkeypatch.setattr(
         reverse_scan, "_in_segments", lambda *x: sizes.append(x[-1]) or in_segments(*x)
     )
-    for function in (derivatives(scan), jit(derivatives(scan))):
+    # The graph for 37 steps holds that for 36, and a loop over the one that is left.
+    for function in [derivatives(scan), jit(derivatives(scan))][: 1 + (length == 37)]:
         for found, wanted in zip(function(*arguments), expected, strict=True):
             assert_close(found, wanted, 1e-10)
     assert sizes

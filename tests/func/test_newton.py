@@ -20,11 +20,13 @@ def test_keplers_equation_to_third_order(wrap):
     def exact(mean):
         return mpmath.findroot(lambda e: e - 0.8 * mpmath.sin(e) - mean, mean + 0.5)
 
-    means, derivative = np.linspace(0.1, 3, 7), anomaly
-    for order in range(4):
+    def orders(mean):
+        return [f(mean) for f in (anomaly, grad(anomaly), second, grad(second))]
+
+    means, second = np.linspace(0.1, 3, 7), grad(grad(anomaly))
+    for order, found in enumerate(wrap(vmap(orders))(means)):
         expected = [float(mpmath.diff(exact, mean, order)) for mean in means]
-        np.testing.assert_allclose(wrap(vmap(derivative))(means), expected, rtol=1e-11)
-        derivative = grad(derivative)
+        np.testing.assert_allclose(found, expected, rtol=1e-11)
 
 
 @both_ways
@@ -35,10 +37,11 @@ def test_a_system(size, dtype, tolerance, wrap):
     root, b = implicit_root(lambda x, b: matrix @ np.exp(x) - b), matrix.sum(1) * 2
 
     def solution(b):
-        return root(np.zeros(size, dtype), b)
+        return (root(np.zeros(size, dtype), b),) * 2
 
-    assert_close(wrap(solution)(b), np.full(size, np.log(2)), tolerance)
-    assert_close(wrap(jacobian(solution))(b), np.linalg.inv(matrix) / 2, tolerance)
+    slopes, found = wrap(jacobian(solution, has_aux=True))(b)
+    assert_close(found, np.full(size, np.log(2)), tolerance)
+    assert_close(slopes, np.linalg.inv(matrix) / 2, tolerance)
 
 
 @pytest.mark.parametrize(

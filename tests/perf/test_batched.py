@@ -17,8 +17,9 @@ def test_every_workload_matches_finite_differences(case):
 def test_constants_do_not_promote_float32_samples():
     for case in CASES:
         assert case.function(np, "float32")(case.inputs(1)[0][0].astype("f4")).dtype == np.float32
-    inputs = cast(CASES[1].inputs(37), "float32")
-    CASES[1].check(inputs, CASES[1].contenders(OURS, "float32")[0].bind(inputs)())
+    (mixture,) = (case for case in CASES if case.name == "gaussian_mixture")
+    inputs = cast(mixture.inputs(37), "float32")
+    mixture.check(inputs, mixture.contenders(OURS, "float32")[0].bind(inputs)())
 
 
 def test_the_floor_writes_every_byte():

@@ -23,22 +23,22 @@ FIELDS = RANDOM.uniform(1, 2, (2, 9, 8))
 WIDE = RANDOM.normal(size=(12, 12))
 
 
-def elastic(x, triangles=TRIANGLES):
-    corners = x[triangles]
-    deformations = (corners[:, 1:] - corners[:, :1]).mT @ INVERSES.astype(x.dtype)
+def elastic(x):
+    corners = x[TRIANGLES]
+    deformations = (corners[:, 1:] - corners[:, :1]).mT @ INVERSES
     dilation = np.log(np.linalg.det(deformations))
     return np.sum(deformations**2) / 2 + np.sum(dilation**2 - dilation)
 
 
-def springs(x):
-    return np.sum((np.linalg.norm(x[QUADS[:, 0]] - x[QUADS[:, 2]], axis=1) - 1) ** 2)
+def springs(x, quads=QUADS):
+    return np.sum((np.linalg.norm(x[quads[:, 0]] - x[quads[:, 2]], axis=1) - 1) ** 2)
 
 
 @func.traceable
 def clamped(free):
     x = NODES.copy()
     x[FREE] = free
-    return elastic(x)
+    return springs(x)
 
 
 def residual(u):
@@ -71,7 +71,7 @@ ENERGIES = {
     "det": (elastic, POINTS),
     "several terms": (lambda x: elastic(x) + 2 * springs(x) - np.sum(x[:, 1] ** 3), POINTS),
     "assignment": (clamped, POINTS[FREE]),
-    "concatenation": (lambda x: elastic(np.concatenate([NODES[:5], x])), POINTS[5:]),
+    "concatenation": (lambda x: springs(np.concatenate([NODES[:5], x])), POINTS[5:]),
     "repeated indices": (lambda x: np.sum(np.prod(np.sin(x[REPEATING]), 1)), POINTS[:6, 0]),
     "quadrature": (
         lambda x: np.sum(np.linalg.det(np.einsum("eai,eqaj->eqij", x[QUADS], SLOPES)) ** 2),
@@ -128,11 +128,11 @@ def test_a_jacobian_is_assembled(name, coloured):
 
 
 def test_float32_with_the_mesh_as_an_argument(coloured):
-    hessian = sparse.hessian(elastic)
-    for triangles in (TRIANGLES, TRIANGLES[::-1].astype(np.int32)):
-        found = hessian(POINTS.astype(np.float32), triangles)
+    hessian = sparse.hessian(springs)
+    for quads in (QUADS, QUADS[::-1].astype(np.int32)):
+        found = hessian(POINTS.astype(np.float32), quads)
         assert found.dtype == np.float32
-        assert_dense(found, func.hessian(elastic)(POINTS, triangles), 1e-5)
+        assert_dense(found, func.hessian(springs)(POINTS, quads), 1e-5)
     assert coloured == []
 
 

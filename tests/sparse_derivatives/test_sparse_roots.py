@@ -56,7 +56,10 @@ def test_two_orders_in_every_mode(residual):
         return root(np.zeros(6, p.dtype), p)
 
     def slopes(p):
-        return jacobian(lambda q: reference(residual, q), p)
+        """By the implicit function theorem, with the residual's slopes from complex steps."""
+        z = np.concatenate([reference(residual, p), p])
+        steps = np.transpose([residual(w[:6], w[6:]).imag for w in z + 1e-30j * np.eye(8)])
+        return -np.linalg.solve(steps[:, :6], steps[:, 6:])
 
     assert_close(state(P), reference(residual, P), 1e-13)
     assert_close([mode(state)(P) for mode in modes], [slopes(P)] * 2, 1e-9)

@@ -1,8 +1,7 @@
 """`sparse.solve`, against dense NumPy and its finite differences."""
 
-import gc
-import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
@@ -53,8 +52,14 @@ def laplacian(side, shift=0.0):
 
 
 @pytest.fixture
-def factorisations(monkeypatch):
-    gc.collect()
+def alive(monkeypatch):
+    """The factorisations that exist, without those that earlier tests have left."""
+    monkeypatch.setattr(sparse_lu, "_alive", weakref.WeakValueDictionary())
+    return sparse_lu._alive
+
+
+@pytest.fixture
+def factorisations(alive, monkeypatch):
     calls, original = [], scipy.sparse.linalg.splu
     monkeypatch.setattr(
         scipy.sparse.linalg, "splu", lambda *a, **k: calls.append(a) or original(*a, **k)
@@ -148,14 +153,13 @@ def test_a_compiled_function_sees_arguments_that_were_edited():
         assert_close(compiled(z, rows), reference(z, rows))
 
 
-def test_backward_frees_the_factorisation():
-    gc.collect()
-    matrix, before = laplacian(20), len(sparse_lu._alive)
+def test_backward_frees_the_factorisation(alive):
+    matrix = laplacian(20)
     values = to_tensor(matrix.data, stop_gradient=False)
     total = sparse.solve(values * 2, matrix.row, matrix.col, np.ones(400)).sum()
-    assert len(sparse_lu._alive) == before + 1
+    assert len(alive) == 1
     total.backward()
-    assert len(sparse_lu._alive) == before
+    assert not alive
 
 
 def test_a_batch_too_large_to_keep_is_still_right(monkeypatch):
@@ -255,8 +259,7 @@ def test_bad_arguments(arguments, error, words):
         sparse.solve(*arguments)
 
 
-def test_without_scipy_it_says_what_to_install():
-    program = "import sys; sys.modules['scipy'] = None; import autodiff; "
-    program += "autodiff.sparse.solve([1.0], [0], [0], [1.0])"
-    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "pip install scipy" in run.stderr
+def test_without_scipy_it_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy.sparse", None)
+    with pytest.raises(ImportError, match="pip install scipy"):
+        sparse.solve([1.0], [0], [0], [1.0])
