@@ -85,3 +85,5 @@ with_reverse_rule = _passing_results(
 """As `with_rule`, for `rule(primals, results, cotangents, transposing)`, which gives a cotangent or
 None for each primal. Forward mode is `transposing` it, and then it must raise unless it is linear.
 """
+
+WITH_RULES = with_rule, with_reverse_rule

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.control.own_rules import with_reverse_rule, with_rule
+from autodiff.control.own_rules import WITH_RULES
 from autodiff.core import trees
 from autodiff.core.complex_parts import is_complex
 from autodiff.core.graph import Graph, reapply
@@ -87,7 +87,7 @@ def visible_nonlinearity(terms: Nodes, unknowns: Nodes) -> str | None:
     An adjoint's solver is such a call.
     """
     graph = Graph(unknowns, terms)
-    around, within = (with_rule, with_reverse_rule), (callback, stop_p)
+    around, within = WITH_RULES, (callback, stop_p)
     faults = (nonlinearity(_with_sums(graph, each), unknowns) for each in (around, within))
     return next(filter(None, faults), None)
 

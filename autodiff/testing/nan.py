@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autodiff.control.own_rules import with_reverse_rule, with_rule
+from autodiff.control.own_rules import WITH_RULES
 from autodiff.control.scan import scan_p
 from autodiff.control.steps import Steps
 from autodiff.core import trees
@@ -37,7 +37,6 @@ _WALKS = {
     Graph.interpret.__code__: None,
     reapply.__code__: None,
 }
-_WITH_RULES = with_rule, with_reverse_rule
 _OUTSIDE = "an argument, a constant or code that ran on plain arrays"
 
 
@@ -113,7 +112,7 @@ class _Log:
             step = _Operation(primitive, values, params, index if several else None, origin)
             if unrolled and id(unrolled[index].value) in self._steps:
                 step = self._steps[id(unrolled[index].value)][0]
-            elif primitive in _WITH_RULES:
+            elif primitive in WITH_RULES:
                 step = step._replace(values=values[: -len(nodes)])
             elif any(node.value is value for value in values):
                 continue
@@ -149,7 +148,7 @@ class _Log:
 
 def _still_nan(step: _Operation, kept: dict[int, Any], wanted: Any) -> bool:
     """Whether a `wanted` entry is still NaN once the operands' NaNs, but the `kept`, become 1."""
-    if step.primitive in _WITH_RULES:  # its function cannot run again, so any NaN is suspect
+    if step.primitive in WITH_RULES:  # its function cannot run again, so any NaN is suspect
         return bool(kept)
     values = [
         np.where(np.isnan(value) & ~kept.get(position, np.False_), value.dtype.type(1), value)

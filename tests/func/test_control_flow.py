@@ -13,6 +13,8 @@ from autodiff.core import trees
 from autodiff.func import (
     checkpoint,
     cond,
+    custom_jvp,
+    custom_vjp,
     fori_loop,
     grad,
     hessian,
@@ -20,6 +22,7 @@ from autodiff.func import (
     jacrev,
     jit,
     scan,
+    traceable,
     value_and_grad,
     vmap,
     while_loop,
@@ -240,6 +243,69 @@ def test_the_side_not_chosen_may_never_end():
         return cond(x > 0, lambda: while_loop(lambda v: v < 5, lambda v: 2 * v, x), lambda: x)
 
     np.testing.assert_array_equal(jit(vmap(climb))(np.array([-1.0, 0.0, 3.0])), [-1, 0, 6])
+
+
+def slope_of_reciprocal(x):
+    return -np.linalg.solve(x * x * np.eye(2), np.ones(2))[0]
+
+
+by_forward_rule, by_reverse_rule = custom_jvp(lambda x: 1 / x), custom_vjp(lambda x: 1 / x)
+by_forward_rule.defjvp(lambda x, t: (by_forward_rule(*x), t[0] * slope_of_reciprocal(*x)))
+by_reverse_rule.defvjp(lambda x: (1 / x, x), lambda x, g: (g * slope_of_reciprocal(x),))
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("reciprocal", [by_forward_rule, by_reverse_rule])
+def test_a_users_rule_raises_only_where_its_function_is_chosen(reciprocal):
+    def chosen(x):
+        return cond(x > 0, reciprocal, lambda x: x, x)
+
+    def looped(x):
+        return while_loop(lambda s: s[0] > 0, lambda s: (-1.0, reciprocal(s[1])), (x, x))[1]
+
+    x = np.array([0.0, 2.0])
+    for f in chosen, looped, traceable(lambda x: reciprocal(x) if x > 0 else x):
+        for mode in grad, jacfwd:
+            assert_close(vmap(mode(f))(x), [1, -1 / 4])
+            assert_close([mode(jit(f))(entry) for entry in x], [1, -1 / 4])
+        assert_close(grad(lambda x, f=f: vmap(f)(x).sum())(x), [1, -1 / 4])
+    assert_close(jit(vmap(hessian(chosen)))(x), [0, 1 / 4])
+    with pytest.raises(np.linalg.LinAlgError):
+        vmap(grad(lambda x: cond(x < 1, reciprocal, abs, x)))(x)
+
+
+def clashing(c, x):
+    """Two steps write to each entry, so they must go in order."""
+    return c.fori_loop(0, 9, lambda i, y: written(y, i // 2, x[i] ** 2), x) @ x
+
+
+def only_read(c, x):
+    y, total = c.fori_loop(0, 9, lambda i, s: (s[0], s[1] + s[0][i] * x[8 - i]), (x * x, 0.0))
+    return total * y[0]
+
+
+def overlapping(c, x):
+    def row(i, total):
+        return c.fori_loop(0, 3, lambda j, s: s + x[2 * i + j + 1] * (x * x[i])[3 * j + i], total)
+
+    return c.fori_loop(0, 3, row, 0.0)
+
+
+def out_of_range_unless_chosen(c, x):
+    def entry(x):
+        return x[(17 * x[0]).astype(int)] ** 2
+
+    def in_loop(x):
+        return c.scan(lambda total, y: (total + entry(x) * y, None), 0.0, x[:3])[0]
+
+    in_call = checkpoint(entry) if c is Traced else entry
+    return c.cond(x[0] < 0.5, lambda x: in_loop(x) * in_call(x), np.sum, x)
+
+
+@pytest.mark.parametrize("program", [clashing, only_read, overlapping, out_of_range_unless_chosen])
+def test_steps_and_sides_that_need_care(program):
+    traced, plain = (first_order(functools.partial(program, c)) for c in (Traced, Plain))
+    assert_trees_close(vmap(traced)(SAMPLES), each_sample(plain, SAMPLES))
 
 
 def test_writes_to_captured_tensors_follow_the_branch_and_the_loop():
