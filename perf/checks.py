@@ -69,18 +69,17 @@ def stored_entries(matrix: Any) -> np.ndarray:
     return np.concatenate([rows.data, rows.indices / rows.shape[1]], dtype=rows.dtype)
 
 
-def check_agreement(result: Any, expected: Any, source: str, dtype: Any = None) -> None:
+def check_agreement(
+    result: Any, expected: Any, source: str, dtype: Any = None, tolerances: Any = _PEER_TOLERANCE
+) -> None:
     """Compare every entry, up to rounding. `expected` is first rounded to `dtype`, if given."""
     expected = np.asarray(expected, dtype)
     _check_form(result, expected.shape, expected.dtype)
-    _check_close(result, expected, _PEER_TOLERANCE[expected.dtype.name], source)
+    _check_close(result, expected, tolerances[expected.dtype.name], source)
 
 
-def check_differences(result: Any, expected: Any, source: str, dtype: Any = None) -> None:
-    """The same, with the wider tolerance that finite differences on either side need."""
-    expected = np.asarray(expected, dtype)
-    _check_form(result, expected.shape, expected.dtype)
-    _check_close(result, expected, _DIFFERENCE_TOLERANCE[expected.dtype.name], source)
+check_differences = partial(check_agreement, tolerances=_DIFFERENCE_TOLERANCE)
+"""The same, with the wider tolerance that finite differences on either side need."""
 
 
 def check_finite(inputs: Inputs, result: np.ndarray) -> None:

@@ -54,9 +54,8 @@ def _transform(
 
     def derivative(*args: Any, **kwargs: Any) -> Any:
         run = Evaluation(name, function, args, kwargs, numbers, has_aux, order)
-        (inner, inputs), (outer, outputs) = map(
-            _positions, (run.input_structure, run.output_structure)
-        )
+        inner, inputs = _positions(run.input_structure)
+        outer, outputs = _positions(run.output_structure)
         has_complex = [2 in map(len, groups) for groups in (inputs, outputs)]
         if holomorphic and 1 in map(len, outputs):
             raise TypeError(f"{name} with holomorphic=True needs complex results. Leave it out.")

@@ -153,18 +153,11 @@ class BatchFunction:
     def _blocks(self, *sources: Node) -> Sequence[Node]:
         inputs = [stand_in(node) for node in sources[: self._count]]
         output = join(self._sample(*inputs, *sources[len(inputs) :]))
-        blocks = (
-            best_jacobian([output], inputs)
-            if self.order == 1
-            else best_hessian([output], inputs)[0]
-        )
-        heights = [output] if self.order == 1 else inputs
+        if self.order == 1:
+            blocks = best_jacobian([output], inputs)
+        else:
+            (blocks,) = best_hessian([output], inputs)
         return [
-            concat(
-                [
-                    reshape(cast(row[column], x.dtype), (height.size, x.size))
-                    for row, height in zip(blocks, heights, strict=True)
-                ]
-            )
-            for column, x in enumerate(inputs)
+            concat([reshape(cast(x, like.dtype), (x.size // like.size, like.size)) for x in column])
+            for column, like in zip(zip(*blocks, strict=True), inputs, strict=True)
         ]

@@ -119,6 +119,5 @@ def vhp(
         second = Path(gradients(run.outputs[0], run.inputs), run.inputs)
         products = _walk(second, seeds, forward=False, graph=create_graph)
         entries = [product if flag else None for product, flag in zip(products, used, strict=True)]
-        return _result(run, create_graph and first.leaves_off), _shaped_like(
-            as_meant(func, inputs), entries
-        )
+        result = _result(run, create_graph and first.leaves_off)
+        return result, _shaped_like(as_meant(func, inputs), entries)

@@ -20,8 +20,8 @@ from kernels_numba.absence import is_absent
 Targets = Sequence[int | None]
 """For each axis of an operand, the result's axis that it lines up with: see `Primitive.axes`."""
 
-_BY_POSITION = {"broadcast", "concat", "embed", "reshape", "slice", "slice_assign", "transpose"}
-_BY_INDEX = {"gather", "put", "scatter_add"}
+BY_POSITION = {"broadcast", "concat", "embed", "reshape", "slice", "slice_assign", "transpose"}
+BY_INDEX = {"gather", "put", "scatter_add"}
 
 
 def everywhere(ndim: int) -> np.ndarray:
@@ -31,7 +31,7 @@ def everywhere(ndim: int) -> np.ndarray:
 def only_moves(node: Node) -> bool:
     """Whether the operation only copies entries, to places that are known now."""
     name = node.primitive.name
-    return name in _BY_POSITION or (name in _BY_INDEX and node.operands[-1].value is not None)
+    return name in BY_POSITION or (name in BY_INDEX and node.operands[-1].value is not None)
 
 
 def axes_of(node: Node) -> Axes:
@@ -50,7 +50,7 @@ def mixed_axes(labels: np.ndarray, targets: Targets) -> list[int]:
 
 def aligned(labels: np.ndarray, targets: Targets, ndim: int) -> np.ndarray:
     """An operand's labels, moved to the axes of the result. They must have no mixed axes."""
-    lengths: Any = {to: n for n, to in zip(labels.shape, targets, strict=True) if n > 1}
+    lengths: Any = {to: n for n, to in zip(labels.shape, targets, strict=True) if n != 1}
     labels = labels.reshape([*lengths.values()]).transpose(np.argsort([*lengths]))
     return labels.reshape([lengths.get(axis, 1) for axis in range(ndim)])
 
@@ -64,7 +64,7 @@ def moved(node: Node, labels: dict[int, np.ndarray]) -> np.ndarray:
     if name in ("broadcast", "transpose"):
         return aligned(labels[0], axes[0], node.ndim)
     last = len(node.operands) - 1
-    given = labels | ({last: compact(node.operands[last].value)} if name in _BY_INDEX else {})
+    given = labels | ({last: compact(node.operands[last].value)} if name in BY_INDEX else {})
     varying = {
         to for at, x in given.items() for n, to in zip(x.shape, axes[at], strict=True) if n > 1
     }

@@ -53,16 +53,13 @@ def transposed(linear: Callable[[Node], Node], spec: Spec) -> Graph:
         return Graph([seed], [absent_like(tangent) if found is None else found])
 
 
-def with_sparse_constants(graph: Graph, largest: float = math.inf) -> Graph:
+def with_sparse_constants(graph: Graph, largest: float = math.inf, shared: Any = ()) -> Graph:
     """The zeros of a constant matrix become structure, which no NaN can cross.
 
-    That is left out for one with more entries than `largest`.
+    That is left out for one with more entries than `largest`. For a loop's body, `shared` pairs
+    inputs with the values of the constants that they stand for.
     """
-    return _with_sparse_constants(graph, {}, largest)
-
-
-def _with_sparse_constants(graph: Graph, known: dict[Node, Any], largest: float) -> Graph:
-    """`known` has the values of the inputs through which constants reach the body of a loop."""
+    known = dict(shared)
 
     def step(node: Node, operands: list[Any]) -> Any:
         if node.primitive is contract_p:
@@ -73,11 +70,9 @@ def _with_sparse_constants(graph: Graph, known: dict[Node, Any], largest: float)
                     return contract_p(*operands, labels=node.params["labels"], absent=(True, True))
         if node.primitive is scan_p:
             body, steps = node.params["body"], node.params["steps"]
-            shared = zip(steps.split(body.inputs)[2], steps.split(node.operands)[2], strict=True)
-            values = {inner: known.get(outer, outer.value) for inner, outer in shared}
-            return scan_p(
-                *operands, body=_with_sparse_constants(body, values, largest), steps=steps
-            )
+            values = [known.get(x, x.value) for x in steps.split(node.operands)[2]]
+            pairs = zip(steps.split(body.inputs)[2], values, strict=True)
+            return scan_p(*operands, body=with_sparse_constants(body, largest, pairs), steps=steps)
         by_rows = _by_rows(node.size, *operands) if node.primitive is scatter_add else None
         return reapply(node, operands) if by_rows is None else by_rows
 

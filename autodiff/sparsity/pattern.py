@@ -14,6 +14,7 @@ from autodiff.core.graph import Graph
 from autodiff.core.node import Node, Shape
 from autodiff.primitives.elementwise import batch_elementwise
 from autodiff.primitives.slicing import as_key
+from autodiff.sparsity.labels import BY_INDEX, BY_POSITION, aligned
 from autodiff.sparsity.matrices import scipy_sparse
 from autodiff.sparsity.sets import (
     Sets,
@@ -126,11 +127,9 @@ def _by_axes(node: Node, arrays: list[Sets]) -> Any:
 
 def _spread(array: Sets, targets: Sequence[int | None], shape: Shape) -> Sets:
     mixed = [axis for axis, target in enumerate(targets) if target is None or target < 0]
-    kept: list[Any] = [target for axis, target in enumerate(targets) if axis not in mixed]
     rows, matrix, _ = union_over(array, mixed)
-    lengths = dict(zip(kept, rows.shape, strict=True))
-    rows = rows.transpose(np.argsort(kept)) if kept else rows
-    return Sets(rows.reshape([lengths.get(axis, 1) for axis in range(len(shape))]), matrix)
+    kept = [target for axis, target in enumerate(targets) if axis not in mixed]
+    return Sets(aligned(rows, kept, len(shape)), matrix)
 
 
 def _moved(node: Node, arrays: list[Sets]) -> Sets:
@@ -162,10 +161,8 @@ def _indexed(node: Node, arrays: list[Sets]) -> Sets:
 
 
 _RULES = {
-    **dict.fromkeys(
-        ["broadcast", "concat", "reshape", "slice", "slice_assign", "transpose"], _moved
-    ),
-    **dict.fromkeys(["gather", "put", "scatter_add"], _indexed),
+    **dict.fromkeys(BY_POSITION, _moved),
+    **dict.fromkeys(BY_INDEX, _indexed),
     "embed": _embed,
     "contract": _contract,
     "correlate": _correlate,

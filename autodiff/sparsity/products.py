@@ -45,9 +45,7 @@ def _partials(variables: Sequence[Node], products: Graph) -> list[Node]:
     """The nodes that the products share and that depend on the variables, to compute once."""
     partials: dict[Node, None] = {}
     for node in products.captured:
-        while (
-            node.scope and node.operands and node.primitive.view and node.primitive.name != "pick"
-        ):
+        while node.scope and node.operands and node.primitive.view and node.operation != "pick":
             node = node.operands[0]
         if node.scope and node not in variables:
             partials[node] = None

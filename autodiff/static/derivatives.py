@@ -33,8 +33,7 @@ def gradients(
     """
     ys, xs = _variables(targets, "targets"), _variables(inputs, "inputs")
     seeds = _seeds(target_gradients, ys, "target_gradients")
-    program = owner([*ys, *xs, *seeds], "gradients")
-    blocked = _blocked(no_grad_set, program)
+    blocked = _blocked(no_grad_set, owner([*ys, *xs, *seeds], "gradients"))
     owner([*ys, *xs, *blocked], "gradients")
     distinct = list(dict.fromkeys(xs))
     found = grad(ys, distinct, seeds, create_graph=True, allow_unused=True, no_grad_vars=blocked)

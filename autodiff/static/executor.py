@@ -43,15 +43,11 @@ class Executor:
         fetches = [None if each is None else _fetched(program, each) for each in fetch_list]
         unknown = tuple(node for node in fetches if node is not None and node.scope is not None)
         computed = iter(_compute(program, unknown, values) if unknown else ())
-        results: list[Any] = []
-        for node in fetches:
-            if node is None:
-                results.append(None)
-            elif node.scope is None:
-                results.append(np.array(node.value, order="C"))
-            else:
-                results.append(np.asarray(next(computed)))
-        return results
+
+        def value_of(node: Node) -> np.ndarray:
+            return np.asarray(next(computed)) if node.scope else np.array(node.value, order="C")
+
+        return [None if node is None else value_of(node) for node in fetches]
 
 
 def _compute(program: Program, outputs: tuple[Node, ...], values: dict[Node, Any]) -> list[Any]:

@@ -36,9 +36,7 @@ def _with_limits(path: Path, bends: Sequence[Node]) -> set[int]:
     carried = {node.serial: {node.serial} for node in bends}
     found: set[int] = set()
     for node in path.nodes:
-        serials = [
-            x.serial for x in (node.operands[:1] if node.primitive is bend else node.operands)
-        ]
+        serials = [x.serial for x in node.operands[: 1 if node.primitive is bend else None]]
         arrived = set().union(*(carried.get(serial, ()) for serial in serials))
         carried[node.serial] = arrived.union(carried.get(node.serial, ()))
         if node.primitive is not settled and not opened.isdisjoint(serials):

@@ -93,11 +93,9 @@ def _clean(x: Any) -> Any:
 
 def _parameters(function: Function, count: int) -> list[inspect.Parameter]:
     """The first `count`, under made-up names where `*args` takes them."""
-    named = [each for each in parameters_of(function) if each.kind <= each.POSITIONAL_OR_KEYWORD][
-        :count
-    ]
-    if len(named) == count:
-        return named
+    named = [each for each in parameters_of(function) if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    if len(named) >= count:
+        return named[:count]
     names = [each.name for each in named] + [f"argument_{at}" for at in range(len(named), count)]
     return [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names]
 
@@ -168,6 +166,7 @@ class _Source:
         message = f"{label} is static, and must be {value!r}, as in the example given to to_numba."
         kinds, kind = self._types, self._types.unliteral(kind)
         numbers = kinds.Float | kinds.Integer | kinds.Boolean
+        is_text = isinstance(value, str) and isinstance(kind, kinds.UnicodeType)
         if value is None:
             self._raise_if(f"{path} is not None", ValueError, message)
         elif isinstance(value, tuple) and isinstance(kind, kinds.BaseTuple):
@@ -176,11 +175,9 @@ class _Source:
             for at, entry in enumerate(value):
                 also = functools.partial(_serves_within, serves, value, at)
                 self.check_static(f"{path}[{at}]", f"{label}[{at}]", kind[at], entry, also)
-        elif isinstance(value, str) and isinstance(kind, kinds.UnicodeType | kinds.EnumMember):
-            self._raise_if(f"{path} != {self._name(value)}", ValueError, message)
         elif isinstance(value, _REAL) and isinstance(kind, numbers):
             self._check_number(path, np.dtype(str(kind)), value, serves, message)
-        elif isinstance(kind, kinds.EnumMember | kinds.Complex):
+        elif is_text or isinstance(kind, kinds.EnumMember | kinds.Complex):
             self._raise_if(f"{path} != {self._name(value)}", ValueError, message)
         else:
             self._refuse(ValueError, message)
