@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from autodiff.core.errors import TraceError, is_library, module_of, scipy_routine, user_line
+from autodiff.core.errors import TraceError, library_frames, module_of, scipy_routine, user_line
 from autodiff.numpy_api.convert import holds_tensors
 from autodiff.tensor.dispatch import call
 
@@ -54,12 +52,7 @@ def asarray(
 
 
 def _is_in_a_search() -> bool:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and is_library(frame):
-        if module_of(frame).startswith("scipy.optimize."):
-            return True
-        frame = frame.f_back
-    return False
+    return any(module_of(frame).startswith("scipy.optimize.") for frame in library_frames())
 
 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Any:

@@ -6,6 +6,7 @@ No node is complex, so every transform does this to its arguments and results.
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +21,7 @@ class Parts(NamedTuple):
     imag: Any
 
 
-class _Tensors:
-    kind: Any = None
-    join: Callable[[Any, Any], Any]
-
-
-tensors = _Tensors()
+tensors = SimpleNamespace(kind=None, join=None)
 """The class of complex tensors, and how two real ones make one."""
 
 

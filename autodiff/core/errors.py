@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -66,12 +67,26 @@ def is_library(frame: FrameType) -> bool:
     return package in _PACKAGES
 
 
-def user_frame() -> FrameType | None:
-    """The innermost call from outside the libraries."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and is_library(frame):
+def frame_outside(is_inside: Callable[[FrameType], bool], frame: FrameType | None) -> Any:
+    """The first of `frame` and its callers that fails the test, or None."""
+    while frame is not None and is_inside(frame):
         frame = frame.f_back
     return frame
+
+
+def user_frame() -> FrameType | None:
+    """The innermost call from outside the libraries."""
+    return frame_outside(is_library, sys._getframe(1))
+
+
+def library_frames() -> list[FrameType]:
+    """The calls between here and the user's line, the innermost first."""
+    frames: list[FrameType] = []
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and is_library(frame):
+        frames.append(frame)
+        frame = frame.f_back
+    return frames
 
 
 def line_of(frame: FrameType | None) -> str:
@@ -85,22 +100,16 @@ def user_line() -> str:
 
 def user_stacklevel() -> int:
     """The `stacklevel` that makes the caller's warning point at the user's line."""
-    frame: FrameType | None = sys._getframe(1)
-    level = 1
-    while frame is not None and is_library(frame):
-        frame, level = frame.f_back, level + 1
-    return level
+    return len(library_frames())
 
 
 def scipy_routine() -> str | None:
     """The routine of SciPy's that the user's line has called, if we are inside one."""
-    frame: FrameType | None = sys._getframe(1)
     routine = None
-    while frame is not None and is_library(frame):
+    for frame in library_frames():
         module, name = module_of(frame), frame.f_code.co_qualname
         if module.startswith("scipy.") and (routine is None or "<locals>" not in name):
             routine = "function" if "<locals>" in name else name
-        frame = frame.f_back
     return routine
 
 

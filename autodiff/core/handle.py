@@ -40,14 +40,14 @@ class GradientCell:
         self.tensor: Handle | None = None
 
 
-_make_handle: Callable[[Node], Any]
+_make_handle: Callable[[Node, bool], Any]
 
 
-def register_wrapper(make_handle: Callable[[Node], Handle]) -> None:
+def register_wrapper(make_handle: Callable[[Node, bool], Handle]) -> None:
     """Called once by `tensor/`, with the function that makes a tensor of a node."""
     global _make_handle
     _make_handle = make_handle
 
 
-def wrap(node: Node) -> Handle:
-    return _make_handle(node)
+def wrap(node: Node, weak: bool = False) -> Handle:
+    return _make_handle(node, weak)

@@ -26,7 +26,7 @@ BULKY = 256
 """A value with more entries than this is dropped from the graph unless a rule reads it."""
 
 next_serial = itertools.count().__next__
-_NO_PARAMS: dict[str, Any] = {}
+NO_PARAMS: dict[str, Any] = {}
 
 
 class Spec(NamedTuple):
@@ -56,7 +56,7 @@ class Scope:
         self.closed = True
 
     def input(self, shape: Shape, dtype: np.dtype, live: bool = False) -> Node:
-        return Node(None, (), _NO_PARAMS, shape, dtype, None, live, self)
+        return Node(None, (), NO_PARAMS, shape, dtype, None, live, self)
 
     def adopt(self, node: Node) -> None:
         """Learn of a node that a primitive has just made in this scope."""
@@ -246,7 +246,7 @@ Nodes = Sequence[Node]
 
 def constant(value: Any, live: bool = False) -> Node:
     """A node for an array or NumPy scalar that nobody will write to again."""
-    return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, live)
+    return Node(None, (), NO_PARAMS, value.shape, value.dtype, value, live)
 
 
 def full(shape: Shape, number: Any, dtype: np.dtype) -> Node:

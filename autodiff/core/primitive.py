@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from autodiff.core.forms import Form
-from autodiff.core.node import PRIMITIVES, Node, Scope, Shape, Spec, constant
+from autodiff.core.node import NO_PARAMS, PRIMITIVES, Node, Scope, Shape, Spec, constant
 from autodiff.core.state import state
 
 RESULT = -1
 """Stands for a node's own value among the positions that a rule reads."""
-
-_NO_PARAMS: dict[str, Any] = {}
 
 Axes = Sequence[Sequence[int | None]]
 """For each axis of each operand, the result's axis whose entry i depends on its entry i alone.
@@ -140,7 +138,7 @@ class Primitive:
         if not (live and self.tangent and state.recording):
             if type(value) is tuple:
                 return list(map(constant, value))
-            return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, False)
+            return Node(None, (), NO_PARAMS, value.shape, value.dtype, value, False)
         kept = self._keep(operands) if bulky else operands
         if type(value) is not tuple:
             return Node(self, kept, params, value.shape, value.dtype, value, True)
@@ -189,8 +187,8 @@ def fast_path(primitive: Primitive, arity: int) -> Callable[..., Node]:
             return primitive(x)
         value = kernel(x.value)
         if x.live and differentiable and state.recording:
-            return Node(primitive, (x,), _NO_PARAMS, value.shape, value.dtype, value, True)
-        return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, False)
+            return Node(primitive, (x,), NO_PARAMS, value.shape, value.dtype, value, True)
+        return Node(None, (), NO_PARAMS, value.shape, value.dtype, value, False)
 
     def binary(x: Node, y: Node) -> Node:
         if x.bulky or y.bulky or x.scope is not None or y.scope is not None or watchers:
@@ -200,8 +198,8 @@ def fast_path(primitive: Primitive, arity: int) -> Callable[..., Node]:
         except ValueError:
             return primitive(x, y)  # which explains
         if (x.live or y.live) and differentiable and state.recording:
-            return Node(primitive, (x, y), _NO_PARAMS, value.shape, value.dtype, value, True)
-        return Node(None, (), _NO_PARAMS, value.shape, value.dtype, value, False)
+            return Node(primitive, (x, y), NO_PARAMS, value.shape, value.dtype, value, True)
+        return Node(None, (), NO_PARAMS, value.shape, value.dtype, value, False)
 
     return unary if arity == 1 else binary
 

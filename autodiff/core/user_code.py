@@ -29,7 +29,11 @@ def is_users(thing: Any) -> bool:
 
     A user's own `code.py` or `profile.py` is not taken for the standard library's.
     """
-    package = package_of(thing)
+    return is_users_module(package_of(thing))
+
+
+def is_users_module(name: str) -> bool:
+    package = name.partition(".")[0]
     if package not in sys.stdlib_module_names:
         return package not in _LIBRARIES
     path = getattr(sys.modules.get(package), "__file__", None)
@@ -43,10 +47,15 @@ class Bindable:
         return self if instance is None else types.MethodType(self, instance)
 
 
+def cells_of(function: Any) -> dict[str, types.CellType]:
+    """The cells of a function's closure, by name."""
+    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+
+
 def closed_over(function: Any) -> dict[str, Any]:
     """The variables in a function's closure that have been assigned, by name."""
     found = {}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+    for name, cell in cells_of(function).items():
         with contextlib.suppress(ValueError):  # the cell is empty
             found[name] = cell.cell_contents
     return found

@@ -154,11 +154,10 @@ def edit(link: Link, change: Callable[[Node], Node]) -> None:
     _check_writable(link)
     storage = link.storage
     with setting(recording=not storage.leaf):
-        node = storage.read() if link is storage else storage.read_layout(link.layout)
         if link is storage:
-            storage.replace(change(node))
+            storage.replace(change(storage.read()))
         else:
-            storage.write_layout(link.layout, change(node))
+            storage.write_layout(link.layout, change(storage.read_layout(link.layout)))
 
 
 def _is_entry(key: Key, link: Link) -> bool:

@@ -30,7 +30,7 @@ from autodiff.primitives.identity import identity
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.tensor import access
 from autodiff.tensor.contents import STILL_PLAIN, Contents
-from autodiff.tensor.journal import journal, note_reshape
+from autodiff.tensor.journal import journal
 from autodiff.tensor.layout import Spacing, spacing_of
 from autodiff.tensor.memory_order import REORDERING, elementwise_spacing, leaves_c_order, spacings
 from autodiff.tensor.storage import Storage
@@ -75,7 +75,7 @@ def _wrap_results(result: Any, start: int, arguments: Sequence[Any]) -> Any:
 def call(original: Any, *arguments: Any, **keywords: Any) -> Any:
     """One of NumPy's functions on tensors."""
     try:
-        return _call_real(original, arguments, keywords.copy())
+        return call_real(original, *arguments, **keywords)
     except ComplexError:
         pass
     return call_complex(original, arguments, keywords)
@@ -111,10 +111,6 @@ def call_complex(original: Any, arguments: Sequence[Any], keywords: dict[str, An
 
 def call_real(original: Any, *arguments: Any, **keywords: Any) -> Any:
     """As `call`, but raises `ComplexError` for anything complex."""
-    return _call_real(original, arguments, keywords)
-
-
-def _call_real(original: Any, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
     implementation = find(original)
     if implementation.direct is not None and not keywords and len(arguments) == original.nin:
         result = _call_on_permuted(implementation.direct, arguments)
@@ -134,7 +130,8 @@ def _call_real(original: Any, arguments: Sequence[Any], keywords: dict[str, Any]
             follow_order(result, original, fitted, keywords)
     if original in _BY_LAYOUT and journal.reshaped is not None:
         arrays = (*fitted[:1], *keywords.values(), result)
-        note_reshape(*(x._linked().storage for x in arrays if isinstance(x, Contents) and x.shape))
+        storages = [x._linked().storage for x in arrays if isinstance(x, Contents) and x.shape]
+        journal.reshaped += [(storage, storage.version) for storage in storages]
     if implementation.mutable and not result.shape and result is not (fitted or [None])[0]:
         result._linked()
     return result if out is None else _store(original, out, result)
@@ -198,9 +195,7 @@ def _call_for_views(
     if result is None:
         view = access.view_of(parent, layouts, None)
         if view is not None:
-            tensor: Any = wrap(view.storage.node)
-            tensor._node, tensor._link = None, view
-            return tensor
+            return point_at(wrap(view.storage.node), view)
         result = _run(implementation, arguments, keywords)
     pairs = (
         [(result, layouts)] if isinstance(result, Contents) else zip(result, layouts, strict=True)
@@ -210,15 +205,19 @@ def _call_for_views(
         if view is None:
             lay_out(tensor, spacing_of(layout.shape, layout.strides, layout.itemsize))
         elif tensor.dtype == parent.storage.node.dtype:
-            tensor._node, tensor._link = None, view
+            point_at(tensor, view)
     return result
+
+
+def point_at(tensor: Any, link: access.Link) -> Any:
+    """Make a new tensor show the entries of a storage or a view, and return it."""
+    tensor._node, tensor._link = None, link
+    return tensor
 
 
 def lay_out(tensor: Any, spacing: Spacing) -> Any:
     """Give a new tensor the spacing that NumPy's array would have, and return it."""
-    if spacing is not None:
-        tensor._node, tensor._link = None, Storage(tensor.node, spacing=spacing)
-    return tensor
+    return tensor if spacing is None else point_at(tensor, Storage(tensor.node, spacing=spacing))
 
 
 def follow_order(

@@ -19,6 +19,7 @@ from autodiff.core.caller_bytecode import last_argument, makes_key, use_of_key
 from autodiff.core.errors import (
     TraceError,
     UnsupportedError,
+    frame_outside,
     is_library,
     is_ours,
     module_of,
@@ -56,8 +57,7 @@ def _passes_for_plain(tensor: Any, frame: FrameType | None) -> bool:
 
     Libraries are told the truth, and so is code that would go on to need a plain value.
     """
-    while frame is not None and frame.f_code.co_name in ("__instancecheck__", "isscalar"):
-        frame = frame.f_back
+    frame = frame_outside(lambda x: x.f_code.co_name in ("__instancecheck__", "isscalar"), frame)
     if frame is not None and module_of(frame) == "functools":  # singledispatch
         frame = frame.f_back
         if frame is not None and is_ours(frame):
@@ -71,11 +71,9 @@ def _would_fail(tensor: Any, frame: FrameType) -> bool:
     return state.decide is None and goes_on_plainly(frame, is_unknown)
 
 
-def _outside_collections(frame: FrameType | None) -> FrameType | None:
-    """The first frame outside `collections`, whose classes hash for their callers."""
-    while frame is not None and module_of(frame).partition(".")[0] == "collections":
-        frame = frame.f_back
-    return frame
+def _is_collections(frame: FrameType) -> bool:
+    """Whether the code is in `collections`, whose classes hash for their callers."""
+    return module_of(frame).partition(".")[0] == "collections"
 
 
 def model(tensor: Any) -> Any:
@@ -137,7 +135,7 @@ class DuckTyped(Differentiable):
     def __hash__(self) -> int:
         """By identity, unless the user's code looks a number up in a dict or a set."""
         if self._link is None and not self._node.shape and not hasattr(self, "_is_key"):
-            frame = _outside_collections(sys._getframe().f_back)
+            frame = frame_outside(_is_collections, sys._getframe().f_back)
             if frame is not None and self._is_keyed_by_value(frame):
                 return hash(
                     self._node.require_value("A key of a dict or a set", _INSTEAD_OF_KEY)[()]
@@ -164,7 +162,7 @@ class DuckTyped(Differentiable):
         """Raise if a dict has just found a live tensor's value among its keys."""
         if _look_up.place is None or _look_up.place[0] not in (id(self), id(other)):
             return
-        frame: Any = _outside_collections(sys._getframe(2))
+        frame = frame_outside(_is_collections, sys._getframe(2))
         if _look_up.place[1:] == (id(frame), frame.f_lasti):
             raise TraceError(
                 f"{user_line()}: a value that is being differentiated was found among the keys of "

@@ -49,9 +49,3 @@ def copy_for_loop(array: Any, tensor: Any) -> Any:
     assert journal.copies is not None
     tensor._linked().storage.birth, copies = journal.copies
     return copies.setdefault(id(array), (array, tensor))[1]
-
-
-def note_reshape(*storages: Storage) -> None:
-    """Note that it depended on a layout whether these storages share their entries."""
-    if journal.reshaped is not None:
-        journal.reshaped += [(storage, storage.version) for storage in storages]

@@ -83,7 +83,7 @@ class Overlapping(Storage):
 
     def _pass_on(self, twin: Overlapping, steps: tuple[Shape, Shape], written: Any) -> None:
         if twin not in self._targets:
-            own, its = map(_addresses, (self.shape, twin.shape), steps)
+            own, its = map(addresses, (self.shape, twin.shape), steps)
             _, sources, targets = np.intersect1d(own, its, return_indices=True)
             self._targets[twin] = np.full(own.size, -1)
             self._targets[twin][sources] = targets
@@ -125,7 +125,8 @@ def _user_frames() -> list[FrameType]:
     return [frame for frame, _ in traceback.walk_stack(sys._getframe(1)) if not is_library(frame)]
 
 
-def _addresses(shape: Shape, steps: Shape) -> np.ndarray:
+def addresses(shape: Shape, steps: Shape) -> np.ndarray:
+    """Of all entries in C's order, from the first one's address and the strides."""
     return steps[0] + np.tensordot(steps[1:], np.indices(shape), 1).ravel()
 
 

@@ -48,13 +48,6 @@ _ESTIMATES: dict[Any, Callable[[Any, Any], Any]] = {
 """In floating point, the operations that can leave int64."""
 
 
-def number(node: Node) -> Any:
-    """A tensor that stands for a Python number."""
-    tensor = wrap(node)
-    tensor.weak = True
-    return tensor
-
-
 def as_python(result: Any) -> Any:
     """A result, or a tuple of them, marked as standing for Python numbers.
 
@@ -174,7 +167,7 @@ def whole(x: Any) -> Any:
     if node.dtype.kind == "f":
         message = "int() of NaN, inf or 2**63 and more is no int64. Round with np.floor or np.rint."
         node = _required(abs(node) < _LIMIT, node, message)
-    return number(astype(node, INT64))
+    return wrap(astype(node, INT64), weak=True)
 
 
 def rounded(x: Any, digits: int | None) -> Any:
@@ -185,7 +178,8 @@ def rounded(x: Any, digits: int | None) -> Any:
     if not x.weak:
         return call(np.round, x, digits)
     if node.dtype is not FLOAT64 or abs(digits) > 22:  # beyond it, powers of ten are not exact
-        return number(round_to(astype(node, INT64) if node.dtype is BOOL else node, digits))
+        node = astype(node, INT64) if node.dtype is BOOL else node
+        return wrap(round_to(node, digits), weak=True)
     unit = constant(np.float64(10 ** abs(digits)))
     with np.errstate(all="ignore"):
         scaled = node * unit if digits >= 0 else node / unit
@@ -197,7 +191,7 @@ def rounded(x: Any, digits: int | None) -> Any:
         is_false_tie = abs(scaled - nearest).equals(0.5) & excess.differs(0)
         nearest = where(is_false_tie, where(excess > 0, scaled + 0.5, scaled - 0.5), nearest)
         result = nearest / unit if digits >= 0 else nearest * unit
-        return number(where(abs(scaled) < 2.0**53, result, node))
+        return wrap(where(abs(scaled) < 2.0**53, result, node), weak=True)
 
 
 def _product_error(x: Node, y: Node) -> Node:

@@ -17,7 +17,7 @@ from autodiff.core.handle import wrap
 from autodiff.core.node import next_serial
 from autodiff.numpy_api.convert import as_node
 from autodiff.tensor.contents import Contents
-from autodiff.tensor.dispatch import lay_out
+from autodiff.tensor.dispatch import lay_out, point_at
 from autodiff.tensor.journal import journal
 from autodiff.tensor.layout import Spacing, is_permuted, offset_in, spacing_of
 from autodiff.tensor.overlaps import Overlap, Overlapping, memory_of, overlaps_among
@@ -88,7 +88,7 @@ def arrange(
     shared = lent.keys() & {at for overlap in arrangement.overlaps for at in overlap[:2]}
     storages = {at: Overlapping(lent[at].node, spacings.get(at)) for at in shared}
     for at, storage in storages.items():
-        lent[at]._node, lent[at]._link = None, storage
+        point_at(lent[at], storage)
     for a, b, steps in arrangement.overlaps:
         if a in storages and b in storages and lent[a].dtype != lent[b].dtype:
             steps = None
@@ -123,9 +123,7 @@ def as_view_of(tensor: Any, copy: np.ndarray, result: Any) -> Any:
     start = offset_in(copy, result) // width
     layout = np.ndarray(result.shape, np.bool_, link.layout, start, strides)
     layout.flags.writeable &= result.flags.writeable
-    view: Any = wrap(link.storage.node)
-    view._node, view._link = None, StorageView(link, layout, None)
-    return view
+    return point_at(wrap(link.storage.node), StorageView(link, layout, None))
 
 
 def is_written(tensor: Any) -> bool:

@@ -199,10 +199,8 @@ class Storage:
             self.on_write()
 
     def set_live(self, live: bool) -> None:
-        """Apply `stop_gradient`. Clearing it restores the old history, or else makes a leaf."""
+        """Flip `stop_gradient`. Clearing it restores the old history, or else makes a leaf."""
         node = self.read()
-        if node.live == live:
-            return
         if not live:
             self.paused, self.node, self.leaf = (node, self.leaf), stop(node), False
         elif self.paused is not None:

@@ -55,7 +55,7 @@ class WriteQueue:
         if not positions.shape:
             return self.read_entry(positions.item())
         if not positions.size:
-            return reshape(self._take(0, range(0)), positions.shape)
+            return reshape(take_range(self._flat(0), 0, 0), positions.shape)
         owners, offsets = self.owners[positions].ravel(), self.offsets[positions].ravel()
         if _is_run(owners, 0):
             return reshape(self._take(owners.item(0), offsets), positions.shape)
@@ -92,8 +92,6 @@ def _is_run(numbers: np.ndarray, step: int) -> bool:
 
 
 def _pick(x: Node, offsets: Any) -> Node:
-    if not len(offsets):
-        return take_range(x, 0, 0)
     if _is_run(offsets, 1):
         return take_range(x, 0, int(offsets[0]), int(offsets[-1]) + 1)
     return take(x, constant(offsets), 0)

@@ -23,10 +23,6 @@ def make_complex(real: Any = 0.0, imag: Any = None) -> Any:
     return found
 
 
-def _phase(z: Any) -> Any:
-    return np.angle(as_complex(z))
-
-
 def _logarithm(z: Any, base: Any = None) -> Any:
     found = np.log(as_complex(z))
     return found if base is None else found / np.log(as_complex(base))
@@ -41,8 +37,8 @@ _CMATH: dict[str, Function] = {
     **{name: _of_complex(getattr(np, name)) for name in (*_NAMES, "isnan", "isinf", "isfinite")},
     **{f"a{name}": _of_complex(getattr(np, f"arc{name}")) for name in _NAMES[3:]},
     "log": _logarithm,
-    "phase": _phase,
-    "polar": lambda z: (abs(z), _phase(z)),
+    "phase": _of_complex(np.angle),
+    "polar": lambda z: (abs(z), np.angle(as_complex(z))),
     "rect": lambda r, phi: make_complex(r * np.cos(phi), r * np.sin(phi)),
 }
 

@@ -19,22 +19,24 @@ _PASSES = 4
 """Each pass of `fsum` on unknown values gains the digits of one more float64."""
 
 
-def _extreme(original: Function, pairwise: np.ufunc) -> Function:
-    def better(best: Any, rival: Any) -> Any:
-        """As in Python, the first stays unless it is beaten. A tie splits the derivative."""
-        if not holds_tensors([best, rival]):
-            return original(best, rival)
-        node = as_node(rival)
-        found = pairwise(rival, best)
-        if node.dtype.kind != "f" or (node.scope is None and not np.isnan(node.value).any()):
-            return found
-        return np.where(np.isnan(wrap(node)), best, found)
+def better(original: Function, best: Any, rival: Any) -> Any:
+    """Python's `min` or `max`: the first stays unless it is beaten. A tie splits the derivative."""
+    if not holds_tensors([best, rival]):
+        return original(best, rival)
+    node = as_node(rival)
+    found = (np.minimum if original is min else np.maximum)(rival, best)
+    if node.dtype.kind != "f" or (node.scope is None and not np.isnan(node.value).any()):
+        return found
+    return np.where(np.isnan(wrap(node)), best, found)
 
+
+def _extreme(original: Function) -> Function:
     def extreme(*args: Any, **kwargs: Any) -> Any:
         entries = list(args[0] if len(args) == 1 else args)
         if kwargs.get("key") or not any(isinstance(entry, Tensor) for entry in entries):
             return original(entries, **kwargs)
-        return wrap(functools.reduce(better, entries).node, all(map(is_weak, entries)))
+        found = functools.reduce(functools.partial(better, original), entries)
+        return wrap(found.node, all(map(is_weak, entries)))
 
     return extreme
 
@@ -134,7 +136,7 @@ def _ulp(x: Any) -> Any:
 def _on_floats(function: Function) -> Function:
     def as_float(x: Any) -> Any:
         if isinstance(x, Tensor) and x.dtype.kind != "f":
-            return python_numbers.number(as_floating(x))
+            return wrap(as_floating(x), weak=True)
         return float(x) if type(x) is int else x
 
     return lambda *args, **kwargs: function(*map(as_float, args), **kwargs)
@@ -200,7 +202,7 @@ def _on_tensors(original: Function, ours: Function) -> Function:
 
 SUBSTITUTES: dict[Any, Function] = {
     **{getattr(math, name): _on_tensors(getattr(math, name), ours) for name, ours in MATH.items()},
-    min: _extreme(min, np.minimum),
-    max: _extreme(max, np.maximum),
+    min: _extreme(min),
+    max: _extreme(max),
     round: _round,
 }

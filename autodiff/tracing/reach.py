@@ -6,17 +6,13 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from autodiff.core.user_code import closed_over, is_users
+from autodiff.core.user_code import closed_over, is_users, is_users_module
 from autodiff.tracing.bytecode import inner_codes
 from autodiff.tracing.namespaces import own_globals
 
 
 def _names(code: types.CodeType) -> list[str]:
     return [*code.co_names, *(name for each in inner_codes(code) for name in _names(each))]
-
-
-def _in(module: types.ModuleType) -> Any:
-    return types.SimpleNamespace(__module__=module.__name__)
 
 
 def named_by(function: Any, seen: set[int] | None = None) -> Iterator[tuple[Any, Any]]:
@@ -37,5 +33,5 @@ def named_by(function: Any, seen: set[int] | None = None) -> Iterator[tuple[Any,
             yield from named_by(value, seen)
             if isinstance(value, tuple):
                 pending += [(entry, value) for entry in value]
-            elif isinstance(value, types.ModuleType) and is_users(_in(value)):
+            elif isinstance(value, types.ModuleType) and is_users_module(value.__name__):
                 pending += [(vars(value)[name], value) for name in names if name in vars(value)]

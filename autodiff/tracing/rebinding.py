@@ -18,14 +18,15 @@ import numpy as np
 from autodiff.complex_api.tensors import ComplexTensor, joined
 from autodiff.core import trees
 from autodiff.core.complex_parts import split
-from autodiff.core.errors import TraceError
+from autodiff.core.errors import TraceError, frame_outside, module_of
 from autodiff.core.node import next_serial
-from autodiff.core.user_code import is_users, package_of
+from autodiff.core.user_code import cells_of, is_users, package_of
 from autodiff.tensor import Tensor
 from autodiff.tensor.journal import copy_for_loop, journal
 from autodiff.tracing.capture.attempts import Attempts
 from autodiff.tracing.capture.rewriting import captured
 from autodiff.tracing.capture.unwritten import watching_loops
+from autodiff.tracing.constants import as_tensor, is_constant
 from autodiff.tracing.elementwise import like_numpy
 from autodiff.tracing.namespaces import Globals, Module, own_globals
 from autodiff.tracing.njit.dialect import Dialect
@@ -33,7 +34,7 @@ from autodiff.tracing.origins import can_extend, is_dispatcher, is_transform
 from autodiff.tracing.paths import holders
 from autodiff.tracing.paths.ledger import Ledger, version
 from autodiff.tracing.reach import named_by
-from autodiff.tracing.substitutes import BUILTINS, as_tensor, is_constant, substitute
+from autodiff.tracing.substitutes import BUILTINS, substitute
 
 _DECORATORS = ("jit", "njit", "vectorize")
 _ATOMS = {bool, int, float, complex, str, bytes, range, slice, type(None)}
@@ -186,11 +187,8 @@ class Converter:
             if id(names) not in self._globals:
                 self._globals[id(names)] = Globals(self, names)
             names = self._globals[id(names)]
-        originals = function.__closure__ or ()
-        cells = [
-            self._cell(*pair, function)
-            for pair in zip(originals, function.__code__.co_freevars, strict=True)
-        ]
+        originals = cells_of(function)
+        cells = [self._cell(cell, name, function) for name, cell in originals.items()]
         code = function.__code__
         is_captured = self.attempts.is_traced and self.attempts.rewrites and is_users(function)
         code = captured(code) if is_captured else code
@@ -201,7 +199,7 @@ class Converter:
             result = watching_loops(self.attempts, code, result)
         self._remember(function, result)
         # Filled last, since a function can be in its own closure.
-        for cell, original in zip(cells, originals, strict=True):
+        for cell, original in zip(cells, originals.values(), strict=True):
             if cell is not original:
                 self._mirror(original, cell, "cell_contents", self(original.cell_contents))
         twin.__defaults__ = self(function.__defaults__)
@@ -338,11 +336,6 @@ class Converter:
 
 def called_by_transform() -> bool:
     """Whether the traceable function's caller is ours, and so reads only what it returns."""
-    frame: Any = sys._getframe(1)
-    while frame.f_globals.get("__package__") in (
-        __package__,
-        f"{__package__}.paths",
-        "autodiff.core",
-    ):
-        frame = frame.f_back
-    return str(frame.f_globals.get("__name__")).startswith("autodiff.")
+    own = (__package__, f"{__package__}.paths", "autodiff.core")
+    frame = frame_outside(lambda x: x.f_globals.get("__package__") in own, sys._getframe(1))
+    return module_of(frame).startswith("autodiff.")

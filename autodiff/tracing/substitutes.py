@@ -67,11 +67,25 @@ def _spaced(part: Any) -> Any:
     return np.r_[part]
 
 
-class _NumberType(type):
-    """Stands for `float`, `np.float64` and the like: as a conversion, a dtype and a class."""
+class TypeOfNumber(type):
+    """The metaclass of what stands for `float`, `np.float64` and the like, and equals it."""
 
     original: Any
     dtype: np.dtype
+
+    def __eq__(cls, other: object) -> bool:
+        return cls.original == getattr(other, "original", other)
+
+    def __hash__(cls) -> int:
+        return hash(cls.original)
+
+    def __getitem__(cls, key: Any) -> Any:
+        """`numba.float64[:]`, in a signature that nothing will read."""
+        return cls
+
+
+class _NumberType(TypeOfNumber):
+    """In plain code, where it serves as a conversion, a dtype and a class."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         if cls.original is complex and not all_constant((args, kwargs)):
@@ -98,18 +112,8 @@ class _NumberType(type):
     def __repr__(cls) -> str:
         return repr(cls.original)
 
-    def __eq__(cls, other: object) -> bool:
-        return cls.original == getattr(other, "original", other)
-
-    def __hash__(cls) -> int:
-        return hash(cls.original)
-
     def __getattr__(cls, name: str) -> Any:
         return getattr(cls.original, name)
-
-    def __getitem__(cls, key: Any) -> Any:
-        """`numba.float64[:]`, in a signature that nothing will read."""
-        return cls
 
 
 def _number_type(original: type) -> type:

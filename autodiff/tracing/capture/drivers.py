@@ -71,9 +71,9 @@ def _where_taken(exit: Exit) -> Exit:
     return exit._replace(ways=dict.fromkeys(exit.ways, True)) if len(exit.ways) == 1 else exit
 
 
-def then(site: CodeSite, exit: Exit | None, rest: Block, *arguments: Any) -> Exit | None:
-    """`rest(*arguments)`, the statements after a compound one, wherever that did not `exit`."""
-    return _unless(site, exit, functools.partial(rest, *arguments), [rest])
+def then(site: CodeSite, exit: Exit | None, rest: Block) -> Exit | None:
+    """`rest()`, the statements after a compound one, wherever that did not `exit`."""
+    return _unless(site, exit, rest, [rest])
 
 
 def _unless(site: CodeSite, exit: Exit | None, run: Callable[[], Any], blocks: list[Block]) -> Any:
@@ -240,13 +240,11 @@ def while_loop(site: CodeSite, test: Block, body: Block) -> Exit | None:
     def holds() -> Flag:
         return _truth(result(test()))
 
-    def one_step(scope: Any) -> Exit | None:
-        def go_on() -> Exit | None:
-            flag = holds()
-            return (
-                None if flag is True else Exit({WayOut.END: ~flag if flag is not False else True})
-            )
+    def go_on() -> Exit | None:
+        flag = holds()
+        return None if flag is True else Exit({WayOut.END: True if flag is False else ~flag})
 
+    def one_step(scope: Any) -> Exit | None:
         return _unless(site, _step(body), go_on, [test])
 
     def capture() -> Exit | None:

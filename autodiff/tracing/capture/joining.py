@@ -30,7 +30,7 @@ from autodiff.tracing.capture.sites import Exit, Flag, WayOut
 from autodiff.tracing.constants import all_constant
 from autodiff.tracing.njit.running import running
 from autodiff.tracing.paths.holders import EMPTY
-from autodiff.tracing.paths.merging import Outcome
+from autodiff.tracing.paths.merging import Decision, Outcome, folded
 
 
 def operand(leaf: Any, ending: Ending | None = None) -> Tensor:
@@ -92,21 +92,14 @@ class Joining:
             if self.may_share(a, c) or self.may_share(b, d):
                 self._region.attempts.twins.add(frozenset(map(storage_of, (x, y))))
 
-    def __call__(self, outcomes: Sequence[Outcome], depth: int = 0) -> Ending:
-        """The merged ending of these paths, which share their first `depth` decisions."""
-        if len(outcomes) == 1:
-            return outcomes[0].result
-        while len({each.decisions[depth].taken for each in outcomes}) == 1:
-            depth += 1
-        first, second = (
-            self([x for x in outcomes if x.decisions[depth].taken == side], depth + 1)
-            for side in (True, False)
-        )
+    def __call__(self, outcomes: Sequence[Outcome]) -> Ending:
+        """The merged ending of these paths."""
         with setting(recording=True):
-            return self._join(outcomes[0].decisions[depth].condition, first, second)
+            return folded(outcomes, lambda ending: ending, self._join)
 
-    def _join(self, condition: Node, first: Ending, second: Ending) -> Ending:
-        endings, storages = (first, second), list(first.writes | second.writes)
+    def _join(self, decision: Decision, first: Ending, second: Ending) -> Ending:
+        condition, endings = decision.condition, (first, second)
+        storages = list(first.writes | second.writes)
         pairs: list[Sequence[Node]] = [
             [ending.writes.get(each, self._before[each]) for ending in endings] for each in storages
         ]

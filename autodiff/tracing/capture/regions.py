@@ -14,7 +14,7 @@ from autodiff.core.catching import is_handled
 from autodiff.core.errors import Noted
 from autodiff.core.node import Node
 from autodiff.core.state import setting
-from autodiff.core.user_code import is_users
+from autodiff.core.user_code import cells_of, is_users
 from autodiff.tensor import Tensor
 from autodiff.tensor.journal import undoing_captured_writes
 from autodiff.tensor.storage import Storage
@@ -23,10 +23,10 @@ from autodiff.tracing.capture.sites import CodeSite, Exit
 from autodiff.tracing.njit.widths import dtype_for_numba
 from autodiff.tracing.paths import holders
 from autodiff.tracing.paths.effects import stored_cells, traits
-from autodiff.tracing.paths.ledger import Ledger
 from autodiff.tracing.paths.merging import Outcome
 
 Block = Callable[..., Any]
+_DTYPES: Sequence[Any] = (np.float64, np.float32, np.int64, np.bool_)
 
 
 class NotCapturableError(BaseException):
@@ -54,10 +54,6 @@ class Ending(NamedTuple):
     """By id, for the tensors in the variables and the returned value."""
 
 
-def _cells(function: Any) -> dict[str, types.CellType]:
-    return dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-
-
 def _entry(holder: Any, key: Any) -> Any:
     return (holders.read(holder) if isinstance(holder, types.CellType) else holder)[key]
 
@@ -80,10 +76,9 @@ class CodeRegion:
     treated as one more variable.
     """
 
-    def __init__(self, attempts: Attempts, site: CodeSite, blocks: Iterable[Block]) -> None:
+    def __init__(self, attempts: Attempts, site: CodeSite, blocks: Sequence[Block]) -> None:
         self.attempts, self.site, self.explorer = attempts, site, attempts.explorer
-        blocks = list(blocks)
-        cells = {name: cell for block in blocks for name, cell in _cells(block).items()}
+        cells = {name: cell for block in blocks for name, cell in cells_of(block).items()}
         stored = set().union(*(stored_cells(block.__code__) for block in blocks))
         self._cells = {name: cell for name, cell in cells.items() if name in stored}
         self.entries: dict[str, tuple[Any, Any]] = {}
@@ -99,10 +94,9 @@ class CodeRegion:
         if id(thing) in self._seen or isinstance(thing, Tensor):
             return
         self._seen.add(id(thing))
-        ledger: Ledger = self._marked
         parts: Iterable[Any] = ()
         if isinstance(thing, types.CellType | tuple | list | dict):
-            ledger.watch(thing)
+            self._marked.watch(thing)
             parts = thing if isinstance(thing, tuple) else holders.entries(holders.read(thing))
         elif isinstance(thing, types.FunctionType) and not hasattr(thing, "is_converted"):
             if traits(thing.__code__).has_unseen_effects and is_users(thing):
@@ -111,7 +105,7 @@ class CodeRegion:
         elif type(thing).__name__.endswith("Namespace"):
             parts = [vars(thing)]
         else:
-            ledger.watch_object(thing)
+            self._marked.watch_object(thing)
         for part in parts:
             self._watch(part)
 
@@ -244,6 +238,3 @@ def is_scalar(value: Any) -> bool:
     """Whether it is a number, and not an array of no axes, which can be written to."""
     is_array = value._is_mutable() if isinstance(value, Tensor) else type(value) is np.ndarray
     return is_number(value) and not is_array
-
-
-_DTYPES: Sequence[Any] = (np.float64, np.float32, np.int64, np.bool_)

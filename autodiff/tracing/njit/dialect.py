@@ -9,7 +9,7 @@ import inspect
 import sys
 import types
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,12 +19,11 @@ from autodiff.core.errors import is_ours
 from autodiff.core.state import state
 from autodiff.core.user_code import is_users, package_of
 from autodiff.tensor import Tensor
-from autodiff.tracing.capture.attempts import Attempts
 from autodiff.tracing.capture.rewriting import captured
 from autodiff.tracing.capture.unwritten import watching_loops
 from autodiff.tracing.constants import Function, is_unknown
 from autodiff.tracing.elementwise import like_numba
-from autodiff.tracing.namespaces import Globals, Meaning, Module, own_globals
+from autodiff.tracing.namespaces import Globals, Module, own_globals
 from autodiff.tracing.njit import internals, library, unsigned, widths
 from autodiff.tracing.njit.draws import Draws
 from autodiff.tracing.njit.internals import Declared, NumberKind
@@ -33,24 +32,17 @@ from autodiff.tracing.njit.oracle import Oracle
 from autodiff.tracing.njit.rewriting import has_merges, rewritten
 from autodiff.tracing.njit.running import NumbaCall, running
 from autodiff.tracing.paths import holders
-from autodiff.tracing.paths.explorer import Explorer
+
+if TYPE_CHECKING:
+    from autodiff.tracing.rebinding import Converter
 
 _BUILTINS = {name: own for name, x in vars(builtins).items() if (own := library.numbas_own(x))}
-
-
-class Plain(Meaning, Protocol):
-    """The meaning of names in plain code."""
-
-    attempts: Attempts
-    explorer: Explorer
-
-    def original(self, value: Any) -> Any: ...
 
 
 class Dialect:
     """Maps an object to what stands for it in `@njit` code, during one run."""
 
-    def __init__(self, plain: Plain) -> None:
+    def __init__(self, plain: Converter) -> None:
         self._plain, self.ledger = plain, plain.ledger
         self._known: dict[int, tuple[Any, Any]] = {}
         self._draws = Draws(self._is_traced)

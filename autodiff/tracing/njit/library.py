@@ -16,13 +16,13 @@ from autodiff.core.user_code import package_of
 from autodiff.primitives.callbacks import callback
 from autodiff.tensor import Tensor, wrap
 from autodiff.tracing.constants import Function, as_tensor, is_constant, plain
-from autodiff.tracing.maths import MATH
+from autodiff.tracing.maths import MATH, better
 from autodiff.tracing.njit import operators
 from autodiff.tracing.njit.internals import natively, resolve, unify
 from autodiff.tracing.njit.numbers import cast, kind_of, unboxed
 from autodiff.tracing.njit.operators import ARITHMETIC, COMPARISONS, Operator
 from autodiff.tracing.njit.widths import UINT64, dtype_for_numba, is_small
-from autodiff.tracing.substitutes import substitute
+from autodiff.tracing.substitutes import TypeOfNumber, substitute
 
 _MOST_SORTED_STABLY = 15
 """Up to this length, Numba's quicksort is an insertion sort."""
@@ -93,13 +93,8 @@ def _math(original: Function, ours: Function) -> Function:
     return function
 
 
-def _extreme(original: Function, pairwise: np.ufunc) -> Function:
-    """`min` or `max`, in which the first entry stays until one beats it. A NaN never does."""
-
-    def better(best: Any, other: Any) -> Any:
-        if not isinstance(other, Tensor):
-            return best if other != other else pairwise(best, other)
-        return np.where(np.isnan(other), best, pairwise(best, other))
+def _extreme(original: Function) -> Function:
+    """`min` or `max`, of entries that Numba first converts to one dtype."""
 
     def extreme(*args: Any, **kwargs: Any) -> Any:
         entries = list(args[0] if len(args) == 1 else args)
@@ -108,9 +103,7 @@ def _extreme(original: Function, pairwise: np.ufunc) -> Function:
         if dtype is None:
             return substitute(original)(entries, **kwargs)
         entries = [cast(x, dtype) for x in entries]
-        if any(isinstance(x, Tensor) for x in entries):
-            return functools.reduce(better, entries)
-        return unboxed(original(entries))
+        return unboxed(functools.reduce(functools.partial(better, original), entries))
 
     return extreme
 
@@ -207,7 +200,7 @@ def _number_type(original: Any) -> type:
     """Stands for a type of number. It wraps, and `float` and `int` keep their sort's dtypes."""
     dtype, ours = np.dtype(original), substitute(original)
 
-    class Conversion(type):
+    class Conversion(TypeOfNumber):
         def __call__(cls, *args: Any) -> Any:
             kind = kind_of(args[0]) if len(args) == 1 else None
             if kind is None or kind.is_array:
@@ -217,18 +210,9 @@ def _number_type(original: Any) -> type:
             result = cast(args[0], dtype)
             return unboxed(plain(result) if is_constant(result) else result)
 
-        def __eq__(cls, other: object) -> bool:
-            return original == getattr(other, "original", other)
-
-        def __hash__(cls) -> int:
-            return hash(original)
-
         def __instancecheck__(cls, instance: Any) -> bool:
             kind = kind_of(instance)
             return bool(kind and not kind.is_array and kind.dtype == dtype)
-
-        def __getitem__(cls, key: Any) -> Any:
-            return cls
 
     return Conversion(original.__name__, (), {"original": original, "dtype": dtype})
 
@@ -247,8 +231,8 @@ _OWN: dict[Any, Any] = {
     np.where: _strong(np.where),
     np.linspace: _linspace,
     np.argsort: argsort,
-    min: _extreme(min, np.minimum),
-    max: _extreme(max, np.maximum),
+    min: _extreme(min),
+    max: _extreme(max),
     sum: _sum,
     round: _round,
     pow: _power,

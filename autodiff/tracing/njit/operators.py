@@ -11,6 +11,8 @@ import numpy as np
 from autodiff.core.arrays import BOOL, FLOAT32, FLOAT64, INT64
 from autodiff.core.errors import UnsupportedError, user_line
 from autodiff.tensor import Tensor
+from autodiff.tensor.layout import offset_in
+from autodiff.tensor.overlaps import addresses
 from autodiff.tracing.constants import Function, is_constant, is_unknown, plain
 from autodiff.tracing.njit import unsigned
 from autodiff.tracing.njit.internals import NumberKind, dtype_of, resolve
@@ -217,13 +219,9 @@ def _reads_what_was_written(source: Any, out: Any) -> bool:
         return False
     if not np.may_share_memory(source, out):
         return False
-    written, read = _addresses(out).ravel(), np.broadcast_to(_addresses(source), out.shape).ravel()
+    layouts = [x._layout() if isinstance(x, Tensor) else x for x in (out, source)]
+    layouts[1] = np.broadcast_to(layouts[1], out.shape)
+    written, read = (addresses(x.shape, (offset_in(layouts[0], x), *x.strides)) for x in layouts)
     order = np.argsort(written, kind="stable")
     when = order[np.searchsorted(written, read, sorter=order).clip(max=len(order) - 1)]
     return bool(np.any((written[when] == read) & (when < np.arange(len(read)))))
-
-
-def _addresses(x: Any) -> np.ndarray:
-    layout = x._layout() if isinstance(x, Tensor) else x
-    steps = zip(np.indices(layout.shape, sparse=True), layout.strides, strict=True)
-    return sum((index * stride for index, stride in steps), layout.__array_interface__["data"][0])

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import hashlib
-import itertools
 import operator
 import threading
 import warnings
@@ -16,7 +16,9 @@ import numpy as np
 
 from autodiff.core import trees
 from autodiff.core.errors import user_stacklevel
+from autodiff.core.user_code import closed_over
 from autodiff.tensor import Tensor
+from autodiff.tensor.overlaps import overlaps_among
 from autodiff.tracing.constants import as_tensor, is_unknown
 from autodiff.tracing.njit import internals
 from autodiff.tracing.njit.widths import dtype_for_numba
@@ -64,12 +66,6 @@ def _digest(function: Any) -> bytes | None:
     return hashlib.sha256(b"".join(values)).digest() if values else None
 
 
-def _overlap(arguments: Any) -> bool:
-    arrays = [x for x in trees.flatten(arguments)[0] if isinstance(x, Tensor | np.ndarray)]
-    pairs = itertools.combinations([x for x in arrays if x.shape], 2)
-    return any(type(a) is type(b) and np.may_share_memory(a, b) for a, b in pairs)
-
-
 def _entries(tree: Any) -> np.ndarray:
     numbers = [np.ravel(x) for x in trees.flatten(tree)[0] if isinstance(x, _NUMBERS)]
     return np.concatenate([np.zeros(0), *numbers])
@@ -102,7 +98,7 @@ class Oracle:
         if not self._left:
             return call(args)
         self._left -= not self._changed
-        given: Any = None if _overlap(args) else _snapshot(tuple(args))
+        given: Any = None if overlaps_among(trees.flatten(args)[0]) else _snapshot(tuple(args))
         before = effects()
         result = call(args)
         is_repeatable = effects() == before
@@ -194,10 +190,6 @@ class Oracle:
 
 
 def _changed_names(dispatcher: Any) -> list[str]:
-    function, changed = dispatcher.py_func, set()
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    for name, then in internals.frozen_values(dispatcher):
-        now = cells[name].cell_contents if name in cells else function.__globals__.get(name, then)
-        if not _is_same(then, now):
-            changed.add(name)
-    return sorted(changed)
+    names = collections.ChainMap(closed_over(dispatcher.py_func), dispatcher.py_func.__globals__)
+    frozen = internals.frozen_values(dispatcher)
+    return sorted({name for name, then in frozen if not _is_same(then, names.get(name, then))})

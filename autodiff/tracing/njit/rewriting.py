@@ -18,6 +18,7 @@ from autodiff.tracing.constants import Function
 from autodiff.tracing.njit import operators
 from autodiff.tracing.njit.numbers import converted
 from autodiff.tracing.njit.operators import ARITHMETIC, COMPARISONS, IN_PLACE, Operator
+from autodiff.tracing.paths.effects import has_handler
 
 Instructions = Sequence[dis.Instruction]
 
@@ -40,14 +41,10 @@ def rewritten(
     place of `x`. The file name is part of the cache's key, since equal code objects can come from
     different files.
     """
-    declared, hooks = dict(variables), dict[int, Hook]()
-    uses = dict(_uses(original))
+    declared, uses = dict(variables), dict(_uses(original))
 
     def choose(part: types.CodeType, instructions: Instructions, position: int) -> Hook | None:
         each = instructions[position]
-        if position == 0:
-            hooks.clear()
-            hooks.update(_operator_hooks(instructions, uses))
         if each.opname == "STORE_SUBSCR":
             return Hook(operators.store, 3, result=False)
         if each.opname == "IS_OP":
@@ -59,7 +56,7 @@ def rewritten(
             return Hook(functools.partial(owner, each.argval), 1, keep=True)
         if each.opname == "RETURN_VALUE":  # so that merged paths keep a float64's digits
             return Hook(lambda x: np.float64(x) if type(x) is float else x, 1, keep=True)
-        return hooks.get(position)
+        return _operator_hook(each, uses)
 
     return hooked(code, choose)
 
@@ -81,33 +78,21 @@ def _uses(code: types.CodeType) -> Iterator[tuple[Any, Operator]]:
     for (line, function), positions in alike.items():
         for nth, position in enumerate(positions):
             place, is_part = (line or 0, nth, len(positions)), _is_part(listed, position)
-            use = Operator(function, place, has_merges(code), _catches(code), is_part)
+            use = Operator(function, place, has_merges(code), has_handler(code), is_part)
             yield (listed[position].positions, function), use
     for inner in inner_codes(code):
         yield from _uses(inner)
 
 
-def _operator_hooks(listed: Instructions, uses: dict[Any, Operator]) -> dict[int, Hook]:
-    hooks = {}
-    for position, each in enumerate(listed):
-        if function := _operator(each):
-            use = uses.get((each.positions, function)) or Operator(function)
-            if function in (operator.neg, operator.invert, operator.pos):
-                hooks[position] = Hook(use, 1)
-            elif each.argrepr.startswith("bool("):  # a jump needs a real bool
-                hooks[position] = Hook(functools.partial(_truth, use), 2)
-            else:
-                hooks[position] = Hook(use.binary, 2)
-    return hooks
-
-
-def _truth(use: Operator, a: Any, b: Any) -> bool:
-    return bool(use.binary(a, b))
-
-
-@functools.lru_cache(maxsize=1024)
-def _catches(code: types.CodeType) -> bool:
-    return any(each.opname == "PUSH_EXC_INFO" for each in dis.get_instructions(code))
+def _operator_hook(each: dis.Instruction, uses: dict[Any, Operator]) -> Hook | None:
+    if (function := _operator(each)) is None:
+        return None
+    use = uses.get((each.positions, function)) or Operator(function)
+    if function in (operator.neg, operator.invert, operator.pos):
+        return Hook(use, 1)
+    if each.argrepr.startswith("bool("):  # a jump needs a real bool
+        return Hook(lambda a, b: bool(use.binary(a, b)), 2)
+    return Hook(use.binary, 2)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -22,20 +22,22 @@ class Traits(NamedTuple):
 
 @functools.lru_cache(maxsize=4096)
 def traits(code: types.CodeType) -> Traits:
-    instructions = list(dis.get_instructions(code))
     inner = inner_codes(code)
     is_unseen = any(
         each.opname in ("STORE_GLOBAL", "STORE_ATTR", "DELETE_ATTR", "YIELD_VALUE")
         or (each.opname == "LOAD_GLOBAL" and each.argval in ("setattr", "delattr"))
-        for each in instructions
+        for each in dis.get_instructions(code)
     ) or any(traits(each).has_unseen_effects for each in inner if each.co_name == BLOCK)
-    handlers = ("PUSH_EXC_INFO", "SETUP_FINALLY", "SETUP_WITH")
-    catches = any(each.opname in handlers for each in instructions)
     return Traits(
         is_unseen or not stored_cells(code).isdisjoint(code.co_freevars),
         is_unseen,
-        catches or any(traits(each).catches for each in inner),
+        has_handler(code) or any(traits(each).catches for each in inner),
     )
+
+
+def has_handler(code: types.CodeType) -> bool:
+    """Whether the code itself holds a `try` or a `with`."""
+    return dis.opmap["PUSH_EXC_INFO"] in code.co_code[::2]
 
 
 @functools.lru_cache(maxsize=4096)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,6 +72,24 @@ def failures(outcomes: Sequence[Outcome]) -> list[Failure]:
     ]
 
 
+def folded(
+    outcomes: Sequence[Outcome],
+    alone: Callable[[Any], Any],
+    merge: Callable[[Decision, Any, Any], Any],
+    depth: int = 0,
+) -> Any:
+    """`alone(result)` for one path. For more, `merge(decision, if true, if false)` where they part.
+
+    The paths share their first `depth` decisions.
+    """
+    if len(outcomes) == 1:
+        return alone(outcomes[0].result)
+    while len({each.decisions[depth].taken for each in outcomes}) == 1:
+        depth += 1
+    sides = ([x for x in outcomes if x.decisions[depth].taken == side] for side in (True, False))
+    return merge(outcomes[0].decisions[depth], *(folded(x, alone, merge, depth + 1) for x in sides))
+
+
 def select(outcomes: Sequence[Outcome], share: Repeats, exact: bool = True) -> Any:
     """The result of whichever path returns. Unless `exact`, only floats may differ between them."""
 
@@ -97,16 +115,7 @@ def select(outcomes: Sequence[Outcome], share: Repeats, exact: bool = True) -> A
         spacing = spacing_in(a) if spacing_in(a) == spacing_in(b) else None
         return lay_out(wrap(chosen.node, x.weak and y.weak), spacing)
 
-    def among(group: Sequence[Outcome], depth: int) -> Any:
-        if len(group) == 1:
-            return trees.map_leaves(shared, group[0].result, whole)
-        while len({each.decisions[depth].taken for each in group}) == 1:
-            depth += 1
-        decision = group[0].decisions[depth]
-        sides = (
-            among([x for x in group if x.decisions[depth].taken == side], depth + 1)
-            for side in (True, False)
-        )
+    def merge(decision: Decision, *sides: Any) -> Any:
         (first, nesting), (second, other) = (trees.flatten(x, whole) for x in trees.alike(*sides))
         if nesting != other:
             found = f"{trees.describe(nesting)} and {trees.describe(other)}"
@@ -119,7 +128,7 @@ def select(outcomes: Sequence[Outcome], share: Repeats, exact: bool = True) -> A
     returned = [each for each in outcomes if each.error is None]
     if not returned:
         raise outcomes[0].error or AssertionError
-    return among(returned, 0)
+    return folded(returned, lambda result: trees.map_leaves(shared, result, whole), merge)
 
 
 def checked(result: Any, failed: Sequence[Failure], share: Repeats, arguments: Any = ()) -> Any:

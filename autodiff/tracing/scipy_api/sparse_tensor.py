@@ -29,6 +29,13 @@ def unsupported(what: str) -> UnsupportedError:
     )
 
 
+def _refusal(what: str) -> Any:
+    def method(*args: Any, **kwargs: Any) -> None:
+        raise unsupported(what)
+
+    return method
+
+
 def tensor_of(x: Any) -> Tensor:
     return x if isinstance(x, Tensor) and not x.weak else wrap(as_node(x))
 
@@ -65,19 +72,11 @@ class SparseTensor:
             raise AttributeError(f"{self!r} has no attribute {name!r}.")
         raise unsupported(f".{name}")
 
-    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        raise unsupported("This conversion to a plain array")
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        raise unsupported("Assignment to entries")
-
-    def __eq__(self, other: object) -> Any:
-        raise unsupported("Comparison")
-
-    __lt__ = __le__ = __gt__ = __ge__ = __eq__
-
-    def __bool__(self) -> bool:
-        raise unsupported("A truth value")
+    __array__ = _refusal("This conversion to a plain array")
+    __setitem__ = _refusal("Assignment to entries")
+    __eq__ = __lt__ = __le__ = __gt__ = __ge__ = _refusal("Comparison")
+    __bool__ = _refusal("A truth value")
+    __pow__ = _refusal("A power")
 
     shape = property(lambda self: self._shape)
     format = property(lambda self: self._format)
@@ -278,9 +277,6 @@ class SparseTensor:
         if is_sparse(other):
             return lift(other) * self
         return self.__rmatmul__(other) if self._is_matrix and np.shape(other) else self * other
-
-    def __pow__(self, exponent: Any) -> Any:
-        raise unsupported("A power")
 
     def __truediv__(self, other: Any) -> SparseTensor:
         if is_sparse(other) or np.shape(other):
