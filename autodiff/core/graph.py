@@ -127,10 +127,10 @@ class Graph:
         """
         meanings = {node: lift(node) for node in self.captured}
         meanings.update(zip(self.inputs, arguments, strict=True))
-        last = self._last_uses
+        last, meaning_of = self._last_uses, meanings.__getitem__
         with np.errstate(all="ignore"):
             for node in self.nodes:
-                meanings[node] = step(node, [meanings[operand] for operand in node.operands])
+                meanings[node] = step(node, [*map(meaning_of, node.operands)])
                 for operand in node.operands:
                     if last[operand] is node:
                         meanings.pop(operand, None)

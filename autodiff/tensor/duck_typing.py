@@ -57,6 +57,8 @@ def _passes_for_plain(tensor: Any, frame: FrameType | None) -> bool:
 
     Libraries are told the truth, and so is code that would go on to need a plain value.
     """
+    if frame is None or is_ours(frame):  # as it is for nearly every call
+        return False
     frame = frame_outside(lambda x: x.f_code.co_name in ("__instancecheck__", "isscalar"), frame)
     if frame is not None and module_of(frame) == "functools":  # singledispatch
         frame = frame.f_back

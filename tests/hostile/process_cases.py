@@ -2,6 +2,7 @@
 
 import functools
 import multiprocessing
+import os
 import signal
 import sys
 import threading
@@ -75,6 +76,12 @@ def fork_while_compiling():
             child.join(60)
             other.join()
         assert child.exitcode == 0
+
+
+def children():
+    if hasattr(os, "fork"):
+        fork_while_compiling()
+    pools()
 
 
 def iterate(x, length):

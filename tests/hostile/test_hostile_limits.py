@@ -167,7 +167,7 @@ REPEATED = {
 
 
 @pytest.mark.parametrize("way", REPEATED)
-def test_ten_thousand_calls_leave_memory_flat(way):
+def test_repeated_calls_leave_memory_flat(way):
     """Even one small object kept by every tenth call would show."""
 
     def blocks_after(steps):
@@ -176,5 +176,7 @@ def test_ten_thousand_calls_leave_memory_flat(way):
         gc.collect()
         return sys.getallocatedblocks()
 
+    gc.collect()
+    gc.freeze()  # so that later searches need not visit what other tests left
     warm = blocks_after(range(500))
-    assert blocks_after(range(500, 10_000)) - warm < 500
+    assert blocks_after(range(500, 2500)) - warm < 100

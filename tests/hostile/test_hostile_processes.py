@@ -31,9 +31,8 @@ def running(case):
             process.kill()
 
 
-@pytest.mark.parametrize("case", ["pools", pytest.param("fork_while_compiling", marks=posix)])
-def test_children_and_parent_all_work(case):
-    with running(case) as process:
+def test_children_and_parent_all_work():
+    with running("children") as process:
         assert process.wait() == 0
 
 

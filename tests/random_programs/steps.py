@@ -5,6 +5,8 @@ A step makes a float array `r` from earlier values `a` and `b`. NumPy's own erro
 that do not fit. `u` and `v` are `a` and `b` plus noise, so that neither sits on a kink or a tie.
 """
 
+import functools
+
 import numpy as np
 import scipy.special
 
@@ -13,8 +15,13 @@ from autodiff.func import scan
 from autodiff.tensor import Tensor
 
 
+@functools.lru_cache(maxsize=256)
+def _uniform(shape, salt):
+    return np.random.default_rng(salt).uniform(-1, 1, shape)
+
+
 def noise(like, salt=0):
-    return np.random.default_rng(salt).uniform(-1, 1, np.shape(like)).astype(like.dtype)
+    return _uniform(np.shape(like), salt).astype(like.dtype)
 
 
 def loop(step, carry, entries, reverse=False):

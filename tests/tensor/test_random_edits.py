@@ -1,6 +1,7 @@
 """Random programs of views, edits and assignments, against NumPy and finite differences."""
 
 import gc
+import random
 
 import numpy as np
 import pytest
@@ -26,16 +27,13 @@ VIEWS = [
 
 def run(seed, x):
     """Mostly small edits, so that queues stay open across the other steps."""
-    random = np.random.default_rng(seed)
+    number = random.Random(seed).randrange
     arrays, seen = [x * 1], []
     # The same views of a plain array, which tell what may be written.
     twins = [np.zeros(x.shape)]
 
-    def number(limit):
-        return int(random.integers(limit))
-
     def entry(a):
-        return tuple(int(random.integers(-n, n)) for n in a.shape)
+        return tuple(number(-n, n) for n in a.shape)
 
     def basic(a):
         return tuple(
@@ -44,7 +42,9 @@ def run(seed, x):
         )
 
     def scattered(a):
-        return tuple(random.integers(-n, n, 3) for n in a.shape[: 1 + number(a.ndim)])
+        return tuple(
+            np.array([number(-n, n) for _ in range(3)]) for n in a.shape[: 1 + number(a.ndim)]
+        )
 
     for _ in range(120):
         chosen, action = number(len(arrays)), number(24)
@@ -94,8 +94,8 @@ def test_a_random_program(seed):
         return np.sum(np.sin(program(x)))
 
     value, tangent = jvp(program, (x,), (direction,))
-    assert_close(value, program(x))
-    assert_close(vmap(program)(np.stack([x, -x])), [program(x), program(-x)])
+    assert_close(value, expected := program(x))
+    assert_close(vmap(program)(np.stack([x, -x])), [expected, program(-x)])
     assert_close(tangent, slope(lambda h: program(x + h * direction)), 1e-9)
     assert_close(np.sum(grad(loss)(x) * direction), np.cos(value) @ tangent)
     assert_close(hvp(loss)(x, direction), slope(lambda h: grad(loss)(x + h * direction)), 1e-9)

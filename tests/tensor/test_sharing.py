@@ -46,7 +46,8 @@ def plain(x):
 
 def observe(row, layout, convert):
     """All that a program could learn of what the row's results share."""
-    operands = {name: layout(convert(value)) for name, value in VALUES.items()}
+    named = set(re.findall(r"\w+", row))
+    operands = {name: layout(convert(value)) for name, value in VALUES.items() if name in named}
     with np.errstate(all="ignore"):
         found = eval(row, {"np": np, "copy": copy, **operands})
     results = found if isinstance(found, list | tuple) else [found]
@@ -87,10 +88,12 @@ def test_views_and_copies_are_numpys(row):
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             right = observe(row, layout, np.array)
         found = observe(row, layout, to_tensor)
-        for fact in right:
-            assert len(found[fact]) == len(right[fact]), (name, fact)
-            for ours, theirs in zip(found[fact], right[fact], strict=True):
-                assert np.allclose(ours, theirs, rtol=1e-13, atol=0), (name, fact)
+        for fact in ("shares", "order", "refused"):
+            assert found[fact] == right[fact], (name, fact)
+        for fact in ("operands", "read", "written"):
+            assert [x.shape for x in found[fact]] == [x.shape for x in right[fact]], (name, fact)
+            ours, theirs = (np.concatenate([[], *x[fact]], axis=None) for x in (found, right))
+            assert (abs(ours - theirs) <= 1e-13 * abs(theirs)).all(), (name, fact)
 
 
 def test_every_function_has_a_row():

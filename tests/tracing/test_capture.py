@@ -1,5 +1,6 @@
 """Loops and branches as people write them, against plain Python and its unrolled gradient."""
 
+import dataclasses
 import itertools
 import math
 import warnings
@@ -266,10 +267,10 @@ def test_each_sample_goes_its_own_way(f):
 
 @pytest.mark.parametrize("case", loop_cases.LOOPS, ids=lambda case: case.name)
 def test_the_benchmarks_loops_have_code_of_one_size(case):
-    sizes = []
+    sizes, plain = [], dataclasses.replace(case, function=case.function.py_func)
     for size in (100, 300):
         inputs, gradient = case.arguments(size), jit(grad(case.function))
-        case.check(tuple(map(np.asarray, inputs)), gradient(*inputs))
+        plain.check(tuple(map(np.asarray, inputs)), gradient(*inputs))
         (kernel,) = gradient.explain(*inputs).kernels
         sizes.append(kernel.operations)
         assert bool(kernel.operations["scan"]) == (case.name == "pendulum_chain")
@@ -496,7 +497,7 @@ def test_a_count_that_is_needed_as_a_length_stays_known():
 
 @pytest.mark.parametrize("transform", [grad, jacobian, hessian])
 def test_a_long_njit_loop_is_compiled_without_jit(transform, monkeypatch):
-    start, f = X[:5], existing_code.pendulum_chain
+    start, f = X[:12], existing_code.pendulum_chain
     expected = transform(f)(start, 0.01, 30)
     monkeypatch.setattr(drivers, "_MOST_EAGER", 500)
     assert_close(transform(f)(start, 0.01, 30), expected, 1e-12)

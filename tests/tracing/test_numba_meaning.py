@@ -190,13 +190,13 @@ def test_an_argument_of_small_integers_wraps():
         return x * (wrapped + (p.astype(np.int64) + p)[0] + (p + 100)[0])
 
     slope = jit(grad(f))
-    for p in (PIXELS, PIXELS.astype(np.int64)):
+    for p, reference in ((PIXELS, f), (PIXELS.astype(np.int64), f.py_func)):  # int64 never wraps
         found = (
             slope(1.0, p),
             *vmap(f, (0, None))(np.ones(1), p),
             *jit(vmap(f))(X[:1] / X[0], p[None]),
         )
-        assert found == (f(1.0, p),) * 3
+        assert found == (reference(1.0, p),) * 3
 
 
 def test_a_seed_of_64_bits_is_unsigned():
