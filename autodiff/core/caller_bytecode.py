@@ -50,6 +50,10 @@ def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int
     return (line, column), (last_line, last_column)
 
 
+def _encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:
+    return _span(outer)[0] <= _span(inner)[0] and _span(inner)[1] <= _span(outer)[1]
+
+
 @_cached
 def identity_tests(code: CodeType) -> dict[int, str | None]:
     """The position of each `a` in `a is True` or `a is False`, and its name if it has one."""
@@ -124,9 +128,7 @@ def makes_key(code: CodeType, offset: int) -> bool:
     listing, at = _listing(code), _position(code, offset)
 
     def enclosing(inner: int) -> list[int]:
-        start, end = _span(listing[inner])
-        spans = enumerate(map(_span, listing[inner + 1 :]), inner + 1)
-        return [outer for outer, (first, last) in spans if first <= start and end <= last]
+        return [i for i in range(inner + 1, len(listing)) if _encloses(listing[i], listing[inner])]
 
     last = at
     for outer in enclosing(at):
@@ -161,10 +163,6 @@ def may_catch(code: CodeType, offset: int, kinds: tuple[type, ...]) -> bool:
     is_bare = ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(steps)
     names = {base.__name__ for kind in kinds for base in kind.__mro__}
     return is_bare or not kinds or not names.isdisjoint(code.co_names)
-
-
-def _encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:
-    return _span(outer)[0] <= _span(inner)[0] and _span(inner)[1] <= _span(outer)[1]
 
 
 @_cached

@@ -42,10 +42,3 @@ def undoing_captured_writes() -> Iterator[dict[Storage, Node]]:
         finally:
             for storage, node in journal.older.items():
                 storage.reset(node)
-
-
-def copy_for_loop(array: Any, tensor: Any) -> Any:
-    """The one tensor that stands for a captured plain `array` in every trace of a scan."""
-    assert journal.copies is not None
-    tensor._linked().storage.birth, copies = journal.copies
-    return copies.setdefault(id(array), (array, tensor))[1]

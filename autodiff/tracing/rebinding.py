@@ -22,7 +22,7 @@ from autodiff.core.errors import TraceError, frame_outside, module_of
 from autodiff.core.node import next_serial
 from autodiff.core.user_code import cells_of, is_users, package_of
 from autodiff.tensor import Tensor
-from autodiff.tensor.journal import copy_for_loop, journal
+from autodiff.tensor.journal import journal
 from autodiff.tracing.capture.attempts import Attempts
 from autodiff.tracing.capture.rewriting import captured
 from autodiff.tracing.capture.unwritten import watching_loops
@@ -119,9 +119,9 @@ class Converter:
         if isinstance(thing, Tensor | np.ndarray):
             tensor = as_tensor(thing)
             if isinstance(thing, np.ndarray) and tensor is not thing:
-                tensor._linked().storage.birth = self._birth  # it may be met inside a loop
-                if journal.copies is not None:  # a scan carries it, like a tensor of the caller's
-                    tensor = copy_for_loop(thing, tensor)
+                # It may be met inside a loop. A scan carries it, as one tensor for all its traces.
+                tensor._linked().storage.birth, copies = journal.copies or (self._birth, {})
+                tensor = copies.setdefault(id(thing), (thing, tensor))[1]
                 self._arrays.append((thing, tensor))
                 thing = thing if journal.copies is None else tensor
             return self.ledger.watch_array(tensor, thing)

@@ -486,3 +486,45 @@ def passes_keywords(x):
 def test_it_is_captured(f, reasons):
     assert_right(f, [compiled])
     assert not reasons
+
+
+def while_that_grows(x):
+    s, t = 0.0, x[0] * 9
+    while t > 1:
+        s, t = s + x[:3] * t, t * 0.6
+    return np.sum(s)
+
+
+def annotated(x):
+    s: float = 0.0
+    term: float
+    for v in x:
+        try:
+            term = root(v)
+        except:  # noqa: E722
+            term = v * v
+        s += term
+    return s
+
+
+def assigns_in_a_test(x):
+    return y if (y := x[0] * x[1]) > 0.2 else y * y
+
+
+def functions_of_a_selection(x):
+    large, z = x > 0.5, x.copy()
+    z[large] = np.clip(x[large] * 2, 0, 1.4)
+    return np.sum(x[large] ** 2) + np.mean(np.where(x[large] > 0.7, x[large], 0)) + z @ x
+
+
+def row_of_tuples(x):
+    gain, power = [(1.0, 2), (3.0, 4), (5.0, 6)][int(x[0] * 3)]
+    return gain * x[1] ** power
+
+
+@pytest.mark.parametrize(
+    "f", [while_that_grows, annotated, assigns_in_a_test, functions_of_a_selection, row_of_tuples]
+)
+def test_rarer_constructs(f, reasons):
+    assert_right(f)
+    assert not reasons

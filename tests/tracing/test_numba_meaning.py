@@ -142,6 +142,7 @@ CASES = {
     "signs": (lambda x: x[0] * sign(x[0]) + x[1] * sign(x[1]) - x[2] * -(x[2] > 0), X),
     "signs of arrays": (lambda x: (x * sign(x) + ((x > 0) + (x > 1)) * x).sum(), X),
     "max with NaN": (lambda x, y: x * (max(0.0, y[0]) + min(y[1], y[0])), 2.0, X * [np.nan, 1, 1]),
+    "max of zeros": (lambda x, y: x * math.copysign(1, max(0 * x, y)), 2.0, -0.0),
     "round": (lambda x, y: x * (round(y, 2) + round(x) + int(-y) + math.floor(y)), 2.5, 2.675),
     "domain": (lambda x, y: x * (math.isnan(math.sqrt(y)) + np.isnan(y**0.5)), 1.0, -1.0),
     "numpy's errors": (njit(error_model="numpy")(lambda x, y: x * min(1 / y, 2)), 1.0, 0.0),
