@@ -73,11 +73,3 @@ def eig(a: Any) -> Any:
 @implements(np.linalg.eigvals)
 def eigvals(a: Any) -> Any:
     return _eigenpairs(a, "eigvals")[0]
-
-
-@implements_complex(np.linalg.cond)
-def cond(x: Any, p: Any = None) -> Any:
-    if p not in (None, 2, -2):
-        return np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(np.linalg.inv(x), ord=p)
-    values = np.linalg.svdvals(x)
-    return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]

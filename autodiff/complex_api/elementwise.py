@@ -10,12 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.complex_api.tensors import (
-    as_complex,
-    as_pairs,
-    from_pair,
-    implements_complex,
-)
+from autodiff.complex_api.tensors import as_complex, as_pairs, from_pair, implements_complex
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.convert import is_weak
 from autodiff.primitives.arithmetic import sign

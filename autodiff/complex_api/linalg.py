@@ -21,11 +21,13 @@ from autodiff.complex_api.tensors import (
 from autodiff.control.own_rules import with_rule
 from autodiff.core.complex_parts import plain_complex
 from autodiff.core.node import Node, Nodes, Spec
-from autodiff.numpy_api.linalg import EighResult, SlogdetResult, square
+from autodiff.numpy_api.linalg import EighResult, SlogdetResult, reads_lower, square
+from autodiff.numpy_api.norms import infinite_if_singular
 from autodiff.numpy_api.registry import complex_refusal
 from autodiff.primitives.callbacks import callback
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.kinks import unknown_beyond
+from autodiff.primitives.linalg.solving import inverse_p
 from autodiff.primitives.linalg.spectra import least_gaps
 from autodiff.tensor import wrap
 
@@ -100,6 +102,22 @@ def svd(a: Any, full_matrices: bool = True, compute_uv: bool = True) -> Any:
     if compute_uv:
         raise complex_refusal(np.linalg.svd, "singular vectors")
     return svdvals(a)
+
+
+@implements_complex(np.linalg.cond)
+def cond(x: Any, p: Any = None) -> Any:
+    """As in NumPy, a singular matrix gives infinity."""
+    with np.errstate(all="ignore"):
+        if p in (None, 2, -2):
+            values = svdvals(x)
+            found = (
+                values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
+            )
+        else:
+            rows = inverse_p(embedded(_square(x, f"cond with p={p!r}")).node, checked=False)
+            inverse = _from_rows(wrap(rows)[..., ::2])
+            found = np.linalg.matrix_norm(x, ord=p) * np.linalg.matrix_norm(inverse, ord=p)
+        return wrap(infinite_if_singular(found.node, embedded(as_complex(x)).node))
 
 
 @implements_complex(np.linalg.multi_dot)
@@ -177,9 +195,7 @@ def slogdet(a: Any) -> Any:
 
 @implements_complex(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    if UPLO not in ("L", "U", "l", "u"):
-        raise ValueError(f"UPLO is {UPLO!r}. Pass 'L' or 'U', for the triangle to read.")
-    is_lower, a = UPLO in "Ll", _square(a, "eigh")
+    is_lower, a = reads_lower(UPLO), _square(a, "eigh")
     size, rounding = a.shape[-1], float(np.finfo(a.dtype).eps)
 
     def decompose(a: np.ndarray) -> Any:

@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from autodiff.complex_api.tensors import as_complex, implements_complex, joined, parts_of
 from autodiff.core.complex_parts import holds_complex
+from autodiff.numpy_api.arguments import as_axes
 from autodiff.numpy_api.registry import complex_refusal
+from autodiff.primitives.structure import with_ones, without
 
 
 def along_one(a: Any, axis: Any) -> tuple[Any, tuple[int, ...]]:
     """a with the axes to reduce joined into axis 0, and the result's shape under keepdims."""
-    axes = tuple(range(a.ndim)) if axis is None else normalize_axis_tuple(axis, a.ndim)
-    kept = tuple(1 if at in axes else n for at, n in enumerate(a.shape))
-    moved = np.moveaxis(a, axes, range(len(axes)))
-    return moved.reshape(
-        np.prod(moved.shape[: len(axes)], dtype=int), *moved.shape[len(axes) :]
-    ), kept
+    axes = as_axes(axis, a.ndim)
+    shape = math.prod(a.shape[at] for at in axes), *without(a.shape, axes)
+    return np.moveaxis(a, axes, range(len(axes))).reshape(shape), with_ones(a.shape, axes)
 
 
 @implements_complex(np.prod)
@@ -36,9 +35,8 @@ def prod(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False)
 @implements_complex(np.cumprod)
 def cumprod(a: Any, axis: int | None = None) -> Any:
     """By doubling, in log n passes."""
-    rows = np.moveaxis(
-        as_complex(a).ravel() if axis is None else as_complex(a), axis or 0, 0
-    ).copy()
+    z = as_complex(a)
+    rows = np.moveaxis(z.ravel() if axis is None else z, axis or 0, 0).copy()
     for power in range((len(rows) - 1).bit_length()):
         rows = np.concatenate([rows[: 2**power], rows[2**power :] * rows[: -(2**power)]])
     return np.moveaxis(rows, 0, axis or 0)
@@ -93,7 +91,7 @@ def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 
 
 @implements_complex(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    axes = as_axes(axis, x.ndim)
     if ord is None or (len(axes), ord) in ((1, 2), (2, "fro")):
         return vector_norm(x, axis=axes, keepdims=keepdims)
     if len(axes) != 2 or ord not in (2, -2, "nuc"):

@@ -39,9 +39,9 @@ def parts_of(x: Any) -> tuple[Any, Any]:
     if isinstance(x, list | tuple):
         pairs = [*map(parts_of, x)]
         return type(x)(pair[0] for pair in pairs), type(x)(pair[1] for pair in pairs)
-    if x is None or holds_complex(x):
-        return (x, x) if x is None else (x.real, x.imag)
-    return x, 0 if is_weak(x) else np.zeros_like(x)
+    if x is None:
+        return None, None
+    return (x.real, x.imag) if holds_complex(x) else (x, 0 if is_weak(x) else np.zeros_like(x))
 
 
 def as_pairs(*operands: Any) -> list[Pair]:
@@ -165,11 +165,8 @@ class ComplexTensor(Tensor):
     def __setitem__(self, key: Any, value: Any) -> None:
         real, imag = parts_of(value)
         # The first assignment could change the second's source.
-        imag = (
-            imag.copy()
-            if isinstance(imag, Tensor) and np.may_share_memory(imag, self.real)
-            else imag
-        )
+        if isinstance(imag, Tensor) and np.may_share_memory(imag, self.real):
+            imag = imag.copy()
         self.real[key], self.imag[key] = real, imag
 
     __neg__, __pos__, __abs__ = map(_operator, (np.negative, np.positive, np.absolute))

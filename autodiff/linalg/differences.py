@@ -16,6 +16,7 @@ import numpy as np
 
 from autodiff.core.node import Node, constant, full
 from autodiff.core.primitive import stop
+from autodiff.primitives.elementwise import summed
 from autodiff.primitives.identity import stand_in
 from autodiff.primitives.indexing import take
 from autodiff.primitives.logic import where
@@ -41,10 +42,6 @@ def _at(x: Node, positions: np.ndarray) -> Node:
     return take(x, constant(np.ascontiguousarray(positions)), x.ndim - 1)
 
 
-def _total(terms: Sequence[Node]) -> Node:
-    return sum(terms[1:], terms[0])
-
-
 def _derivatives(function: Callable[[Node], Node], points: Node, highest: int) -> list[Node]:
     x, ones = stand_in(points), full(points.shape, 1, points.dtype)
     found = [function(x)]
@@ -58,7 +55,7 @@ def _noise(points: Node, derivatives: Sequence[Node]) -> Node:
     sizes = [abs(stop(each)) for each in derivatives[:4]]
     lengths = [where(low < high, low / high, 1) for low, high in itertools.pairwise(sizes[1:])]
     terms = [sizes[1] * (abs(points) + lengths[0]), sizes[2] * lengths[1] * lengths[1]]
-    return _ROUNDING * (sizes[0] + _total([where(x < np.inf, x, 0) for x in terms]))
+    return _ROUNDING * (sizes[0] + summed([where(x < np.inf, x, 0) for x in terms]))
 
 
 def _series(points: Sequence[Node], derivatives: Sequence[Sequence[Node]]) -> Node:
@@ -68,17 +65,17 @@ def _series(points: Sequence[Node], derivatives: Sequence[Sequence[Node]]) -> No
     corrected, the error is of order spread^4, or less.
     """
     count, (lowest, middle, highest) = len(points), derivatives
-    offsets = [_total([x - other for other in points]) * (1 / count) for x in points]
-    second = _total([x * (each - middle[0]) for x, each in zip(offsets, middle, strict=True)])
+    offsets = [summed([x - other for other in points]) * (1 / count) for x in points]
+    second = summed([x * (each - middle[0]) for x, each in zip(offsets, middle, strict=True)])
     if count == 2:  # Hermite's rule for the integral of the first
-        correction = second * 0.2 - offsets[0] * offsets[0] * _total(highest) * (1 / 30)
+        correction = second * 0.2 - offsets[0] * offsets[0] * summed(highest) * (1 / 30)
     else:
-        mean = _total(highest) * (1 / count)
-        third = _total([x * x * (each - mean) for x, each in zip(offsets, highest, strict=True)])
+        mean = summed(highest) * (1 / count)
+        third = summed([x * x * (each - mean) for x, each in zip(offsets, highest, strict=True)])
         share = 1 / (3 * count * (count + 1) * (count + 2)) - 1 / (6 * count) + 1 / (4 * count + 4)
         correction = second * (1 / (2 * count + 2)) - share * third
     is_tied = points[0].equals(points[-1])  # the higher derivatives may be infinite there
-    found = _total(lowest) * (1 / count) - where(is_tied, 0, correction)
+    found = summed(lowest) * (1 / count) - where(is_tied, 0, correction)
     return found * (1 / math.factorial(count - 1))
 
 

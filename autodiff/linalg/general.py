@@ -17,6 +17,7 @@ from autodiff.core.node import Node, Nodes, full
 from autodiff.core.primitive import stop
 from autodiff.primitives.arithmetic import sqrt
 from autodiff.primitives.checks import check
+from autodiff.primitives.elementwise import summed
 from autodiff.primitives.extrema import maximum
 from autodiff.primitives.linalg.solving import solve_p
 from autodiff.primitives.linalg.square_roots import square_root_p
@@ -73,7 +74,7 @@ def _polynomial(coefficients: Sequence[float], powers: Sequence[Node]) -> Node:
     terms = [power * coefficient for power, coefficient in zip(powers, own, strict=False)]
     if len(own) < len(coefficients):
         terms.append(product(powers[-1], _polynomial(coefficients[step:], powers)))
-    return sum(terms[1:], terms[0])
+    return summed(terms)
 
 
 def _powers(x: Node, highest: int) -> list[Node]:

@@ -17,7 +17,7 @@ from autodiff.core.node import Node, Nodes
 from autodiff.core.size_limits import require_memory
 from autodiff.linalg.differences import divided_differences
 from autodiff.primitives.contraction import contract_p
-from autodiff.primitives.elementwise import batch_elementwise, scale, scale_both
+from autodiff.primitives.elementwise import batch_elementwise, scale, scale_both, summed
 from autodiff.primitives.identity import displacement
 from autodiff.primitives.linalg.spectra import values_of, vectors_of
 from autodiff.primitives.linalg.stacks import product, sandwich, transposed
@@ -91,8 +91,8 @@ def of_eigenvalues(
         if not tables:
             return result
         change = sandwich(transposed(vectors), displacement(a), vectors)
-        terms = [_term(table, change) for table in tables]
-        return result + sandwich(vectors, sum(terms[1:], terms[0]), transposed(vectors))
+        series = summed(_term(table, change) for table in tables)
+        return result + sandwich(vectors, series, transposed(vectors))
 
     axes: list[Sequence[int | None]] = [[*range(a.ndim - 2), None, None]] * 2
     axes += [[None] * parameter.ndim for parameter in parameters]

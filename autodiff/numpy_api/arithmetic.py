@@ -8,7 +8,7 @@ import numpy as np
 
 from autodiff.core.arrays import FLOAT64, INT64
 from autodiff.core.node import Node, full
-from autodiff.numpy_api.convert import astype, holds_tensors, promote
+from autodiff.numpy_api.convert import as_numeric, astype, holds_tensors, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.ufuncs import ufunc
 from autodiff.primitives import powers
@@ -51,9 +51,9 @@ ufunc(np.negative, neg, boolean="Use ~ or np.logical_not.")
 ufunc(np.positive, lambda x: x, boolean=_AS_NUMBERS)
 ufunc(np.absolute, absolute, boolean=lambda x: x)
 ufunc(np.fabs, absolute, floating=True)
-ufunc(np.conjugate, lambda x: x, boolean=lambda x: cast(x, INT64))
+ufunc(np.conjugate, lambda x: x, boolean=as_numeric)
 ufunc(np.sign, sign, boolean=_AS_NUMBERS)
-ufunc(np.square, lambda x: _fixed_power(x, 2), boolean=lambda x: cast(x, INT64), fast=True)
+ufunc(np.square, lambda x: _fixed_power(x, 2), boolean=as_numeric, fast=True)
 ufunc(np.reciprocal, _reciprocal)
 ufunc(np.sqrt, sqrt, floating=True)
 

@@ -9,8 +9,15 @@ import numpy as np
 from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.equality import before_copies, is_same
 from autodiff.core.node import Node, Shape, constant
-from autodiff.numpy_api.convert import astype, promote
-from autodiff.numpy_api.indexing import Key, MovingSlice, axes_left, check_mask, select
+from autodiff.numpy_api.convert import as_numeric, astype, promote
+from autodiff.numpy_api.indexing import (
+    Key,
+    MovingSlice,
+    axes_left,
+    check_mask,
+    flat_positions,
+    select,
+)
 from autodiff.primitives.arithmetic import sub
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.indexing import clear, put, scatter_add
@@ -25,10 +32,6 @@ def fitted(value: Node, shape: Shape) -> Node:
     if extra > 0 and set(value.shape[:extra]) == {1}:
         value = reshape(value, value.shape[extra:])
     return broadcast(value, shape)
-
-
-def _positions(x: Node, key: Key) -> Node:
-    return select(constant(np.arange(x.size).reshape(x.shape)), key)
 
 
 def _scatter(values: Node, positions: Node, like: Node) -> Node:
@@ -81,7 +84,7 @@ def assign_unknown(x: Node, key: Key, value: Node) -> Node:
 
     Of repeated indices the last wins, and finding it compares all pairs.
     """
-    positions = _positions(x, key)
+    positions = flat_positions(x, key)
     if not any(type(entry) is Node and entry.size > 1 for entry in key):
         old = select(x, key)
         if is_same(value, old):
@@ -103,8 +106,6 @@ def assign_unknown(x: Node, key: Key, value: Node) -> Node:
 
 
 def add_at(x: Node, key: Key, value: Any) -> Node:
-    positions = _positions(x, key)
-    start, updates = promote(x, value)
-    if start.dtype == BOOL:
-        start, updates = cast(start, INT64), cast(updates, INT64)
+    positions = flat_positions(x, key)
+    start, updates = map(as_numeric, promote(x, value))
     return astype(start + _scatter(broadcast(updates, positions.shape), positions, x), x.dtype)

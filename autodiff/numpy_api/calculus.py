@@ -13,7 +13,7 @@ from autodiff.core.node import Node
 from autodiff.numpy_api.arguments import as_axes
 from autodiff.numpy_api.convert import as_floating, as_node, astype, promote
 from autodiff.numpy_api.registry import implements
-from autodiff.primitives.slicing import but_first, but_last, concat, take_range
+from autodiff.primitives.slicing import but_first, but_last, concat, entry_along, take_range
 from autodiff.primitives.structure import broadcast, flat, reshape, sum_over, with_ones
 
 
@@ -80,26 +80,23 @@ def _slopes_along(f: Node, spacing: Any, axis: int, edge_order: int) -> Node:
             f"shape {spacing.shape}."
         )
 
-    def entry(x: Node, at: int) -> Node:
-        return take_range(x, axis, at % x.shape[axis], at % x.shape[axis] + 1)
-
     if spacing.shape:
         widths = _lying_along(astype(steps(spacing, 0), f.dtype), axis, f.ndim)
-        chords, left, right = (
-            steps(f, axis) / widths,
-            but_last(widths, axis),
-            but_first(widths, axis),
-        )
-        spans = left + right
+        left, right = but_last(widths, axis), but_first(widths, axis)
+        chords, spans = steps(f, axis) / widths, left + right
         inner = (right * but_last(chords, axis) + left * but_first(chords, axis)) / spans
-        first, last = entry(chords, 0), entry(chords, -1)
+        first, last = entry_along(chords, axis, 0), entry_along(chords, axis, -1)
     else:
         width = astype(spacing, f.dtype)
         # Not the mean of two chords, which would let a NaN at the point itself in.
         inner = (take_range(f, axis, 2, length) - take_range(f, axis, length - 2)) / (2 * width)
-        first, last = ((entry(f, at + 1) - entry(f, at)) / width for at in (0, -2))
+        ends = (take_range(f, axis, at, at + 2) for at in (0, length - 2))
+        first, last = (steps(end, axis) / width for end in ends)
     if edge_order == 2:  # a parabola's chord has the mean of the slopes at its ends
-        first, last = 2 * first - entry(inner, 0), 2 * last - entry(inner, -1)
+        first, last = (
+            2 * first - entry_along(inner, axis, 0),
+            2 * last - entry_along(inner, axis, -1),
+        )
     return concat([first, inner, last], axis)
 
 

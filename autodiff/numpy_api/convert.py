@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.arrays import BOOL, FLOAT64, clean_array, clean_dtype, frozen
+from autodiff.core.arrays import BOOL, FLOAT64, INT64, clean_array, clean_dtype, frozen
 from autodiff.core.handle import Handle
 from autodiff.core.node import Node, constant
 from autodiff.core.state import state
@@ -108,6 +108,11 @@ def _with_dtype(item: Any, dtype: np.dtype, borrow: bool) -> Node:
 def as_floating(x: Any) -> Node:
     node = as_node(x)
     return node if node.dtype.kind == "f" else cast(node, FLOAT64)
+
+
+def as_numeric(node: Node) -> Node:
+    """The node, with booleans as integers."""
+    return cast(node, INT64) if node.dtype == BOOL else node
 
 
 def as_boolean(x: Any) -> Node:

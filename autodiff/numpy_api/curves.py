@@ -20,21 +20,21 @@ from autodiff.primitives.slicing import (
     but_last,
     concat,
     entries_along,
+    entry_along,
     flipped,
-    take_range,
 )
 from autodiff.primitives.sorting import search_sorted
 from autodiff.primitives.structure import broadcast, flat, reshape
 
 
 def _entry(table: Node, at: int) -> Node:
-    return reshape(take_range(table, 0, at, at + 1), ())
+    return reshape(entry_along(table, 0, at), ())
 
 
 def _along_segments(x: Node, knots: Node, heights: Node) -> Node:
     """The piecewise linear function at x. Beyond the last knot, its segment goes on."""
     slopes = steps(heights, 0) / steps(knots, 0)
-    slopes = concat([slopes, take_range(slopes, 0, slopes.size - 1, slopes.size)])
+    slopes = concat([slopes, entry_along(slopes, 0, -1)])
     index = search_sorted(but_first(knots, 0), x, right=True)
     offset, height = x - take(knots, index, 0), take(heights, index, 0)
     result = take(slopes, index, 0) * offset + height

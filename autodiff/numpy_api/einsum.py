@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.arrays import BOOL
 from autodiff.core.node import Node
-from autodiff.numpy_api.convert import as_node, astype, promote
+from autodiff.numpy_api.convert import as_node, as_numeric, astype, promote
 from autodiff.numpy_api.diagonals import diagonal
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.contraction import contract
-from autodiff.primitives.logic import cast
 from autodiff.primitives.structure import reshape, sum_over, transpose
 
 Term = tuple[Node, list[int]]
@@ -96,7 +95,7 @@ def sum_labelled(terms: Sequence[Term], output: list[int]) -> Node:
                 )
     pending = []
     for x, labels in terms:
-        x, labels = _diagonals(cast(x, INT64) if x.dtype == BOOL else x, labels)
+        x, labels = _diagonals(as_numeric(x), labels)
         full = [label for label, n in zip(labels, x.shape, strict=True) if n == lengths[label]]
         pending.append((reshape(x, [lengths[label] for label in full]), full))
 

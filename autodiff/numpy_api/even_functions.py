@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from autodiff.core.node import Node
 from autodiff.core.state import state
+from autodiff.primitives.elementwise import summed
 from autodiff.primitives.logic import where
 from autodiff.primitives.quotients import nowhere
 from autodiff.primitives.structure import reshape
@@ -44,8 +45,7 @@ def _square(x: Node, steps: int) -> Node | None:
             return operands[0]
         return None if x.value is None else operands[0].outline(x.value * x.value)
     if name in ("abs", "hypot") and _is_kept(*operands):
-        squares = [each * each for each in operands]
-        return sum(squares[1:], squares[0])
+        return summed(each * each for each in operands)
     if name in ("neg", "reshape") and (found := _square(operands[0], steps - 1)) is not None:
         return reshape(found, x.shape)
     pairs = {"mul": [operands, operands[::-1]], "div": [operands]}.get(name, [])

@@ -138,8 +138,12 @@ def _through_windows(x: Node, key: Key) -> Node:
             offset += start * math.prod(x.shape[axis + 1 :])
         axis += left if entry is Ellipsis else _axes_taken(entry)
     at_zero = tuple(slice(entry.length) if type(entry) is MovingSlice else entry for entry in key)
-    positions = select(constant(np.arange(x.size).reshape(x.shape)), at_zero)
-    return take(flat(x), positions + offset, 0)
+    return take(flat(x), flat_positions(x, at_zero) + offset, 0)
+
+
+def flat_positions(x: Node, key: Key) -> Node:
+    """Where the entries of x[key] lie in the flattened x."""
+    return select(constant(np.arange(x.size).reshape(x.shape)), key)
 
 
 def select(x: Node, key: Key) -> Node:

@@ -102,8 +102,7 @@ def block(arrays: Any) -> Node:
     def join(blocks: Any, axis: int) -> Node:
         if axis:
             return concatenate([join(each, axis + 1) for each in blocks], axis)
-        x = as_node(blocks)
-        return with_rank(x, ndim)
+        return with_rank(as_node(blocks), ndim)
 
     return join(arrays, -depths[0])
 

@@ -19,7 +19,7 @@ from autodiff.primitives.linalg import determinants, eigenpairs, qr, singular_pa
 from autodiff.primitives.linalg.cholesky import cholesky_p
 from autodiff.primitives.linalg.pseudoinverse import pseudoinverse
 from autodiff.primitives.linalg.stacks import transposed
-from autodiff.primitives.slicing import take_range
+from autodiff.primitives.slicing import entry_along
 from autodiff.primitives.structure import broadcast, reshape, sum_over
 
 # NumPy does not export its named tuples.
@@ -73,21 +73,21 @@ def cholesky(a: Any, *, upper: bool = False) -> Node:
     return transposed(cholesky_p(transposed(a))) if upper else cholesky_p(a)
 
 
-def _triangle(a: Any, triangle: Any, name: str) -> tuple[Node, bool]:
-    """The matrix, and whether its lower triangle is to be read."""
+def reads_lower(triangle: Any) -> bool:
+    """Whether `UPLO` says to read the lower triangle."""
     if triangle not in ("L", "U", "l", "u"):
         raise ValueError(f"UPLO is {triangle!r}. Pass 'L' or 'U', for the triangle to read.")
-    return square(as_floating(a), name), triangle.upper() == "L"
+    return triangle.upper() == "L"
 
 
 @implements(np.linalg.eigh)
 def eigh(a: Any, UPLO: str = "L") -> Any:
-    return EighResult(*eigenpairs.eigh(*_triangle(a, UPLO, "eigh")))
+    return EighResult(*eigenpairs.eigh(square(as_floating(a), "eigh"), reads_lower(UPLO)))
 
 
 @implements(np.linalg.eigvalsh)
 def eigvalsh(a: Any, UPLO: str = "L") -> Node:
-    return eigenpairs.eigvalsh(*_triangle(a, UPLO, "eigvalsh"))
+    return eigenpairs.eigvalsh(square(as_floating(a), "eigvalsh"), reads_lower(UPLO))
 
 
 @implements(np.linalg.matrix_power)
@@ -166,7 +166,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Node, ...]:
     cutoff = rounding * max(a.shape) if rcond is None else rounding if rcond < 0 else float(rcond)
     values, inverse = svdvals(a), pseudoinverse(a, cutoff)
     if rank:
-        deficient = take_range(values, 0, rank - 1, rank) <= cutoff * take_range(values, 0, 1)
+        deficient = entry_along(values, 0, -1) <= cutoff * entry_along(values, 0, 0)
         message = (
             "lstsq on tensors needs a matrix of full rank, as the solution jumps where the rank "
             "changes. Remove the dependent columns, or add a ridge term."

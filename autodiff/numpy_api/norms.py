@@ -19,8 +19,8 @@ from autodiff.primitives.logic import cast, isnan, where
 from autodiff.primitives.norm_roots import root
 from autodiff.primitives.powers import raise_to
 from autodiff.primitives.quotients import nowhere
-from autodiff.primitives.slicing import take_range
-from autodiff.primitives.structure import reshape, sum_over, transpose, with_ones, without
+from autodiff.primitives.slicing import entry_along
+from autodiff.primitives.structure import reduced_shape, reshape, sum_over, transpose
 
 # Outside 1 / limit to limit, a sum of squares is taken again, from entries scaled by a power of 2.
 _LIMIT_AND_SCALE = {8: (1e200, 2.0**600), 4: (1e24, 2.0**84)}
@@ -83,10 +83,6 @@ def _of_matrices(x: Node, order: Any, axes: Sequence[int]) -> Node:
     return _extreme(np.max if order > 0 else np.min, sums, [compared])
 
 
-def _shaped(result: Node, x: Node, axes: Sequence[int], keepdims: bool) -> Node:
-    return reshape(result, (with_ones if keepdims else without)(x.shape, axes))
-
-
 @implements(np.linalg.norm)
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Node:
     x = as_floating(x)
@@ -96,16 +92,15 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> N
             f"np.linalg.norm works along one or two axes, not {len(axes)}. Pass axis=, or use "
             "np.linalg.vector_norm."
         )
-    return _shaped(
-        (_of_matrices if len(axes) == 2 else _of_vectors)(x, ord, axes), x, axes, keepdims
-    )
+    found = _of_matrices(x, ord, axes) if len(axes) == 2 else _of_vectors(x, ord, axes)
+    return reshape(found, reduced_shape(x.shape, axes, keepdims))
 
 
 @implements(np.linalg.vector_norm)
 def vector_norm(x: Any, *, axis: Any = None, keepdims: bool = False, ord: Any = 2) -> Node:
     x = as_floating(x)
     axes = as_axes(axis, x.ndim)
-    return _shaped(_of_vectors(x, ord, axes), x, axes, keepdims)
+    return reshape(_of_vectors(x, ord, axes), reduced_shape(x.shape, axes, keepdims))
 
 
 @implements(np.linalg.matrix_norm)
@@ -120,12 +115,16 @@ def cond(x: Any, p: Any = None) -> Node:
         raise LinAlgError(f"cond needs a matrix with entries, but the shape is {a.shape}.")
     with np.errstate(all="ignore"):
         if p in (None, 2, -2):
-            values, count = svdvals(a), min(a.shape[-2:])
-            largest, smallest = (take_range(values, -1, at, at + 1) for at in (0, count - 1))
+            values = svdvals(a)
+            largest, smallest = entry_along(values, -1, 0), entry_along(values, -1, -1)
             result = reshape(smallest / largest if p == -2 else largest / smallest, a.shape[:-2])
         else:
             inverse = inverse_p(square(a, f"cond with p={p!r}"), checked=False)
             result = norm(a, p, (-2, -1)) * norm(inverse, p, (-2, -1))
-        # A singular matrix gives infinity, and must not get the derivative of a constant.
-        infinity = (sum_over(a * a, [a.ndim - 2, a.ndim - 1]) + 1) * np.inf
-        return where(isnan(result), infinity, result)
+        return infinite_if_singular(result, a)
+
+
+def infinite_if_singular(condition: Node, a: Node) -> Node:
+    """a's condition number, with infinity for NaN. That must not have a constant's derivative."""
+    infinity = (sum_over(a * a, [a.ndim - 2, a.ndim - 1]) + 1) * np.inf
+    return where(isnan(condition), infinity, condition)

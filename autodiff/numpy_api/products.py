@@ -23,6 +23,10 @@ _UNSTACKED = {
 }
 
 
+def times(a: Node, b: Node) -> Node:
+    return a & b if a.dtype == BOOL else a * b
+
+
 def sum_of_products(a: Node, b: Node, labels: Any) -> Node:
     """`contract`, where for booleans a sum is `or`."""
     if a.dtype == BOOL:
@@ -63,7 +67,7 @@ def matmul(x1: Any, x2: Any) -> Node:
 def dot(a: Any, b: Any) -> Node:
     a, b = promote(as_node(a), as_node(b))
     if not (a.shape and b.shape):
-        return a & b if a.dtype == BOOL else a * b
+        return times(a, b)
     _check_inner(a, b)
     left, right = list(range(a.ndim - 1)), list(range(a.ndim, a.ndim + b.ndim - 1))
     labels = [*left, "inner"], [*right[:-1], "inner", *right[-1:]], left + right

@@ -9,16 +9,17 @@ import numpy as np
 from autodiff.core.arrays import FLOAT64, INT64
 from autodiff.core.node import Node, full
 from autodiff.numpy_api.arguments import as_axes
-from autodiff.numpy_api.convert import as_floating, as_node, astype, is_weak, promote
+from autodiff.numpy_api.convert import as_floating, as_node, as_numeric, astype, is_weak, promote
 from autodiff.numpy_api.registry import implements
+from autodiff.numpy_api.sorting import unless_nan
 from autodiff.primitives.checks import check
 from autodiff.primitives.indexing import gather
 from autodiff.primitives.logic import cast, isnan, where
 from autodiff.primitives.reductions import all_over, merge_last
 from autodiff.primitives.rounding import ceil, floor, rint
-from autodiff.primitives.slicing import but_first, but_last, flipped, take_range
+from autodiff.primitives.slicing import but_first, but_last, flipped
 from autodiff.primitives.sorting import search_sorted, sort_last
-from autodiff.primitives.structure import move_axis, reshape, sum_over, with_ones, without
+from autodiff.primitives.structure import move_axis, reduced_shape, reshape, sum_over
 
 _PLOTTING_POSITIONS = {
     "interpolated_inverted_cdf": (0, 1),
@@ -84,8 +85,8 @@ def _quantiles(whole: int, skips_nan: bool) -> Any:
         message = f"q must lie between 0 and {whole}."
         levels = check((levels >= 0) & (levels <= 1), levels, error=ValueError, message=message)
         axes = as_axes(axis, x.ndim)
-        shape = levels.shape + (with_ones if keepdims else without)(x.shape, axes)
-        rows = sort_last(merge_last(x if x.dtype.kind == "f" else cast(x, INT64), axes))
+        shape = levels.shape + reduced_shape(x.shape, axes, keepdims)
+        rows = sort_last(merge_last(as_numeric(x), axes))
         length, along = rows.shape[-1], rows.ndim - 1
         if not rows.size:
             return full(shape, np.nan, dtype)
@@ -98,9 +99,8 @@ def _quantiles(whole: int, skips_nan: bool) -> Any:
             result = astype(_entries(rows, position), x.dtype)
         else:
             result = _between(rows, position, count - 1, dtype)
-        if not skips_nan and x.dtype.kind == "f":  # NaN sorts last
-            largest = cast(take_range(rows, -1, length - 1, length), result.dtype)
-            result = where(isnan(largest), largest, result)
+        if not skips_nan and x.dtype.kind == "f":
+            result = unless_nan(result, rows)
         return reshape(move_axis(result, along, 0), shape)
 
     return quantile
@@ -119,12 +119,9 @@ def nanmedian(a: Any, axis: Any = None, *, keepdims: bool = False) -> Node:
 
 @implements(np.digitize)
 def digitize(x: Any, bins: Any, right: bool = False) -> Node:
-    values, edges = promote(as_node(x), as_node(bins))
+    values, edges = map(as_numeric, promote(as_node(x), as_node(bins)))
     if edges.ndim != 1:
         raise ValueError(f"np.digitize needs bins with one axis, not shape {edges.shape}.")
-    values, edges = (
-        each if each.dtype.kind == "f" else cast(each, INT64) for each in (values, edges)
-    )
     if edges.size < 2:
         return search_sorted(edges, values, not right)
     earlier, later = but_last(edges, 0), but_first(edges, 0)

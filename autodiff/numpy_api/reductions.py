@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.arrays import BOOL
 from autodiff.core.node import Node, full
 from autodiff.core.primitive import Primitive
 from autodiff.numpy_api.arguments import as_axes
-from autodiff.numpy_api.convert import as_boolean, as_node, astype
+from autodiff.numpy_api.convert import as_boolean, as_node, as_numeric, astype
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.cumulative import (
     accumulate,
@@ -74,8 +74,7 @@ def _operand(a: Any, dtype: Any, skips_nan: bool, neutral: int) -> Node:
     """What a sum or a product works on, in which booleans count as integers."""
     x = as_node(a)
     x = masked(x, included(x, skips_nan=True), neutral) if skips_nan else x
-    x = x if dtype is None else astype(x, dtype)
-    return astype(x, INT64) if x.dtype == BOOL else x
+    return as_numeric(x if dtype is None else astype(x, dtype))
 
 
 def _arithmetic(over: Callable[..., Node], neutral: int, skips_nan: bool, first: Any) -> Any:
@@ -220,7 +219,7 @@ def _accumulated(array: Any, axis: Any) -> tuple[Node, int]:
 def _running_extreme(primitive: Primitive, convert: Callable[[Any], Node]) -> Any:
     def run(array: Any, axis: Any = 0) -> Node:
         x, axis = _accumulated(convert(array), axis)
-        return astype(accumulate(primitive, _operand(x, None, False, 0), axis), x.dtype)
+        return astype(accumulate(primitive, as_numeric(x), axis), x.dtype)
 
     return run
 

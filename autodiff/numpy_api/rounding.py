@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.arrays import INT64
 from autodiff.core.node import Node, full
 from autodiff.core.primitive import Primitive, stop
-from autodiff.numpy_api.convert import as_floating, as_node, astype, promote
+from autodiff.numpy_api.convert import as_floating, as_node, as_numeric, astype, promote
 from autodiff.numpy_api.registry import implements
 from autodiff.numpy_api.ufuncs import ufunc
 from autodiff.primitives import representation
@@ -38,7 +38,7 @@ def _keeping_integers(rounding: Primitive) -> Callable[[Any], Node]:
 
 
 def _on_integers(operation: Callable[..., Node]) -> Callable[..., Node]:
-    return lambda *operands: operation(*(cast(x, INT64) for x in operands))
+    return lambda *operands: operation(*map(as_numeric, operands))
 
 
 def _require_integers(original: np.ufunc, node: Node, role: str = "operands") -> Node:
@@ -73,7 +73,7 @@ _integer_ufunc(np.lcm, lambda x, y: floor_divide(abs(x), where(x.equals(0), 1, g
 
 @implements(np.divmod)
 def divide_with_remainder(x1: Any, x2: Any) -> tuple[Node, Node]:
-    x, y = (cast(node, INT64) if node.dtype == BOOL else node for node in promote(x1, x2))
+    x, y = map(as_numeric, promote(x1, x2))
     return floor_divide(x, y), remainder(x, y)
 
 

@@ -6,22 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from autodiff.core.arrays import BOOL, INT64
+from autodiff.core.arrays import INT64
 from autodiff.core.node import Node
 from autodiff.numpy_api.arguments import as_axes
-from autodiff.numpy_api.convert import as_floating, as_node, astype, promote
+from autodiff.numpy_api.convert import as_floating, as_node, as_numeric, astype, promote
 from autodiff.numpy_api.reductions import one_axis
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.indexing import checked_index, take
-from autodiff.primitives.logic import where
-from autodiff.primitives.reductions import mean_over, merge_last
-from autodiff.primitives.slicing import take_range
+from autodiff.primitives.logic import cast, isnan, where
+from autodiff.primitives.reductions import merge_last
+from autodiff.primitives.slicing import entry_along, take_range
 from autodiff.primitives.sorting import argsort_p, search_sorted, sort_last
-from autodiff.primitives.structure import move_axis, reshape, with_ones, without
-
-
-def _ordered(x: Node) -> Node:
-    return astype(x, INT64) if x.dtype == BOOL else x
+from autodiff.primitives.structure import move_axis, reduced_shape, reshape, sum_over
 
 
 def _check_method(kind: Any, stable: Any) -> None:
@@ -36,21 +32,21 @@ def sort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Nod
     if axis is not None:
         as_axes(axis, x.ndim)  # unlike argsort, it refuses a scalar
     x, axis = one_axis(x, axis)
-    return astype(move_axis(sort_last(move_axis(_ordered(x), axis, -1)), -1, axis), x.dtype)
+    return astype(move_axis(sort_last(move_axis(as_numeric(x), axis, -1)), -1, axis), x.dtype)
 
 
 @implements(np.argsort)
 def argsort(a: Any, axis: Any = -1, kind: Any = None, *, stable: Any = None) -> Node:
     _check_method(kind, stable)
     x, axis = one_axis(as_node(a), axis)
-    return argsort_p(_ordered(x), axis=axis)
+    return argsort_p(as_numeric(x), axis=axis)
 
 
 @implements(np.searchsorted)
 def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Node:
     if side not in ("left", "right"):
         raise ValueError(f"side must be 'left' or 'right', not {side!r}.")
-    table, values = map(_ordered, promote(as_node(a), as_node(v)))
+    table, values = map(as_numeric, promote(as_node(a), as_node(v)))
     if table.ndim != 1:
         raise ValueError(f"np.searchsorted needs a table with one axis, not shape {table.shape}.")
     if sorter is not None:
@@ -61,10 +57,10 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Node
     return search_sorted(table, values, side == "right")
 
 
-def _unless_nan(result: Node, rows: Node) -> Node:
+def unless_nan(result: Node, rows: Node) -> Node:
     """The result, but NaN for the sorted rows that hold one, which is then their last entry."""
-    last = take_range(rows, -1, rows.shape[-1] - 1, rows.shape[-1])
-    return where(last.differs(last), last, result)
+    last = cast(entry_along(rows, -1, -1), result.dtype)
+    return where(isnan(last), last, result)
 
 
 @implements(np.median)
@@ -74,6 +70,6 @@ def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Node:
     rows = sort_last(merge_last(x, axes))
     length = rows.shape[-1]
     middle = take_range(rows, -1, (length - 1) // 2, length // 2 + 1) if length else rows
-    result = mean_over(middle, [rows.ndim - 1], keepdims=True)
-    result = _unless_nan(result, rows) if length else result
-    return reshape(result, (with_ones if keepdims else without)(x.shape, axes))
+    result = sum_over(middle, [rows.ndim - 1], keepdims=True) / middle.shape[-1]
+    result = unless_nan(result, rows) if length else result
+    return reshape(result, reduced_shape(x.shape, axes, keepdims))

@@ -9,7 +9,7 @@ from typing import Any
 from autodiff.core.arrays import BOOL, INT64
 from autodiff.core.node import Node, Shape
 from autodiff.core.shapes import with_entry
-from autodiff.numpy_api.convert import as_node, promote
+from autodiff.numpy_api.convert import as_node, as_numeric, promote
 from autodiff.primitives.checks import check
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.indexing import scatter_add, take
@@ -47,7 +47,7 @@ def sparse_product(a: Any, b: Any) -> Node:
     entries = matrix.tocoo()
     weights, x = promote(entries.data, x)
     counts = x.dtype == BOOL
-    weights, x = (cast(each, INT64) if counts else each for each in (weights, x))
+    weights, x = as_numeric(weights), as_numeric(x)
     along = [entries.data.size if each == axis else 1 for each in range(x.ndim)]
     terms = reshape(weights, along) * take(x, as_node(entries.col), axis)
     rows = reshape(as_node(entries.row), along)

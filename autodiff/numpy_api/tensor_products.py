@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from autodiff.core.arrays import BOOL
 from autodiff.core.node import Node
 from autodiff.numpy_api.arguments import as_axes
 from autodiff.numpy_api.convert import as_node, promote, stack_nodes
 from autodiff.numpy_api.einsum import einsum
-from autodiff.numpy_api.products import dot, sum_of_products
+from autodiff.numpy_api.products import dot, sum_of_products, times
 from autodiff.numpy_api.registry import implements
 from autodiff.primitives.slicing import entries_along
 from autodiff.primitives.structure import flat, move_axis, reshape
@@ -25,14 +24,10 @@ def _pair(a: Any, b: Any) -> list[Node]:
     return promote(as_node(a), as_node(b))
 
 
-def _times(a: Node, b: Node) -> Node:
-    return a & b if a.dtype == BOOL else a * b
-
-
 @implements(np.outer)
 def outer(a: Any, b: Any) -> Node:
     a, b = _pair(a, b)
-    return _times(reshape(a, (a.size, 1)), flat(b))
+    return times(reshape(a, (a.size, 1)), flat(b))
 
 
 @implements(np.linalg.outer)
@@ -63,7 +58,7 @@ def linalg_tensordot(x1: Any, x2: Any, *, axes: Any = 2) -> Node:
 @implements(np.inner)
 def inner(a: Any, b: Any) -> Node:
     a, b = _pair(a, b)
-    return tensordot(a, b, (-1, -1)) if a.shape and b.shape else _times(a, b)
+    return tensordot(a, b, (-1, -1)) if a.shape and b.shape else times(a, b)
 
 
 @implements(np.vdot)
@@ -114,7 +109,7 @@ def kron(a: Any, b: Any) -> Node:
     pairs = list(itertools.zip_longest(a.shape[::-1], b.shape[::-1], fillvalue=1))[::-1]
     a = reshape(a, [length for first, _ in pairs for length in (first, 1)])
     b = reshape(b, [length for _, second in pairs for length in (1, second)])
-    return reshape(_times(a, b), [first * second for first, second in pairs])
+    return reshape(times(a, b), [first * second for first, second in pairs])
 
 
 def _components(x: Node, axis: int) -> list[Node]:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 from collections.abc import Sequence
 
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import Primitive
-from autodiff.primitives.elementwise import always, elementwise, scale
+from autodiff.primitives.elementwise import always, elementwise, scale, summed
 from autodiff.primitives.structure import broadcast, sum_to
 
 
@@ -17,7 +15,7 @@ def _weighted(term: Node, weight: float) -> Node:
 
 
 def _on_nodes(*terms: Node, weights: Sequence[float]) -> Node:
-    return functools.reduce(operator.add, map(_weighted, terms, weights))
+    return summed(map(_weighted, terms, weights))
 
 
 def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:

@@ -18,7 +18,7 @@ from autodiff.core.forms import Reduction
 from autodiff.core.node import Node, Shape
 from autodiff.core.primitive import Axes, Primitive
 from autodiff.primitives.arithmetic import mul
-from autodiff.primitives.elementwise import add, one_at_a_time, scale, scale_both
+from autodiff.primitives.elementwise import add, one_at_a_time, scale, scale_both, summed
 from autodiff.primitives.structure import reshape
 from kernels_numba.absence import ABSENT
 from kernels_numba.matrices import matmul
@@ -108,7 +108,7 @@ def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
         terms.append(contract_p(tangents[0], b, labels=labels, absent=(True, absent[1])))
     if tangents[1] is not None:
         terms.append(contract_p(a, tangents[1], labels=labels, absent=(absent[0], True)))
-    return functools.reduce(add, terms)
+    return summed(terms)
 
 
 def _cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:

@@ -11,10 +11,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from autodiff.core.node import Node, constant, full
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import mul
-from autodiff.primitives.elementwise import add, one_at_a_time, scale_both
+from autodiff.primitives.elementwise import one_at_a_time, scale_both, summed
 from autodiff.primitives.indexing import take
 from autodiff.primitives.slicing import concat, flipped
-from autodiff.primitives.structure import batch_all, reshape, same_axes, sum_over
+from autodiff.primitives.structure import batch_alike, reshape, same_axes, sum_over
 from kernels_numba import absence
 from kernels_numba.absence import ABSENT
 
@@ -64,9 +64,7 @@ def padded(x: Node, before: int, after: int) -> Node:
 def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
     (signal, taps), (of_signal, of_taps) = node.operands, tangents
     pairs = [(of_signal, taps), (signal, of_taps)]
-    return functools.reduce(
-        add, [correlate(x, y) for x, y in pairs if x is not None and y is not None]
-    )
+    return summed(correlate(x, y) for x, y in pairs if x is not None and y is not None)
 
 
 def _convolve(x: Node, y: Node) -> Node:
@@ -79,7 +77,7 @@ correlate: Primitive = Primitive(
     name="correlate",
     infer=lambda x, y: ((*x.shape[:-1], x.shape[-1] - y.shape[-1] + 1), x.dtype),
     kernel=_correlate,
-    batch=lambda node, operands, batched: correlate(*batch_all(operands, batched)),
+    batch=batch_alike,
     tangent=_tangent,
     cotangent=lambda node, cotangent, wanted: [
         _convolve(cotangent, node.operands[1]) if wanted[0] else None,

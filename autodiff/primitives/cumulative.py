@@ -5,7 +5,6 @@ No rule divides by an entry, so zeros are ordinary points at every order.
 
 from __future__ import annotations
 
-import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,29 +12,23 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.node import Node, constant, full
-from autodiff.core.primitive import Axes, Primitive
+from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import mul
-from autodiff.primitives.elementwise import add, fill_absent, scale, scale_both
+from autodiff.primitives.elementwise import add, fill_absent, scale, scale_both, summed
 from autodiff.primitives.extrema import maximum, minimum
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.reductions import attains, merge_last
-from autodiff.primitives.slicing import (
-    but_first,
-    but_last,
-    concat,
-    entries_along,
-    flipped,
-)
+from autodiff.primitives.slicing import but_first, but_last, concat, entries_along, flipped
 from autodiff.primitives.structure import (
-    batch_all,
+    batch_alike,
     linear,
+    other_axes,
     reduced_axes,
+    reduced_shape,
     reduction,
     reshape,
-    same_axes,
     sum_over,
     with_ones,
-    without,
 )
 from kernels_numba import absence
 from kernels_numba.absence import ABSENT
@@ -45,14 +38,6 @@ _LONGEST_UNROLLED = 128
 
 def _preceded(x: Node, number: float, axis: int) -> Node:
     return concat([full(with_ones(x.shape, [axis]), number, x.dtype), x], axis)
-
-
-def batch_along(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
-    return node.primitive(*batch_all(operands, batched), axis=node.params["axis"] + 1)
-
-
-def other_axes(node: Node) -> Axes:
-    return same_axes(node, [node.params["axis"]])
 
 
 def _solve(links: np.ndarray, terms: np.ndarray) -> np.ndarray:
@@ -79,12 +64,11 @@ def _recur_backwards(links: Node, terms: Node, axis: int) -> Node:
     return flipped(recurrence(flipped(links, axis), flipped(terms, axis), axis=axis), axis)
 
 
-def _recurrence_tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
-    (of_links, of_terms), axis = tangents, node.params["axis"]
-    terms = [] if of_terms is None else [of_terms]
+def _recurrence_tangent(node: Node, tangents: Sequence[Any]) -> Node:
+    (of_links, total), axis = tangents, node.params["axis"]
     if of_links is not None:
-        terms.append(_preceded(scale_both(of_links, but_last(node, axis)), ABSENT, axis))
-    return recurrence(node.operands[0], functools.reduce(add, terms), axis=axis)
+        total = summed([total, _preceded(scale_both(of_links, but_last(node, axis)), ABSENT, axis)])
+    return recurrence(node.operands[0], total, axis=axis)
 
 
 def _recurrence_cotangent(node: Node, given: Node, wanted: Sequence[bool]) -> list[Node | None]:
@@ -100,7 +84,7 @@ recurrence: Primitive = Primitive(
     name="recurrence",
     infer=lambda links, terms, axis: terms.spec,
     kernel=lambda *arrays, axis: _solve(*(x.swapaxes(0, axis) for x in arrays)).swapaxes(0, axis),
-    batch=batch_along,
+    batch=batch_alike,
     tangent=_recurrence_tangent,
     cotangent=_recurrence_cotangent,
     linear=lambda flags: not flags[0],
@@ -119,7 +103,7 @@ def _running_rules(ufunc: np.ufunc, combine: Primitive) -> dict[str, Any]:
 
     return {
         "kernel": lambda x, axis: ufunc.accumulate(x, axis),
-        "batch": batch_along,
+        "batch": batch_alike,
         "axes": other_axes,
         "decompose": in_turn,
         "own_kernel": True,
@@ -202,7 +186,7 @@ prod_p: Primitive = Primitive(
     name="prod",
     infer=lambda x, axes: (x.shape[:-1], x.dtype),
     kernel=lambda x, axes: np.multiply.reduce(x, axes),
-    batch=lambda node, operands, batched: prod_p(*operands, axes=(node.ndim + 1,)),
+    batch=batch_alike,
     tangent=lambda node, given: sum_over(scale(*given, _all_others(*node.operands)), [node.ndim]),
     cotangent=lambda node, given, wanted: [
         scale(reshape(given, (*node.shape, 1)), _all_others(*node.operands))
@@ -214,7 +198,7 @@ prod_p: Primitive = Primitive(
 
 
 def prod_over(x: Node, axes: Sequence[int], keepdims: bool = False) -> Node:
-    shape, rows = (with_ones if keepdims else without)(x.shape, axes), merge_last(x, axes)
+    shape, rows = reduced_shape(x.shape, axes, keepdims), merge_last(x, axes)
     if not rows.shape[-1]:
         return sum_over(x, axes, keepdims) + 1
     return reshape(prod_p(rows, axes=(rows.ndim - 1,)) if rows.shape[-1] > 1 else rows, shape)

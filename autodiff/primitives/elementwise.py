@@ -131,7 +131,7 @@ def elementwise(
     def tangent(node: Node, tangents: Sequence[Node | None]) -> Node | None:
         pairs = zip(products, tangents, strict=True)
         terms = [product(node, given) for product, given in pairs if product and given is not None]
-        return broadcast(functools.reduce(add, terms), node.shape) if terms else None
+        return broadcast(summed(terms), node.shape) if terms else None
 
     def cotangent(node: Node, given: Node, wanted: Sequence[bool]) -> list[Node | None]:
         return [

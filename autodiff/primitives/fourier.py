@@ -14,7 +14,7 @@ from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import Axes, Primitive
 from autodiff.core.shapes import with_entry
 from autodiff.primitives.elementwise import scale
-from autodiff.primitives.structure import linear, shifted
+from autodiff.primitives.structure import batch_alike, linear
 from kernels_numba.absence import ABSENT, is_absent
 
 FORWARD, BACKWARD, FROM_REAL, TO_REAL = "forward", "backward", "from real", "to real"
@@ -76,9 +76,7 @@ fourier: Primitive = linear(
     shape=_shape,
     transpose=_transpose,
     tangent=lambda node, tangents: fourier(tangents[0], **node.params | {"absent": True}),
-    batch=lambda node, operands, _: fourier(
-        *operands, **node.params | {"axes": shifted(node.params["axes"])}
-    ),
+    batch=batch_alike,
     axes=_axes,
     own_kernel=True,
 )

@@ -58,17 +58,13 @@ def after(x: Node, other: Node) -> Node:
     return after_p(x, stop(other))
 
 
-def _place_cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[dict[int, Node]]:
-    return [{node.params["index"]: cotangent}]
-
-
 pick = Primitive(
     name="pick",
     infer=lambda source, index: source.shape[index],
     kernel=lambda values, index: values[index],
     batch=lambda node, operands, batched: operands[0][node.params["index"]],
     tangent=lambda node, tangents: tangents[0][node.params["index"]],
-    cotangent=_place_cotangent,
+    cotangent=lambda node, cotangent, wanted: [{node.params["index"]: cotangent}],
     reads=reads_nothing,
     linear=always,
     lower=lambda node: Pick(node.params["index"]),

@@ -15,12 +15,13 @@ from autodiff.core.node import Node, Shape, constant, full
 from autodiff.core.primitive import Axes, Piece, Primitive
 from autodiff.core.shapes import with_entry
 from autodiff.primitives.checks import required
-from autodiff.primitives.elementwise import common_shape
+from autodiff.primitives.elementwise import common_shape, summed
 from autodiff.primitives.logic import where
 from autodiff.primitives.slicing import concat
 from autodiff.primitives.structure import (
     align_with_batch,
     batch_all,
+    batch_broadcasting,
     broadcast,
     linear,
     reshape,
@@ -32,14 +33,6 @@ from kernels_numba.absence import ABSENT
 
 def positions_along(ndim: int, axis: int, length: int) -> Node:
     return constant(np.arange(length).reshape(with_entry((1,) * ndim, axis, length)))
-
-
-def _reads_index(operands: Sequence[Node]) -> tuple[int]:
-    return (1,)
-
-
-def _has_fixed_index(node: Node) -> bool:
-    return node.operands[1].value is not None
 
 
 def _index_axes(node: Node, mixed: Sequence[bool]) -> Axes:
@@ -54,7 +47,7 @@ def _assemble(pieces: list[Piece], shape: Shape) -> Node:
         index, axis = piece.place
         key = axis, with_ones(index.shape, [axis]), with_ones(piece.node.shape, [axis])
         groups.setdefault(key, []).append(piece)
-    sums = [
+    return summed(
         scatter_add(
             concat([piece.node for piece in group], axis),
             concat([piece.place[0] for piece in group], axis),
@@ -62,8 +55,7 @@ def _assemble(pieces: list[Piece], shape: Shape) -> Node:
             shape=shape,
         )
         for (axis, *_), group in groups.items()
-    ]
-    return sum(sums[1:], sums[0])
+    )
 
 
 gather: Primitive = linear(
@@ -74,11 +66,9 @@ gather: Primitive = linear(
         Piece(_assemble, cotangent, (node.operands[1], node.params["axis"])),
         None,
     ],
-    batch=lambda node, operands, batched: gather(
-        *align_with_batch(operands, batched), axis=node.params["axis"] + 1
-    ),
-    reads=_reads_index,
-    axes=lambda node: _index_axes(node, [True, _has_fixed_index(node)]),
+    batch=batch_broadcasting,
+    reads=lambda operands: (1,),
+    axes=lambda node: _index_axes(node, [True, node.operands[1].value is not None]),
     lower=lambda node: Gather(node.params["axis"]),
 )
 
@@ -108,7 +98,7 @@ scatter_add = linear(
         None,
     ],
     batch=_batch_scatter,
-    reads=_reads_index,
+    reads=lambda operands: (1,),
     axes=_scatter_axes,
     lower=lambda node: Assembly(
         None, [Scatter(node.operands[0], node.operands[1], node.params["axis"])], True

@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from autodiff.core.node import Node, constant
+from autodiff.core.node import Node, full
 from autodiff.primitives.arithmetic import sqrt, square
 from autodiff.primitives.elementwise import elementwise, scale
 from autodiff.primitives.logic import where
 from autodiff.primitives.polar import polar
 from autodiff.primitives.quotients import nowhere, over
 from kernels_numba import vector_math
-
-
-def _one(x: Node) -> Node:
-    return constant(x.dtype.type(1))
 
 
 def _through_arctan(tangent: Node, x: Node) -> Node:
@@ -39,7 +35,7 @@ arcsinh = elementwise(
     "arcsinh",
     np.arcsinh,
     vector_math.arcsinh,
-    partials=[lambda tangent, x: polar(tangent, x, _one(x), (1,), 1)],
+    partials=[lambda tangent, x: polar(tangent, x, full((), 1, x.dtype), (1,), 1)],
 )
 arccosh = elementwise(
     "arccosh",

@@ -22,6 +22,7 @@ from autodiff.primitives.elementwise import (
     common_shape,
     elementwise,
     scale_both,
+    summed,
     unchanged,
 )
 from autodiff.primitives.logic import where
@@ -51,8 +52,7 @@ def _bend_tangent(node: Node, tangents: Sequence[Node | None]) -> Node | None:
     if tangents[0] is not None:
         found = bend(tangents[0], *node.operands[1:], **node.params)
     if tangents[1] is not None and limit is not None:
-        term = broadcast(scale_both(tangents[1], limit), node.shape)
-        found = term if found is None else found + term
+        found = summed([found, broadcast(scale_both(tangents[1], limit), node.shape)])
     return found
 
 
@@ -125,8 +125,7 @@ def length_rules(kind: Kind, slope: Callable[[Node, int, Node], Node]) -> dict[s
         return bent(product, seed, node.operands[position], node, kind, reverse)
 
     def tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
-        terms = [term(node, at, x, False) for at, x in enumerate(tangents) if x is not None]
-        return sum(terms[1:], terms[0])
+        return summed(term(node, at, x, False) for at, x in enumerate(tangents) if x is not None)
 
     def cotangent(node: Node, given: Node, wanted: Sequence[bool]) -> list[Node | None]:
         return [

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from autodiff.core.node import Node, Shape
+from autodiff.core.node import Node
 from autodiff.core.primitive import RESULT, Axes, Primitive
 from autodiff.primitives.arithmetic import sqrt
 from autodiff.primitives.elementwise import elementwise, scale
 from autodiff.primitives.kinks import bent
 from autodiff.primitives.logic import where
 from autodiff.primitives.quotients import over
-from autodiff.primitives.structure import absent_like, batch_all
+from autodiff.primitives.structure import absent_like, batch_alike
 
 root_slope: Primitive = elementwise(
     "root_slope",
@@ -22,10 +20,6 @@ root_slope: Primitive = elementwise(
         lambda tangent, x, result: over(scale(tangent, result), where(x.equals(0), 1, x), -0.5)
     ],
 )
-
-
-def _infer(total: Node, entries: Node) -> tuple[Shape, np.dtype]:
-    return total.spec
 
 
 def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
@@ -49,9 +43,9 @@ def _axes(node: Node) -> Axes:
 
 root: Primitive = Primitive(
     name="root",
-    infer=_infer,
+    infer=lambda total, entries: total.spec,
     kernel=lambda total, entries: sqrt.kernel(total),
-    batch=lambda node, operands, batched: root(*batch_all(operands, batched)),
+    batch=batch_alike,
     tangent=_tangent,
     cotangent=_cotangent,
     reads=lambda operands: (RESULT, 0, 1),

@@ -25,13 +25,7 @@ from autodiff.primitives.attributes import (
 from autodiff.primitives.contraction import contract
 from autodiff.primitives.elementwise import add
 from autodiff.primitives.indexing import scatter_add, take
-from autodiff.primitives.slicing import (
-    assign_region,
-    concat,
-    region_shape,
-    take_range,
-    take_region,
-)
+from autodiff.primitives.slicing import assign_region, concat, region_shape, take_range, take_region
 from autodiff.primitives.structure import broadcast, reshape, sum_over, transpose
 
 Integers = Sequence[int]

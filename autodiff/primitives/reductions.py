@@ -16,12 +16,12 @@ from autodiff.primitives.extrema import maximum, minimum
 from autodiff.primitives.indexing import positions_along
 from autodiff.primitives.logic import both, cast, either, where
 from autodiff.primitives.structure import (
-    batch_all,
+    batch_alike,
     broadcast,
     reduced_axes,
+    reduced_shape,
     reduction,
     reshape,
-    shifted,
     sum_over,
     transpose,
     with_ones,
@@ -79,9 +79,7 @@ def _extreme(name: str, ufunc: np.ufunc, pairwise: Primitive, boolean: Primitive
         name=name,
         infer=lambda x, *among, axes: (without(x.shape, axes), x.dtype),
         kernel=lambda x, *among, axes: ufunc.reduce(x, axes),
-        batch=lambda node, operands, batched: node.primitive(
-            *batch_all(operands, batched), axes=shifted(node.params["axes"])
-        ),
+        batch=batch_alike,
         tangent=_tangent,
         cotangent=_cotangent,
         axes=lambda node: list(reduced_axes(node, summed=False)) * len(node.operands),
@@ -106,7 +104,7 @@ def extreme_over(
             f"There is no {primitive.name} of no entries: the shape is {x.shape}, and the axes "
             f"are {tuple(axes)}. Give initial=, or test the size first."
         )
-    shape = (with_ones if keepdims else without)(x.shape, axes)
+    shape = reduced_shape(x.shape, axes, keepdims)
     masks = [] if among is None else [broadcast(among, x.shape)]
     x = where(masks[0], x, _bound(x.dtype, primitive is max_p)) if masks else x
     long_axes = tuple(sorted(axis for axis in axes if x.shape[axis] != 1))
@@ -123,16 +121,12 @@ def min_over(x: Node, axes: Sequence[int], keepdims: bool = False) -> Node:
 
 def any_over(flags: Node, axes: Sequence[int], keepdims: bool = False) -> Node:
     if not flags.size:
-        return full((with_ones if keepdims else without)(flags.shape, axes), False, flags.dtype)
+        return full(reduced_shape(flags.shape, axes, keepdims), False, flags.dtype)
     return max_over(flags, axes, keepdims)
 
 
 def all_over(flags: Node, axes: Sequence[int], keepdims: bool = False) -> Node:
     return min_over(flags, axes, keepdims) if flags.size else ~any_over(flags, axes, keepdims)
-
-
-def mean_over(x: Node, axes: Sequence[int], keepdims: bool = False) -> Node:
-    return sum_over(x, axes, keepdims) / math.prod(x.shape[axis] for axis in axes)
 
 
 def position_of(primitive: Primitive, x: Node, axis: int, keepdims: bool = False) -> Node:

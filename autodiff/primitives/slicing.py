@@ -16,7 +16,14 @@ from autodiff.core.node import Node, Shape, constant
 from autodiff.core.primitive import Axes, Piece, Primitive, watchers
 from autodiff.core.shapes import spans, with_entry
 from autodiff.core.state import state
-from autodiff.primitives.structure import absent_like, batch_all, linear, same_axes
+from autodiff.primitives.structure import (
+    absent_like,
+    batch_alike,
+    batch_all,
+    linear,
+    other_axes,
+    same_axes,
+)
 from kernels_numba.absence import ABSENT
 
 _WHOLE, _EMPTY = slice(None), range(0)
@@ -239,10 +246,8 @@ concat_p: Primitive = linear(
     lambda *arrays, axis: np.concatenate(arrays, axis),
     shape=_joined_shape,
     transpose=_transpose_concat,
-    batch=lambda node, operands, batched: concat_p(
-        *batch_all(operands, batched), axis=node.params["axis"] + 1
-    ),
-    axes=lambda node: same_axes(node, [node.params["axis"]]),
+    batch=batch_alike,
+    axes=other_axes,
     lower=_lower_concat,
 )
 
@@ -263,5 +268,11 @@ def but_last(x: Node, axis: int) -> Node:
     return take_range(x, axis, x.shape[axis] - 1)
 
 
+def entry_along(x: Node, axis: int, at: int) -> Node:
+    """The entry at a position, which may count from the end. Its axis is kept."""
+    at %= x.shape[axis]
+    return take_range(x, axis, at, at + 1)
+
+
 def entries_along(x: Node, axis: int) -> list[Node]:
-    return [take_range(x, axis, at, at + 1) for at in range(x.shape[axis])]
+    return [entry_along(x, axis, at) for at in range(x.shape[axis])]

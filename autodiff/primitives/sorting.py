@@ -9,11 +9,17 @@ import numpy as np
 
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import Primitive
-from autodiff.primitives.cumulative import batch_along, other_axes
 from autodiff.primitives.elementwise import common_shape, scale
 from autodiff.primitives.indexing import gather, positions_along, scatter_add, take
 from autodiff.primitives.logic import cast, where
-from autodiff.primitives.structure import align_with_batch, insert_axis, reshape, sum_over
+from autodiff.primitives.structure import (
+    batch_alike,
+    batch_broadcasting,
+    insert_axis,
+    other_axes,
+    reshape,
+    sum_over,
+)
 
 _INT64 = np.dtype(np.int64)
 _LONGEST_SORTED, _LONGEST_SEARCHED = 32, 128
@@ -49,15 +55,11 @@ def _count_before(table: Node, values: Node, right: bool) -> Node | None:
     return sum_over(cast(before, _INT64), [last + 1])
 
 
-def _batch_search(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
-    return search(*align_with_batch(operands, batched), **node.params)
-
-
 search: Primitive = Primitive(
     name="search",
     infer=lambda table, values, right: (common_shape((*table.shape[:-1], 1), values.shape), _INT64),
     kernel=_search,
-    batch=_batch_search,
+    batch=batch_broadcasting,
     tangent=None,
     axes=lambda node: [[*range(node.ndim - 1), None], range(node.ndim)],
     decompose=_count_before,
@@ -119,7 +121,7 @@ sort_p = Primitive(
     name="sort",
     infer=lambda x, axis: x.spec,
     kernel=lambda x, axis: np.sort(x, axis),
-    batch=batch_along,
+    batch=batch_alike,
     tangent=_sort_tangent,
     cotangent=_sort_cotangent,
     axes=other_axes,
@@ -143,7 +145,7 @@ argsort_p = Primitive(
     name="argsort",
     infer=lambda x, axis: (x.shape, _INT64),
     kernel=lambda x, axis: np.argsort(x, axis, kind="stable"),
-    batch=batch_along,
+    batch=batch_alike,
     tangent=None,
     axes=other_axes,
     decompose=_order_by_ranks,

@@ -7,7 +7,6 @@ they find its factorisation.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ import numpy as np
 from autodiff.core.node import Node
 from autodiff.core.primitive import RESULT
 from autodiff.primitives.checks import check
-from autodiff.primitives.elementwise import add, negated, scale, scale_both
+from autodiff.primitives.elementwise import negated, scale, scale_both, summed
 from autodiff.primitives.indexing import gather, scatter_add
 from autodiff.primitives.linalg.stacks import on_matrices
 from autodiff.primitives.structure import reshape, sum_to
@@ -69,14 +68,14 @@ def _times_solution(tangent: Node, node: Node) -> Node:
     return (scale_both if node.params["absent"] else scale)(tangent, entries)
 
 
-def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
+def _tangent(node: Node, tangents: Sequence[Any]) -> Node:
     """dx = A^-1 (db - dA x)."""
-    terms = [] if tangents[3] is None else [tangents[3]]
-    if tangents[0] is not None:
-        products = _times_solution(negated(tangents[0]), node)
-        terms.append(scatter_add(products, _places(node)[0], axis=node.ndim - 2, shape=node.shape))
-    params = node.params | {"absent": True}
-    return sparse_solve_p(*node.operands[:3], functools.reduce(add, terms), **params)
+    of_values, _, _, total = tangents
+    if of_values is not None:
+        products = _times_solution(negated(of_values), node)
+        change = scatter_add(products, _places(node)[0], axis=node.ndim - 2, shape=node.shape)
+        total = summed([total, change])
+    return sparse_solve_p(*node.operands[:3], total, **node.params | {"absent": True})
 
 
 def _cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:

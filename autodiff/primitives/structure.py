@@ -19,6 +19,10 @@ def absent_like(node: Node) -> Node:
     return full(node.shape, ABSENT, node.dtype)
 
 
+def _unmoved(operand: Node) -> Node:
+    return absent_like(operand) if operand.dtype.kind == "f" else operand
+
+
 def linear(
     name: str,
     kernel: Callable[..., Any],
@@ -31,12 +35,8 @@ def linear(
 
     def tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
         operands = [
-            given
-            if given is not None
-            else absent_like(operand)
-            if operand.dtype.kind == "f"
-            else operand
-            for operand, given in zip(node.operands, tangents, strict=True)
+            _unmoved(x) if given is None else given
+            for x, given in zip(node.operands, tangents, strict=True)
         ]
         return primitive(*operands, **node.params)
 
@@ -57,6 +57,10 @@ def same_axes(node: Node, mixed: Collection[int] = ()) -> Axes:
     return [axes[node.ndim - operand.ndim :] for operand in node.operands]
 
 
+def other_axes(node: Node) -> Axes:
+    return same_axes(node, [node.params["axis"]])
+
+
 def batch_size(operands: Sequence[Node], batched: Sequence[bool]) -> int:
     return operands[list(batched).index(True)].shape[0]
 
@@ -74,6 +78,22 @@ def batch_all(operands: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
 def align_with_batch(operands: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
     """As `batch_all`, for a primitive that broadcasts: the new axes have length one."""
     return [x if flag else insert_axis(x, 0) for x, flag in zip(operands, batched, strict=True)]
+
+
+def _past_the_batch(params: dict[str, Any]) -> dict[str, Any]:
+    if "axis" in params:
+        return params | {"axis": params["axis"] + 1}
+    return params | {"axes": shifted(params["axes"])} if "axes" in params else params
+
+
+def batch_alike(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
+    """The batching rule of a primitive that takes leading axes: its `axis` or `axes` move on."""
+    return node.primitive(*batch_all(operands, batched), **_past_the_batch(node.params))
+
+
+def batch_broadcasting(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
+    """As `batch_alike`, where the operands' leading axes broadcast."""
+    return node.primitive(*align_with_batch(operands, batched), **_past_the_batch(node.params))
 
 
 def insert_axis(x: Node, axis: int) -> Node:
@@ -202,6 +222,10 @@ def with_ones(shape: Shape, axes: Sequence[int]) -> Shape:
     return tuple(1 if axis in axes else length for axis, length in enumerate(shape))
 
 
+def reduced_shape(shape: Shape, axes: Sequence[int], keepdims: bool) -> Shape:
+    return with_ones(shape, axes) if keepdims else without(shape, axes)
+
+
 def reduced_axes(node: Node, summed: bool) -> Axes:
     axes = node.params["axes"]
     kept = iter(range(node.ndim))
@@ -233,7 +257,7 @@ sum_p: Primitive = linear(
     shape=lambda x, axes: without(x.shape, axes),
     transpose=_spread,
     tangent=_sum_tangent,
-    batch=lambda node, operands, _: sum_p(operands[0], axes=shifted(node.params["axes"])),
+    batch=batch_alike,
     axes=lambda node: reduced_axes(node, summed=True),
     lower=lambda node: reduction(node, PRIMITIVES["add"], ABSENT if node.operands[0].size else 0.0),
 )
@@ -243,7 +267,7 @@ sum_p: Primitive = linear(
 def sum_over(x: Node, axes: Sequence[int], keepdims: bool = False) -> Node:
     if len(axes) == len(x.shape) > 0 and not keepdims and 1 not in x.shape:
         return sum_p(x, axes=tuple(sorted(axes)))
-    shape = (with_ones if keepdims else without)(x.shape, axes)
+    shape = reduced_shape(x.shape, axes, keepdims)
     long_axes = tuple(sorted(axis for axis in axes if x.shape[axis] != 1))
     return reshape(sum_p(x, axes=long_axes) if long_axes else x, shape)
 

@@ -210,6 +210,27 @@ def test_dtypes_are_numpys(function):
     assert_same(jit(function)(z, x), function(z, x), 1e-6)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: (np.isclose(a, a.T), np.allclose(a, a + 1e-12j), np.allclose(a, a.conj())),
+        lambda a: (np.array_equal(a, a), np.array_equal(a, a.conj()), np.array_equal(a, a[0])),
+        lambda a: np.isclose(a * np.nan, a * np.nan, equal_nan=True),
+        lambda a: (
+            np.add(a.real, 1, dtype=np.complex128),
+            np.multiply.outer(a[0], a),
+            a.astype(bool),
+        ),
+        lambda a: np.broadcast_arrays([a[0, 0], a[0, 1], 2], a.real),
+        lambda a: (np.linalg.multi_dot([a, a.real, a[0]]), np.linalg.svd(a, compute_uv=False)),
+        lambda a: [np.linalg.vector_norm(a, axis=0, ord=order) for order in (1, 3, np.inf)],
+        lambda a: [np.linalg.cond(np.stack([a, a * 0]), p) for p in (None, -2, 1, "fro")],
+    ],
+)
+def test_values_alone(function):
+    assert_same(function(to_tensor(A)), function(A))
+
+
 def test_any_layout_gives_the_same():
     function = jit(grad(lambda a: np.sum(abs(np.sin(a) @ a))))
     for given in (np.asfortranarray(A), A.astype(">c16"), np.repeat(A, 2, 1)[:, ::2], A.tolist()):

@@ -142,6 +142,28 @@ def test_existing_code(function, decorate):
     assert_same(jit(vmap(decorated))(np.stack([R, -R])), np.stack([function(R), function(-R)]))
 
 
+def test_a_complex_tensor_as_text_and_as_a_truth():
+    z = to_tensor(1.5 - 2j)
+    assert repr(z) == "Tensor(1.5-2.j, dtype=complex128, stop_gradient=True)"
+    assert f"{z:.2f}" == "1.50-2.00j"
+    assert [bool(z), bool(z - 1.5), bool(z - z)] == [True, True, False]
+
+
+def test_the_tapes_methods_reach_both_parts():
+    z = to_tensor(Z)
+    z.stop_gradient = False
+    w = z * z
+    w.retain_grads()
+    assert z.is_leaf and not w.is_leaf and w.detach().stop_gradient
+    (w * 2).backward(1j)
+    assert_same([w.grad, z.grad], [2j, 4j * np.conj(Z)])
+    z.clear_gradient(set_to_zero=False)
+    assert z.grad is None
+    z.set_value(3 + 4j)
+    z.grad = 1j
+    assert_same([z, z.grad], [3 + 4j, 1j])
+
+
 def test_views_write_through_and_copies_do_not():
     z = to_tensor(V)
     view, real, own = z[1:], z.real, z.conj()

@@ -10,7 +10,7 @@ import numpy as np
 
 from autodiff.core.node import Node, constant, full
 from autodiff.core.primitive import Primitive, stop
-from autodiff.primitives.elementwise import add, scale
+from autodiff.primitives.elementwise import scale, summed
 from autodiff.primitives.indexing import take
 from autodiff.primitives.linalg import elimination
 from autodiff.primitives.linalg.cofactors import cofactor_derivative
@@ -76,8 +76,7 @@ def _along(node: Node, position: int, direction: Node) -> Node:
 
 
 def _cofactor_tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
-    terms = [_along(node, at, given) for at, given in enumerate(tangents) if given is not None]
-    return functools.reduce(add, terms)
+    return summed(_along(node, at, given) for at, given in enumerate(tangents) if given is not None)
 
 
 cofactor_p: Primitive = on_matrices(

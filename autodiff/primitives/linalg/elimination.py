@@ -14,9 +14,9 @@ import numpy as np
 from autodiff.core.node import Node, constant, full
 from autodiff.primitives.arithmetic import sign, sqrt
 from autodiff.primitives.checks import check
-from autodiff.primitives.elementwise import scale
+from autodiff.primitives.elementwise import scale, summed
 from autodiff.primitives.logic import where
-from autodiff.primitives.slicing import concat, entries_along, take_range
+from autodiff.primitives.slicing import but_first, concat, entries_along, entry_along, take_range
 from autodiff.primitives.structure import broadcast, reshape
 from autodiff.primitives.transcendental import log
 
@@ -25,11 +25,7 @@ INDEFINITE = "Matrix is not positive definite"
 
 
 def _entry(row: Node, at: int) -> Node:
-    return take_range(row, -1, at, at + 1)
-
-
-def _rest(row: Node) -> Node:
-    return take_range(row, -1, 1, row.shape[-1])
+    return entry_along(row, -1, at)
 
 
 def _exchange(rows: list[Node], first: int, second: int, swap: Node) -> None:
@@ -65,7 +61,7 @@ def _eliminate(
         divisor = where(pivot.equals(0), 1, pivot)  # the column is all zero then
         for at in below:
             factor = _entry(rows[at], 0) / divisor
-            rows[at] = _rest(rows[at]) - _rest(rows[step]) * factor
+            rows[at] = but_first(rows[at], -1) - but_first(rows[step], -1) * factor
             if right:
                 right[at] = _minus(right[at], right[step], factor, absent)
     return rows, parity
@@ -89,8 +85,7 @@ def sign_and_log(a: Node) -> Node:
     rows, parity = _eliminate(a)
     pivots = _pivots(rows)
     signs = functools.reduce(operator.mul, map(sign, pivots), parity) + 0
-    logs = functools.reduce(operator.add, [log(abs(pivot)) for pivot in pivots])
-    return concat([signs, logs], -1)
+    return concat([signs, summed(log(abs(pivot)) for pivot in pivots)], -1)
 
 
 def _substitute(rows: list[Node], right: list[Node], absent: bool, checked: bool) -> list[Node]:

@@ -11,22 +11,13 @@ import numpy as np
 
 from autodiff.core.node import Node, constant
 from autodiff.primitives.arithmetic import sqrt
-from autodiff.primitives.linalg.stacks import (
-    column_sums,
-    identity_like,
-    largest_entry,
-    transposed,
-)
+from autodiff.primitives.linalg.stacks import column_sums, identity_like, largest_entry, transposed
 from autodiff.primitives.logic import where
-from autodiff.primitives.slicing import concat, entries_along, take_range
+from autodiff.primitives.slicing import concat, entries_along, entry_along
 from autodiff.primitives.structure import broadcast, sum_over
 
 _SWEEPS = {4: 4, 8: 5}
 """By the size of a float. Convergence is quadratic, and the last sweep changes next to nothing."""
-
-
-def _entry(column: Node, at: int) -> Node:
-    return take_range(column, -2, at, at + 1)
 
 
 def _planes(a: Node) -> list[tuple[int, int]]:
@@ -67,9 +58,9 @@ def _packed(a: Node, *rows: list[Node]) -> Node:
 def eigh(a: Node, lower: bool) -> Node:
     """The vectors above the values, for a symmetric matrix."""
     size, columns, vectors = a.shape[-1], entries_along(a, -1), entries_along(identity_like(a), -1)
-    values = [_entry(column, at) for at, column in enumerate(columns)]
+    values = [entry_along(column, -2, at) for at, column in enumerate(columns)]
     pairs = itertools.combinations(range(size), 2)
-    couplings = {frozenset((i, j)): _entry(columns[i], j) for i, j in pairs}
+    couplings = {frozenset((i, j)): entry_along(columns[i], -2, j) for i, j in pairs}
     for i, j in _planes(a)[: 1 if size == 2 else None]:
         coupling = couplings[frozenset((i, j))]
         tangent, cosine, sine = _rotation(values[i], values[j], coupling)
@@ -85,20 +76,19 @@ def eigh(a: Node, lower: bool) -> Node:
 
 def _orthonormal(columns: list[Node]) -> list[Node]:
     """Orthogonal columns as unit vectors, by Givens's rotations, which serve where one is 0."""
-    matrix = concat(columns, -1)
-    rows, basis = (
-        entries_along(transposed(matrix), -1),
-        entries_along(identity_like(transposed(matrix)), -1),
-    )
+    across = transposed(concat(columns, -1))
+    rows, basis = entries_along(across, -1), entries_along(identity_like(across), -1)
     for i in range(len(columns)):
         for j in range(i + 1, len(rows)):
-            x, y = _entry(rows[i], i), _entry(rows[j], i)
+            x, y = entry_along(rows[i], -2, i), entry_along(rows[j], -2, i)
             length = sqrt(x * x + y * y)
             vanishes = length < float(np.finfo(x.dtype).tiny) ** 0.5
             cosine, sine = where(vanishes, 1, x / length), where(vanishes, 0, -y / length)
             rows[i], rows[j] = _turned(rows[i], rows[j], cosine, sine)
             basis[i], basis[j] = _turned(basis[i], basis[j], cosine, sine)
-    return [where(_entry(rows[i], i) < 0, -basis[i], basis[i]) for i in range(len(columns))]
+    return [
+        where(entry_along(rows[i], -2, i) < 0, -basis[i], basis[i]) for i in range(len(columns))
+    ]
 
 
 def _decomposition(a: Node) -> tuple[list[Node], list[Node], list[Node]]:

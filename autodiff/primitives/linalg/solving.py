@@ -16,7 +16,7 @@ import numpy as np
 from autodiff.core.node import Node, constant
 from autodiff.core.primitive import RESULT, Primitive
 from autodiff.primitives.contraction import contract
-from autodiff.primitives.elementwise import add, negated
+from autodiff.primitives.elementwise import negated, summed
 from autodiff.primitives.linalg import elimination
 from autodiff.primitives.linalg.stacks import (
     apart_from,
@@ -102,12 +102,11 @@ def _read_part(node: Node, tangent: Node) -> Node:
 
 def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
     """dx = A^-1 (db - dA x)."""
-    terms = [] if tangents[1] is None else [tangents[1]]
-    if tangents[0] is not None:
-        change = product(_read_part(node, tangents[0]), node, (True, node.params["absent"]))
-        terms.append(negated(change))
-    params = {**node.params, "absent": True}
-    return node.primitive(node.operands[0], functools.reduce(add, terms), **params)
+    of_a, total = tangents
+    if of_a is not None:
+        change = product(_read_part(node, of_a), node, (True, node.params["absent"]))
+        total = summed([total, negated(change)])
+    return node.primitive(node.operands[0], total, **node.params | {"absent": True})
 
 
 def _cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:

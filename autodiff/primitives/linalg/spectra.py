@@ -32,7 +32,7 @@ from autodiff.primitives.linalg.stacks import (
 )
 from autodiff.primitives.logic import cast, where
 from autodiff.primitives.quotients import nowhere
-from autodiff.primitives.slicing import concat, flipped, take_range
+from autodiff.primitives.slicing import but_last, concat, entry_along, flipped, take_range
 from kernels_numba.absence import ABSENT
 
 _TIE_ROUNDINGS = 16
@@ -47,11 +47,11 @@ def least_gaps(dtype: np.dtype) -> tuple[float, float]:
 
 
 def vectors_of(packed: Node) -> Node:
-    return take_range(packed, -2, packed.shape[-2] - 1)
+    return but_last(packed, -2)
 
 
 def values_of(packed: Node) -> Node:
-    return take_range(packed, -2, packed.shape[-2] - 1, packed.shape[-2])
+    return entry_along(packed, -2, -1)
 
 
 def part(name: str, of: Callable[[Node], Node], **rules: Any) -> Primitive:

@@ -16,7 +16,7 @@ from autodiff.primitives.contraction import contract, label_stack
 from autodiff.primitives.elementwise import common_shape
 from autodiff.primitives.logic import where
 from autodiff.primitives.reductions import max_over
-from autodiff.primitives.structure import align_with_batch, move_axis, sum_over, with_rank
+from autodiff.primitives.structure import batch_broadcasting, move_axis, sum_over, with_rank
 from kernels_numba.absence import ABSENT
 
 LARGEST_FUSED = 6
@@ -48,9 +48,6 @@ def on_matrices(
     def infer(*operands: Node, **params: Any) -> tuple[Shape, np.dtype]:
         return stack_of(*operands) + shape(*operands[-1].shape[-2:]), operands[0].dtype
 
-    def batch(node: Node, operands: Sequence[Node], batched: Sequence[bool]) -> Node:
-        return node.primitive(*align_with_batch(operands, batched), **node.params)
-
     def decompose(*operands: Node, **params: Any) -> Node | None:
         if unrolled is None or (kernel and not fuses(operands[0], **params)):
             return None
@@ -68,7 +65,7 @@ def on_matrices(
         name=name,
         infer=infer,
         kernel=quietly,
-        batch=batch,
+        batch=batch_broadcasting,
         axes=lambda node: [[*range(x.ndim - 2), None, None] for x in node.operands],
         decompose=decompose if unrolled else None,
         own_kernel=True,

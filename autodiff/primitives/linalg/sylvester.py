@@ -12,7 +12,7 @@ import numpy as np
 
 from autodiff.core.node import Node
 from autodiff.core.primitive import Primitive
-from autodiff.primitives.elementwise import negated, scale
+from autodiff.primitives.elementwise import negated, scale, summed
 from autodiff.primitives.linalg.eigenpairs import fixed_eigh
 from autodiff.primitives.linalg.elimination import determinant
 from autodiff.primitives.linalg.solving import guarded, inverse_p
@@ -72,7 +72,7 @@ def invariants(a: Node) -> list[Node]:
         for i in range(size)
         for j in range(i)
     ]
-    found = [sum(terms[1:], terms[0]) for terms in (diagonal, minors) if terms]
+    found = [summed(terms) for terms in (diagonal, minors) if terms]
     return found if size < 3 else [*found, reshape(determinant(a), found[0].shape)]
 
 
@@ -104,25 +104,24 @@ def _by_eigenvectors(x: Node, e: Node) -> Node:
     return sandwich(vectors, turned, transposed(vectors))
 
 
-def _tangent(node: Node, tangents: Sequence[Node | None]) -> Node:
-    (of_x, of_e), terms = tangents, []
+def _from_both_sides(x: Node, y: Node) -> Node:
+    """x @ y + y @ x, for two tangents."""
+    return product(x, y, (True, True)) + product(y, x, (True, True))
+
+
+def _tangent(node: Node, tangents: Sequence[Any]) -> Node:
+    of_x, total = tangents
     if of_x is not None:
-        both = (True, True)
-        terms.append(negated(product(of_x, node, both) + product(node, of_x, both)))
-    if of_e is not None:
-        terms.append(of_e)
-    return node.primitive(node.operands[0], sum(terms[1:], terms[0]))
+        total = summed([negated(_from_both_sides(of_x, node)), total])
+    return node.primitive(node.operands[0], total)
 
 
 def _cotangent(node: Node, cotangent: Node, wanted: Sequence[bool]) -> list[Node | None]:
-    (x, e), across, for_x = node.operands, transposed(node), None
-    pulled = node.primitive(
-        x if node.primitive is symmetric_sylvester_p else transposed(x), cotangent
-    )
+    x, e = node.operands
+    across = x if node.primitive is symmetric_sylvester_p else transposed(x)
+    pulled, for_x = node.primitive(across, cotangent), None
     if wanted[0]:
-        both = (True, True)
-        terms = product(pulled, across, both) + product(across, pulled, both)
-        for_x = sum_to(negated(terms), x.shape)
+        for_x = sum_to(negated(_from_both_sides(pulled, transposed(node))), x.shape)
     return [for_x, sum_to(pulled, e.shape) if wanted[1] else None]
 
 

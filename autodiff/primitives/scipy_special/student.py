@@ -14,6 +14,7 @@ import numpy as np
 from autodiff.core.node import Node, full
 from autodiff.core.primitive import Primitive
 from autodiff.primitives.arithmetic import sqrt
+from autodiff.primitives.elementwise import summed
 from autodiff.primitives.logic import where
 from autodiff.primitives.scipy_special.beta import betaln, polygamma_rise
 from autodiff.primitives.scipy_special.family import on_arrays, scipy
@@ -38,7 +39,7 @@ def _density(x: Node, y: Node, order: int) -> Node:
     found = [exp(_log_density(x, y))]
     for n in range(order):
         terms = [of_logarithm[k] * found[n - k] * math.comb(n, k) for k in range(n + 1)]
-        found.append(sum(terms[1:], terms[0]))
+        found.append(summed(terms))
     return where(abs(y).equals(math.inf), 0, found[-1])
 
 
