@@ -12,7 +12,16 @@ from autodiff.func import jit, vmap
 AWKWARD_SIZE, DISTINCT = 19, 7
 """No number of lanes has a factor in common with either, so a row in the wrong place shows."""
 
-every_case = pytest.mark.parametrize("case", CASES, ids=str)
+IN_LANES = [case for case in CASES if case.primitive.lanes and "dtype" not in case.params]
+GROUPS = [IN_LANES[at : at + 4] for at in range(0, len(IN_LANES), 4)]
+GROUPS += [[case] for case in CASES if case not in IN_LANES]
+"""Rows that share a kernel. Elementwise ones differ only in their arithmetic, which is a small part
+of one. Any other row has a kernel to itself, so that it cannot change how another is compiled.
+"""
+
+
+def names(group):
+    return " ".join(map(str, group))
 
 
 def together(case, chains):
@@ -23,6 +32,11 @@ def together(case, chains):
 
 def on_tensors(function):
     return lambda *tensors: list(map(wrap, function(*(tensor.node for tensor in tensors))))
+
+
+def side_by_side(functions):
+    """One function of tensors, with a list of arguments and a list of results for each."""
+    return lambda lists: [on_tensors(f)(*x) for f, x in zip(functions, lists, strict=True)]
 
 
 def in_turn(rows):
@@ -40,18 +54,22 @@ def assert_all_close(found, expected, tolerance):
 @pytest.mark.parametrize(
     ("dtype", "chains", "tolerance"), [("float64", "rfr", 1e-12), ("float32", "f r", 2e-5)]
 )
-@every_case
-def test_each_sample_of_a_compiled_batch(case, dtype, chains, tolerance):
-    function = together(case, chains)
-    samples = [case.arguments(seed, dtype) for seed in range(DISTINCT)]
-    found = jit(vmap(on_tensors(function)))(*in_turn(samples))
-    assert_all_close(found, in_turn([evaluate(function, x) for x in samples]), tolerance)
+@pytest.mark.parametrize("group", GROUPS, ids=names)
+def test_each_sample_of_a_compiled_batch(group, dtype, chains, tolerance):
+    functions = [together(case, chains) for case in group]
+    samples = [[case.arguments(seed, dtype) for seed in range(DISTINCT)] for case in group]
+    results = jit(vmap(side_by_side(functions)))(list(map(in_turn, samples)))
+    for function, own, found in zip(functions, samples, results, strict=True):
+        assert_all_close(found, in_turn([evaluate(function, x) for x in own]), tolerance)
 
 
-@every_case
-def test_one_compiled_call(case):
-    function, arrays = together(case, "ff rr"), case.arguments()
-    assert_all_close(jit(on_tensors(function))(*arrays), evaluate(function, arrays), 1e-12)
+@pytest.mark.parametrize("group", GROUPS, ids=names)
+def test_one_compiled_call(group):
+    functions = [together(case, "ff rr") for case in group]
+    lists = [case.arguments() for case in group]
+    results = jit(side_by_side(functions))(lists)
+    for function, arrays, found in zip(functions, lists, results, strict=True):
+        assert_all_close(found, evaluate(function, arrays), 1e-12)
 
 
 @pytest.mark.parametrize(
