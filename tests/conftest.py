@@ -33,3 +33,9 @@ def pytest_collection_finish():
 def pytest_runtest_setup():
     """A table that applies jit to the same code in each of its rows is not a user's loop."""
     recompiling.repeats.clear()
+
+
+def pytest_runtest_teardown():
+    """A kernel's garbage takes a third of the time to free while it is still in the cache."""
+    if gc.get_count()[0] > 5000:
+        gc.collect(0)
