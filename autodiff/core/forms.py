@@ -100,6 +100,8 @@ ENTRYWISE = Entrywise()
 def broadcast_position(position: Position, shape: Shape) -> Position:
     """Where an operand of `shape` has the entry that broadcasts to `position`."""
     own = position[len(position) - len(shape) :]
+    if 1 not in shape:
+        return own
     return tuple([0 if length == 1 else at for at, length in zip(own, shape, strict=True)])
 
 

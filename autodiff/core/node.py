@@ -92,13 +92,15 @@ class Scope:
 class Notes:
     """The few things about a node that can change: hooks, `.grad`, and whether it was released."""
 
-    __slots__ = ("grad", "hooks", "pinned", "released", "retains", "rule")
+    __slots__ = ("grad", "hooks", "order", "pinned", "released", "retains", "rule")
 
     def __init__(self, released: bool = False) -> None:
         self.released = released
         self.pinned = False
         """Whether a lazy matrix needs the node still, so that no pass may release it."""
         self.hooks: dict[int, Callable[[Node], Node | None]] = {}
+        self.order = 0
+        """For a result of `grad` on the tape, how many derivatives have led to it."""
         self.retains = False
         self.grad: Any = None
         """A weak reference to the cell in which the node's tensor holds its `.grad`."""

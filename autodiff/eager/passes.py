@@ -8,8 +8,9 @@ from typing import Any
 from autodiff.complex_api.tensors import ComplexTensor, joined_gradients, real_parts, seeded_parts
 from autodiff.core.errors import check_flag
 from autodiff.core.node import Node
+from autodiff.core.orders import HIGH_ORDER
 from autodiff.core.primitive import stop
-from autodiff.core.state import state
+from autodiff.core.state import setting, state
 from autodiff.primitives.elementwise import fill_absent
 from autodiff.primitives.identity import stand_in
 from autodiff.tensor import Tensor, wrap
@@ -61,10 +62,12 @@ def _unused(position: int, node: Node) -> ValueError:
     )
 
 
-def _result(cotangent: Node, live: bool) -> Tensor:
+def _result(cotangent: Node, live: bool, order: int) -> Tensor:
     node = fill_absent(cotangent)  # a new node, though the cotangent may be shared
     if node.live != live:
         node = stand_in(node) if live else stop(node)
+    if live:
+        node.own_notes().order = order
     return wrap(node)
 
 
@@ -122,12 +125,18 @@ def grad(
                 node.scope.check_open()
                 valueless = state.recording = True
         # An enclosing transform, or a replay, has yet to walk these nodes.
-        cotangents = pull_back(path, seeds, not (retain or valueless or state.depth))
+        release = not (retain or valueless or state.depth)
+        order = 1 + max((x.notes.order for x in path.nodes if x.notes), default=0) if create else 0
+        if order >= HIGH_ORDER and not release:
+            with setting(high_order_inputs=sources):
+                cotangents = pull_back(path, seeds)
+        else:
+            cotangents = pull_back(path, seeds, release)
         results = []
         for position, cotangent in enumerate(cotangents):
             if cotangent is None and not allow_unused:
                 raise _unused(position, sources[position])
-            results.append(None if cotangent is None else _result(cotangent, create))
+            results.append(None if cotangent is None else _result(cotangent, create, order))
         return results
     finally:
         state.recording = before

@@ -30,7 +30,7 @@ from autodiff.transforms.path import Path
 def is_plain(node: Node) -> bool:
     """Whether its rules are all in its primitive, with no body, hook or rule of the user's."""
     notes = node.notes
-    has_notes = notes is not None and (notes.hooks or notes.rule or notes.released)
+    has_notes = notes is not None and (notes.hooks or notes.retains or notes.rule or notes.released)
     return not (has_notes or any(map(callable, node.params.values())))
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from autodiff import func, testing
-from autodiff.core.graph import trace
+import autodiff
+from autodiff import func, static, testing
+from autodiff.core.graph import history, trace
 from autodiff.core.node import Spec
 from autodiff.func import grad, jacfwd, jit, jvp, vmap
 from autodiff.tensor import wrap
@@ -220,3 +221,40 @@ def test_find_nan_names_the_operation():
     origin = testing.find_nan(nested(lambda x: np.sqrt(x) * np.sin(x), 4), 0.0)
     assert origin.stage == "forward derivative"
     assert origin.line.startswith(__file__)
+
+
+def on_the_tape(y, x, order):
+    for _ in range(order):
+        (y,) = autodiff.grad(y, x, create_graph=True)
+    return y
+
+
+@pytest.mark.parametrize("name", ["bell", "powers", "abs", "network"])
+def test_the_tape_shares_terms_too(name):
+    x = autodiff.to_tensor(np.array(0.7), stop_gradient=False)
+    seventh = on_the_tape(FUNCTIONS[name](x), x, 7)
+    eleventh = on_the_tape(2 * seventh, x, 4)
+    assert_allclose(eleventh.numpy(), 2 * exact(FUNCTIONS[name], 0.7, 11), rtol=1e-12)
+    sizes = [len(history([y.node], lambda node: True)) for y in (seventh, eleventh)]
+    assert sizes[1] < 2**4 * sizes[0]
+
+
+def test_on_the_tape_parameters_hooks_and_kinks_keep_their_meaning():
+    x, p = (autodiff.to_tensor(np.array(v), stop_gradient=False) for v in (0.0, 1.5))
+    on_the_tape(np.exp(p * x), x, 6).backward()
+    assert_allclose([x.grad.numpy(), p.grad.numpy()], [1.5**7, 6 * 1.5**5], rtol=1e-14)
+    assert np.isnan(on_the_tape(np.cos(abs(x)), x, 4).numpy())
+    third = on_the_tape(np.exp(inner := 2 * x), x, 3)
+    inner.register_hook(lambda g: 10 * g)
+    assert on_the_tape(third, x, 1).numpy() == 160
+
+
+def test_a_static_program_shares_terms_too():
+    with static.program_guard(program := static.Program()):
+        x = static.data("x", [], "float64")
+        x.stop_gradient, y = False, None
+        for _ in range(12):
+            (y,) = static.gradients(bell(x) if y is None else y, x)
+    assert len(history([y.node], lambda node: True)) < 5000
+    (found,) = static.Executor().run(program, feed={"x": np.array(0.3)}, fetch_list=[y])
+    assert_allclose(found, exact(bell, 0.3, 12), rtol=1e-12)
