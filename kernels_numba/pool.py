@@ -122,9 +122,11 @@ def one_thread() -> Iterator[None]:
 
 def threads_for(nanoseconds: float) -> tuple[int, int]:
     """The board's address, and the number of threads for about so much work."""
-    pool, wanted = _pool, min(_threads, int(nanoseconds / _NANOSECONDS_PER_THREAD), _MOST_WORKERS)
+    pool, wanted = _pool, nanoseconds / _NANOSECONDS_PER_THREAD
     address = pool.address or pool.open()
-    return address, 1 if wanted < 2 or _thread.alone else 1 + pool.hire(wanted - 1)
+    if wanted < 2 or _thread.alone:
+        return address, 1
+    return address, 1 + pool.hire(min(_threads, int(wanted), _MOST_WORKERS) - 1)
 
 
 def run(kernel: Any, arguments: Sequence[Any], blocks: int, block_nanoseconds: float) -> None:

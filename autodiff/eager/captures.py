@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from autodiff.core.state import fork_safe
-from autodiff.core.user_code import closed_over, is_users, package_of
+from autodiff.core.user_code import closed_over, is_users, is_users_module, package_of
 from autodiff.eager.code_names import Names, names_in
 from autodiff.eager.context import Context
 from autodiff.eager.places import ArrayEntries, Attribute, Container, Item, Place, TensorNode
@@ -103,7 +103,7 @@ class _Search:
 
     def _visit_function(self, function: types.FunctionType) -> None:
         # By its globals, since a library's wrapper takes the `__module__` of what it wraps.
-        if not _is_users_module(function.__globals__.get("__name__")):
+        if not is_users_module(function.__globals__.get("__name__") or ""):
             self._pending += [("", x) for x in closed_over(function).values() if callable(x)]
             return
         names = names_in(function.__code__)
@@ -129,7 +129,7 @@ class _Search:
         """Note an object whose attributes may be read, and give what else it leads to."""
         kind, own = type(thing), getattr(thing, "__dict__", {})
         if isinstance(thing, types.ModuleType):
-            if _is_users_module(thing.__name__):
+            if is_users_module(thing.__name__):
                 self._objects.append((thing, {x for x in self._names.attributes if x[1:] in own}))
             return []
         if isinstance(thing, type):
@@ -161,11 +161,6 @@ class _Search:
         self._pending.append((dotted, place.read()))
 
 
-@functools.cache
-def _is_users_module(name: str | None) -> bool:
-    return is_users(types.SimpleNamespace(__module__=name))
-
-
 def _may_capture(root: Any) -> bool:
     """A quick test, false for most layers and contexts, which spares them the search."""
     if type(root) is Context:
@@ -176,7 +171,7 @@ def _may_capture(root: Any) -> bool:
         return True
     for name in names_in(root.__code__).globals:
         found = root.__globals__.get(name, np)  # a builtin is a library's too
-        if type(found) is not types.ModuleType or _is_users_module(found.__name__):
+        if type(found) is not types.ModuleType or is_users_module(found.__name__):
             return True
     return False
 

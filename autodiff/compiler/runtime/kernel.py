@@ -64,6 +64,8 @@ class Executable:
         self._bytes = sum(map(bytes_of, graph.outputs))
         if batch:
             self._rows_from = next((at, x) for at, x in enumerate(batch.inputs) if x is not None)
+            pairs = zip(self._specs, batch.outputs, strict=True)
+            self._around_rows = [(shape[:at], shape[at:], dtype) for (shape, dtype), at in pairs]
         else:
             held = self._bytes + facts.shared_bytes
             require_memory(held, "This result, with the arrays on the way to it,")
@@ -87,10 +89,7 @@ class Executable:
             return [y.take(range(rows), at) for y, at in zip(padded, batch.outputs, strict=True)]
         if rows * self._bytes > ALWAYS_FITS:
             require_memory(rows * self._bytes, "This batch's result", "Or pass a Dask array.")
-        specs = [
-            ((*shape[:axis], rows, *shape[axis:]), dtype)
-            for (shape, dtype), axis in zip(self._specs, batch.outputs, strict=True)
-        ]
+        specs = [((*before, rows, *after), dtype) for before, after, dtype in self._around_rows]
         return self._launch(rows, arrays, specs) if rows else [np.empty(*spec) for spec in specs]
 
     def _launch(self, rows: int, arrays: Sequence[Any], specs: Sequence[Any]) -> list[Any]:
