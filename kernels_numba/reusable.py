@@ -20,7 +20,7 @@ from kernels_numba.native import from_python
 
 # The words before a block's data. NumPy's `PyDataMem_Handler` is a name of 127 bytes, a version,
 # the first argument of its functions, and those functions.
-_HEADER, _VERSION_BYTE, _CONTEXT = 24, 127, 16
+_HEADER, _NAME, _VERSION_BYTE, _CONTEXT = 24, b"autodiff", 127, 16
 _FUNCTIONS = "allocate", "allocate_zeros", "resize", "release"
 _SIZE, _TAKEN = -2, -1
 
@@ -85,7 +85,7 @@ class Reusable:
         functions = jit.library("handler", _define_handler)
         self.size, self.memory = size, np.empty(size + 8 * _HEADER + CACHE_LINE, np.uint8)
         header = self.memory[-self.memory.ctypes.data % CACHE_LINE :][: 8 * _HEADER]
-        header[:], header[_VERSION_BYTE] = 0, 1
+        header[:], header[: len(_NAME)], header[_VERSION_BYTE] = 0, list(_NAME), 1
         self._words = words = header.view(np.int64)
         words[_CONTEXT], words[_SIZE] = header.ctypes.data + header.size, size
         words[_CONTEXT + 1 :][: len(_FUNCTIONS)] = [functions[name] for name in _FUNCTIONS]
