@@ -16,7 +16,7 @@ import numpy as np
 
 from kernels_numba import board
 from kernels_numba.cores import count_cores
-from kernels_numba.native import from_python
+from kernels_numba.native import from_python, keep_for_good
 
 _NANOSECONDS_PER_THREAD = 15_000
 """Less work than this is not worth waking a thread for."""
@@ -42,7 +42,7 @@ class _Pool:
     def open(self) -> int:
         """Put on the board the function that kernels share their work by. Gives the address."""
         self.board[board.SHARE] = board.functions()["share"]
-        self.address = self.board.ctypes.data
+        self.address = keep_for_good(self.board).ctypes.data  # a worker holds only the address
         return self.address
 
     def hire(self, count: int) -> int:
