@@ -10,18 +10,21 @@ from llvmlite import ir
 
 from kernels_numba import board, jit
 from kernels_numba.board import WORDS, entry
-from kernels_numba.lanes import CACHE_LINE, INT64, forever, least
+from kernels_numba.lanes import CACHE_LINE, INT64, define, forever, least
 
 
 class Job:
-    """A kernel's body while it is emitted. Every thread that joins runs all of it."""
+    """A kernel's body while it is emitted. Every thread that joins runs all of it.
+
+    Each thread has its own `seat`, and the caller's is 0.
+    """
 
     def __init__(self, module: ir.Module) -> None:
-        self.function = ir.Function(module, board.BODY_TYPE, module.get_unique_name("job"))
+        builder, (self._frame, self.seat) = define(
+            module, module.get_unique_name("job"), board.BODY_TYPE
+        )
+        self.builder, self.function = builder, builder.function
         self.function.linkage = "internal"
-        self.builder = builder = ir.IRBuilder(self.function.append_basic_block())
-        self._frame, self.seat = self.function.args
-        """The caller's seat is 0."""
         self.words = entry(builder, self._frame, board.ARGUMENTS)
         self.status = entry(builder, self._frame, board.STATUS)
         self.arguments: list[ir.Value] = []

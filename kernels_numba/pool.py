@@ -31,6 +31,13 @@ _MOST_WORKERS = 1024
 _SERVE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
 
 
+def _new_bell() -> int:
+    """A lock that is held. Machine code rings it without the GIL, so it is a lock of C's."""
+    bell = from_python("PyThread_allocate_lock", ctypes.c_void_p)()
+    from_python("PyThread_acquire_lock", None, ctypes.c_void_p, ctypes.c_int)(bell, 0)
+    return bell
+
+
 class _Pool:
     def __init__(self) -> None:
         self.board = np.zeros(board.BELLS + 2 * _MOST_WORKERS, np.int64)
@@ -51,15 +58,9 @@ class _Pool:
             serve = _SERVE(board.functions()["serve"])
             with self._hiring, contextlib.suppress(RuntimeError):
                 while (worker := len(self.workers)) < count and not self.board[board.CLOSED]:
-                    # Machine code rings this bell without the GIL, so it is a lock of C's.
-                    bell = from_python("PyThread_allocate_lock", ctypes.c_void_p)()
-                    from_python("PyThread_acquire_lock", None, ctypes.c_void_p, ctypes.c_int)(
-                        bell, 0
-                    )
-                    self.board[board.BELLS + 2 * worker + 1] = bell
-                    thread = threading.Thread(
-                        target=serve, args=(self.address, worker), daemon=True
-                    )
+                    self.board[board.BELLS + 2 * worker + 1] = bell = _new_bell()
+                    arguments = self.address, worker
+                    thread = threading.Thread(target=serve, args=arguments, daemon=True)
                     thread.start()
                     self.workers.append((thread, bell))
         return min(count, len(self.workers))

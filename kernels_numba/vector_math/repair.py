@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from llvmlite import ir
 
-from kernels_numba.lanes import Lanes
+from kernels_numba.lanes import Lanes, define
 
 
 def repair(rare: Lanes, results: dict[str, Lanes], *operands: Lanes) -> list[Lanes]:
@@ -31,12 +31,12 @@ def _out_of_line(name: str, x: Lanes, *others: Lanes) -> Lanes:
     function = module.globals.get(symbol)
     if function is None:
         signature = ir.FunctionType(x.value.type, [value.type for value in values])
-        function = ir.Function(module, signature, symbol)
+        builder, parameters = define(module, symbol, signature)
+        function = builder.function
         function.linkage = "internal"
         # `readnone` lets LLVM drop the call if only the other of sin and cos is used.
         for attribute in ("noinline", "cold", "nounwind", "readnone"):
             function.attributes.add(attribute)
-        builder = ir.IRBuilder(function.append_basic_block())
-        first, *rest = (Lanes(builder, argument, x.dtype) for argument in function.args)
+        first, *rest = (Lanes(builder, argument, x.dtype) for argument in parameters)
         builder.ret(first.library_call(name, *rest).value)
     return x.holding(x.builder.call(function, values))

@@ -14,7 +14,7 @@ from autodiff.compiler.ir.indices import stride_along
 from autodiff.compiler.ir.statements import Accumulate, Block, Call, For, Statement, Store, walk
 from autodiff.compiler.ir.values import Value, Values
 from autodiff.core.primitive import Primitive
-from kernels_numba.lanes import Lanes
+from kernels_numba.lanes import Lanes, define
 
 NANOSECONDS_PER_INSTRUCTION = 0.2
 MANY_ROWS = (1 << 40) + 1
@@ -31,15 +31,14 @@ def instructions(primitive: Primitive, params: Any) -> int:
     if primitive.cost is not None:
         return primitive.cost
     signature = ir.FunctionType(ir.VoidType(), [ir.VectorType(ir.DoubleType(), 1)])
-    function = ir.Function(ir.Module(), signature, "probe")
-    builder = ir.IRBuilder(function.append_basic_block())
+    builder, (operand,) = define(ir.Module(), "probe", signature)
     arity = sum(
         each.default is each.empty and each.name not in dict(params)
         for each in inspect.signature(primitive.lanes).parameters.values()
     )
-    operands = [Lanes(builder, function.args[0], np.float64) for _ in range(arity)]
+    operands = [Lanes(builder, operand, np.float64) for _ in range(arity)]
     primitive.lanes(*operands, **dict(params))
-    return sum(len(block.instructions) for block in function.blocks)
+    return sum(len(block.instructions) for block in builder.function.blocks)
 
 
 def weight(value: Value) -> int:

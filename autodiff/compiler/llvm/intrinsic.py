@@ -14,7 +14,7 @@ from autodiff.compiler.llvm.entry import LARGEST_ON_STACK, on_stack, temporary
 from autodiff.compiler.schedule.buffers import ALIGNMENT, Layout
 from autodiff.core.graph import Graph
 from kernels_numba import internals
-from kernels_numba.lanes import BYTE, INT64, call, memory_type
+from kernels_numba.lanes import BYTE, INT64, call, define, memory_type
 
 OUT_OF_MEMORY = -1
 
@@ -57,16 +57,16 @@ def _define(module: ir.Module, program: Procedure, pools: Sequence[np.ndarray]) 
     count = len(program.arguments) - len(pools) - len(program.outputs)
     passed = [*program.arguments[:count], *program.outputs]
     signature = ir.FunctionType(INT64, [memory_type(each.dtype).as_pointer() for each in passed])
-    function = ir.Function(module, signature, module.get_unique_name("derivative"))
-    function.linkage = "internal"
-    for result in (results := function.args[count:]):
+    builder, parameters = define(module, module.get_unique_name("derivative"), signature)
+    builder.function.linkage = "internal"
+    for result in (results := parameters[count:]):
         result.add_attribute("noalias")
-    pointers = [*function.args[:count], *[_global(module, x) for x in pools], *results]
-    builder, layout = ir.IRBuilder(function.append_basic_block()), Layout(program)
+    pointers = [*parameters[:count], *[_global(module, x) for x in pools], *results]
+    layout = Layout(program)
     around = _WithinNumba(layout, builder, dict(zip(program.arguments, pointers, strict=True)))
     (emitter := Emitter(program, layout, builder, around)).block(program.body)
     around.stop(emitter, INT64(0))
-    return function
+    return builder.function
 
 
 def as_intrinsic(graph: Graph, program: Procedure, pools: Sequence[np.ndarray]) -> Any:
